@@ -1,0 +1,42 @@
+//! Finds the workspace's built executables.
+
+use std::env;
+use std::path::PathBuf;
+
+/// Names the directory in which [`binary`] looks.
+pub const BINARIES_VARIABLE: &str = "YARNFLOW_BINARIES";
+
+/// The path of a built executable: in the directory that [`BINARIES_VARIABLE`] names, else among
+/// those of the running test's own profile.
+///
+/// # Panics
+///
+/// If it has not been built.
+#[track_caller]
+pub fn binary(name: &str) -> PathBuf {
+    let directory = env::var_os(BINARIES_VARIABLE).map_or_else(profile_dir, PathBuf::from);
+    let path = directory.join(name);
+    assert!(
+        path.is_file(),
+        "{} is not built: run `cargo xtask test`, or `cargo build --workspace --bins` first",
+        path.display()
+    );
+    path
+}
+
+/// Cargo runs a test from `<target directory>/<profile>/deps`.
+fn profile_dir() -> PathBuf {
+    let mut path = env::current_exe().expect("the running test has a path");
+    path.pop();
+    path.pop();
+    path
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    #[should_panic(expected = "no-such-program is not built: run `cargo xtask test`")]
+    fn a_missing_binary_says_how_to_build_it() {
+        super::binary("no-such-program");
+    }
+}

@@ -1,0 +1,129 @@
+//! Starts and stops a testbed's daemons.
+//!
+//! Their ids are kept in files, so any process can stop them. An id counts only while its process
+//! works in the testbed's folder, which makes one that the system has reused harmless.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::thread;
+
+use crate::error::{At, Error};
+use crate::testbed::names_in;
+use crate::{Signal, Testbed, process, wait};
+
+impl Testbed {
+    /// Launches `namenode`, `datanode`, `rm`, `nm1`, `nm2`, ... with the state that it had, unless
+    /// it runs. It serves a few seconds later.
+    pub fn start_daemon(&self, name: &str) -> Result<(), Error> {
+        self.check_known(name)?;
+        if self.daemon_id(name).is_some() {
+            return Ok(());
+        }
+        // In a group of its own, it is spared by a Ctrl-C that is meant for this process.
+        let mut daemon = self.command(name)?.process_group(0).spawn().at(&self.script(name))?;
+        let id_file = self.id_file(name);
+        if let Err(error) = fs::write(&id_file, daemon.id().to_string()) {
+            daemon.kill().ok();
+            return Err(error).at(&id_file);
+        }
+        thread::spawn(move || daemon.wait());
+        Ok(())
+    }
+
+    /// Kills a daemon with SIGKILL, and waits until it is gone.
+    pub fn stop_daemon(&self, name: &str) -> Result<(), Error> {
+        self.check_known(name)?;
+        self.kill_all(name, || self.daemon_id(name).into_iter().collect())
+    }
+
+    /// Kills every daemon and container. The folder stays.
+    pub fn down(&self) -> Result<(), Error> {
+        self.kill_all("the daemons", || self.daemon_ids())?;
+        // Containers outlive a killed NodeManager.
+        self.kill_all("the containers", || self.all_processes().iter().map(|p| p.id).collect())
+    }
+
+    /// Whether any of its daemons runs.
+    pub fn is_running(&self) -> bool {
+        !self.daemon_ids().is_empty()
+    }
+
+    pub(crate) fn daemons(&self) -> Vec<String> {
+        names_in(&self.root().join("daemons"))
+    }
+
+    /// Runs a daemon's program as a set-up step.
+    pub(crate) fn run_daemon_once(&self, name: &str, arguments: &[&str]) -> Result<(), Error> {
+        let status = self.command(name)?.args(arguments).status().at(&self.script(name))?;
+        status.success().then_some(()).ok_or_else(|| self.failure(name))
+    }
+
+    /// Waits for `ready`, and fails at once if a daemon exits meanwhile.
+    pub(crate) fn wait_until_up(&self, what: &str, ready: impl Fn() -> bool) -> Result<(), Error> {
+        let probe = || match self.daemons().iter().find(|name| self.daemon_id(name).is_none()) {
+            Some(exited) => Some(Err(self.failure(exited))),
+            None => ready().then_some(Ok(())),
+        };
+        wait::poll(probe).ok_or_else(|| self.timeout(format!("{what} to start")))?
+    }
+
+    fn kill_all(&self, what: &str, living: impl Fn() -> Vec<u32>) -> Result<(), Error> {
+        let probe = || {
+            let ids = living();
+            for &id in &ids {
+                // It may have just exited; the next round tells.
+                process::signal(id, Signal::KILL).ok();
+            }
+            ids.is_empty().then_some(())
+        };
+        wait::poll(probe).ok_or_else(|| self.timeout(format!("{what} to stop")))
+    }
+
+    fn check_known(&self, name: &str) -> Result<(), Error> {
+        let known = self.daemons();
+        if known.iter().any(|daemon| daemon == name) {
+            return Ok(());
+        }
+        Err(Error::UnknownDaemon { name: name.to_owned(), known })
+    }
+
+    fn daemon_ids(&self) -> Vec<u32> {
+        self.daemons().iter().filter_map(|name| self.daemon_id(name)).collect()
+    }
+
+    fn daemon_id(&self, name: &str) -> Option<u32> {
+        let id = fs::read_to_string(self.id_file(name)).ok()?.parse().ok()?;
+        (process::directory(id)? == self.root()).then_some(id)
+    }
+
+    fn command(&self, name: &str) -> Result<Command, Error> {
+        let path = self.log(name);
+        let log = File::options().create(true).append(true).open(&path).at(&path)?;
+        let mut command = Command::new(self.script(name));
+        command.current_dir(self.root()).envs(self.environment());
+        command.stdin(Stdio::null()).stdout(log.try_clone().at(&path)?).stderr(log);
+        Ok(command)
+    }
+
+    fn failure(&self, name: &str) -> Error {
+        Error::Failed { name: name.to_owned(), log: self.log(name) }
+    }
+
+    fn timeout(&self, what: String) -> Error {
+        Error::TimedOut { what, logs: self.root().join("log") }
+    }
+
+    fn script(&self, name: &str) -> PathBuf {
+        self.root().join("daemons").join(name)
+    }
+
+    fn id_file(&self, name: &str) -> PathBuf {
+        self.root().join("pid").join(name)
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.root().join(format!("log/{name}.log"))
+    }
+}

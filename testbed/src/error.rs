@@ -1,0 +1,52 @@
+//! Why a testbed could not be started or stopped.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+/// Why a testbed could not be started or stopped.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error("cannot use {path}")]
+    File { path: PathBuf, source: io::Error },
+    #[error("{0} is not empty: a testbed needs a new folder")]
+    NotEmpty(PathBuf),
+    #[error("{0} cannot hold a testbed: Hadoop needs a path of ASCII letters, digits and `/._-`")]
+    UnusablePath(PathBuf),
+    #[error("{0} holds no testbed")]
+    NotATestbed(PathBuf),
+    #[error("there is no home directory to keep downloads in: set TESTBED_CACHE")]
+    NoCache,
+    #[error("cannot tell the current user's name")]
+    NoUser(#[source] io::Error),
+    #[error("cannot run `{name}`: the testbed needs Java 17 and Maven on PATH")]
+    Program { name: &'static str, source: io::Error },
+    #[error("Maven could not fetch {0}: see its output above")]
+    Fetch(String),
+    #[error("a testbed has 1 to {most} nodes, not {asked}")]
+    NodeCount { asked: u8, most: u8 },
+    #[error("{first} cannot be the first of {count} ports")]
+    PortRange { first: u16, count: u16 },
+    #[error("cannot listen on {address}: stop what uses it, or choose another first port")]
+    PortTaken { address: SocketAddr, source: io::Error },
+    #[error("no block of ports is free")]
+    NoFreePorts,
+    #[error("there is no daemon `{name}`; the daemons are {}", known.join(", "))]
+    UnknownDaemon { name: String, known: Vec<String> },
+    #[error("{name} failed: see {log}")]
+    Failed { name: String, log: PathBuf },
+    #[error("gave up waiting for {what}: see {logs}")]
+    TimedOut { what: String, logs: PathBuf },
+}
+
+/// Names the file that an I/O error is about.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, Error> {
+        self.map_err(|source| Error::File { path: path.to_owned(), source })
+    }
+}

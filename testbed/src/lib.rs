@@ -1,0 +1,55 @@
+//! Apache's real HDFS and YARN daemons on loopback, for tests and for play.
+//!
+//! This crate is internal. It depends on no other Yarnflow crate and looks at the cluster through
+//! WebHDFS, the ResourceManager's REST interface and `/proc`, none of which the product uses, so
+//! what it sees is independent evidence. It needs Linux, Java 17 and Maven.
+//!
+//! ```no_run
+//! let bed = yarnflow_testbed::Testbed::from_env();
+//! let path = bed.hdfs().unique_path("greeting");
+//! bed.hdfs().put(&path, "hello");
+//! assert_eq!(bed.hdfs().read(&path), b"hello");
+//! ```
+//!
+//! Starting and stopping return errors. Looking at a cluster panics when the cluster does not
+//! answer, as an assertion would. Every call blocks, and may be made from an async test.
+//!
+//! # What it hides
+//!
+//! All nodes share one file system and every container runs as the user who started the testbed,
+//! so a local path or a missing permission goes unnoticed. There is one DataNode. The
+//! ResourceManager allows 10 attempts, where Hadoop's default is 2. Log aggregation is off.
+
+mod binary;
+mod cache;
+mod container;
+mod daemon;
+mod error;
+mod hadoop;
+mod hdfs;
+mod http;
+mod layout;
+mod options;
+mod ports;
+mod process;
+mod sites;
+mod temporary;
+mod testbed;
+mod unique;
+mod wait;
+mod yarn;
+
+pub use binary::{BINARIES_VARIABLE, binary};
+pub use cache::cache_dir;
+pub use container::Container;
+pub use error::Error;
+pub use hdfs::{FileStatus, Hdfs};
+pub use options::Options;
+pub use process::Process;
+pub use rustix::process::Signal;
+pub use sites::PLACED_IN_ETL;
+pub use temporary::TemporaryTestbed;
+pub use testbed::Testbed;
+pub use unique::unique_name;
+pub use wait::wait_for;
+pub use yarn::{Application, Yarn};

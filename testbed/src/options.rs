@@ -1,0 +1,53 @@
+//! What kind of cluster to start.
+
+use std::path::Path;
+
+use crate::layout::Layout;
+use crate::ports::Ports;
+use crate::{Error, Testbed, hadoop};
+
+/// Each node is a JVM.
+const MOST_NODES: u8 = 32;
+
+/// What kind of cluster to start.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The release of Hadoop to fetch and run.
+    pub hadoop_version: String,
+    /// The first of 50 ports. Without one, a free block is found.
+    pub first_port: Option<u16>,
+    /// How many NodeManagers run, on 127.0.0.2 and the addresses after it.
+    pub nodes: u8,
+    /// Hadoop settings, which override the testbed's own.
+    pub settings: Vec<(String, String)>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { hadoop_version: "3.4.2".into(), first_port: None, nodes: 2, settings: Vec::new() }
+    }
+}
+
+impl Options {
+    /// Lays out a cluster in `directory`, which is new or empty, and returns once it serves.
+    /// The cluster outlives this process, until [`Testbed::down`].
+    pub fn start(&self, directory: &Path) -> Result<Testbed, Error> {
+        if !(1..=MOST_NODES).contains(&self.nodes) {
+            return Err(Error::NodeCount { asked: self.nodes, most: MOST_NODES });
+        }
+        let jars = hadoop::jars(&self.hadoop_version)?;
+        let ports = match self.first_port {
+            Some(first) => Ports::starting_at(first, self.nodes)?,
+            None => Ports::free(self.nodes)?,
+        };
+        let mut layout = Layout::create(directory)?;
+        hadoop::install(&mut layout, self, &jars, ports)?;
+        let bed = layout.finish(self.nodes)?;
+        if let Err(error) = hadoop::launch(&bed) {
+            // Why it did not start matters more than any trouble in stopping.
+            bed.down().ok();
+            return Err(error);
+        }
+        Ok(bed)
+    }
+}

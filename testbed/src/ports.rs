@@ -1,0 +1,92 @@
+//! The block of ports that one testbed owns.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::Range;
+
+use crate::{Error, unique};
+
+const COUNT: u16 = 50;
+/// Below Linux's ephemeral range, so no outgoing connection takes a port before its daemon does.
+const CANDIDATES: Range<u16> = 24_000..32_000;
+
+/// A port's place in the block.
+#[derive(Clone, Copy)]
+pub(crate) enum Port {
+    NameNode = 0,
+    NameNodeWeb = 1,
+    DataNode = 2,
+    DataNodeIpc = 3,
+    DataNodeWeb = 4,
+    ResourceManager = 10,
+    Scheduler = 11,
+    ResourceTracker = 12,
+    ResourceManagerAdmin = 13,
+    ResourceManagerWeb = 14,
+    NodeManager = 20,
+    Localizer = 21,
+    NodeManagerWeb = 22,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ports {
+    first: u16,
+}
+
+impl Ports {
+    /// The block from `first`, if all of it is free. Checking up front keeps a testbed from
+    /// mistaking another one's daemons for its own.
+    pub(crate) fn starting_at(first: u16, nodes: u8) -> Result<Self, Error> {
+        let end = first.checked_add(COUNT).filter(|_| first > 0);
+        let end = end.ok_or(Error::PortRange { first, count: COUNT })?;
+        for host in (1..=nodes).map(node_host).chain([Ipv4Addr::LOCALHOST]) {
+            for address in (first..end).map(|port| SocketAddr::from((host, port))) {
+                TcpListener::bind(address)
+                    .map_err(|source| Error::PortTaken { address, source })?;
+            }
+        }
+        Ok(Self { first })
+    }
+
+    /// A free block. The search starts at random, to keep simultaneous testbeds apart.
+    pub(crate) fn free(nodes: u8) -> Result<Self, Error> {
+        let mut blocks: Vec<u16> = CANDIDATES.step_by(COUNT.into()).collect();
+        let start = unique::random() as usize % blocks.len();
+        blocks.rotate_left(start);
+        let free = blocks.into_iter().find_map(|first| Self::starting_at(first, nodes).ok());
+        free.ok_or(Error::NoFreePorts)
+    }
+
+    pub(crate) fn number(self, port: Port) -> u16 {
+        self.first + port as u16
+    }
+
+    pub(crate) fn address(self, port: Port) -> String {
+        format!("localhost:{}", self.number(port))
+    }
+}
+
+/// Each node, counted from 1, has a loopback address of its own, as if it were another machine.
+pub(crate) fn node_host(node: u8) -> Ipv4Addr {
+    Ipv4Addr::new(127, 0, 0, node + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_with_a_port_in_use_is_refused() {
+        let ports = Ports::free(0).unwrap();
+        let taken = SocketAddr::from((Ipv4Addr::LOCALHOST, ports.number(Port::Scheduler)));
+        let _listener = TcpListener::bind(taken).unwrap();
+        let error = Ports::starting_at(ports.first, 0).unwrap_err();
+        assert!(matches!(error, Error::PortTaken { address, .. } if address == taken), "{error}");
+    }
+
+    #[test]
+    fn a_block_outside_the_range_of_ports_is_refused() {
+        for first in [0, 65_500] {
+            assert!(matches!(Ports::starting_at(first, 0), Err(Error::PortRange { .. })));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A cluster that lasts as long as a value.
+
+use std::ops::Deref;
+use std::{env, fs, thread};
+
+use crate::error::{At, Error};
+use crate::{Options, Testbed};
+
+/// A cluster in a temporary folder. Dropping it stops the cluster and removes the folder; during a
+/// panic the folder stays, with its logs.
+#[derive(Debug)]
+pub struct TemporaryTestbed {
+    bed: Testbed,
+    keep_logs: bool,
+}
+
+impl Options {
+    /// Starts a cluster in a temporary folder, which stays if the cluster fails to start.
+    pub fn start_temporary(&self) -> Result<TemporaryTestbed, Error> {
+        let folder = tempfile::Builder::new().prefix("yarnflow-testbed-").tempdir();
+        let folder = folder.at(&env::temp_dir())?.keep();
+        let bed = self.start(&folder).inspect_err(|_| {
+            // Succeeds only while the folder is empty, and so has no logs to lose.
+            fs::remove_dir(&folder).ok();
+        })?;
+        Ok(TemporaryTestbed { bed, keep_logs: false })
+    }
+}
+
+impl TemporaryTestbed {
+    /// Leaves the folder in place when the cluster stops.
+    pub fn keep_logs(&mut self) {
+        self.keep_logs = true;
+    }
+}
+
+impl Deref for TemporaryTestbed {
+    type Target = Testbed;
+
+    fn deref(&self) -> &Testbed {
+        &self.bed
+    }
+}
+
+impl Drop for TemporaryTestbed {
+    fn drop(&mut self) {
+        let root = self.root().display();
+        if let Err(error) = self.down() {
+            eprintln!("The testbed did not stop: {error}");
+        } else if self.keep_logs || thread::panicking() {
+            eprintln!("The testbed's logs are kept in {root}/log and {root}/nm*/logs");
+        } else if let Err(error) = fs::remove_dir_all(self.root()) {
+            eprintln!("Cannot remove {root}: {error}");
+        }
+    }
+}
