@@ -1,0 +1,219 @@
+//! The table of keys. It also generates `docs/configuration.md`.
+//!
+//! A key without a default has an `Option` or a list as its type.
+
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use super::{
+    Architecture, GlibcVersion, Key, KeyInfo, LogLevel, MemorySize, PortRange, Prefix,
+    RestartStrategy, Retention, Target, Value,
+};
+
+macro_rules! keys {
+    (@default) => { None };
+    (@default $default:literal) => { Some($default) };
+    ($(
+        $(#[doc = $doc:literal])+
+        $constant:ident: $type:ty = $name:literal $(| $alias:literal)* $(, default $default:literal)?;
+    )*) => {
+        $(
+            $(#[doc = $doc])+
+            pub const $constant: Key<$type> =
+                Key { name: $name, default: keys!(@default $($default)?), value: PhantomData };
+        )*
+
+        /// Every key.
+        pub const ALL: &[KeyInfo] = &[$(KeyInfo {
+            name: $name,
+            aliases: &[$($alias),*],
+            default: keys!(@default $($default)?),
+            description: concat!($($doc),+),
+            check: |text| <$type>::parse(text).map(drop),
+        }),*];
+    };
+}
+
+/// The master's environment variables.
+pub const MASTER_ENV: Prefix = Prefix {
+    name: "containerized.master.env.",
+    description: "Sets an environment variable of the master.",
+};
+
+/// The workers' environment variables.
+pub const WORKER_ENV: Prefix = Prefix {
+    name: "containerized.taskmanager.env.",
+    description: "Sets an environment variable of each worker.",
+};
+
+/// Every family of keys.
+pub const PREFIXES: &[Prefix] = &[MASTER_ENV, WORKER_ENV];
+
+keys! {
+    /// Where the job runs: `local` or `yarn-per-job`.
+    TARGET: Target = "execution.target", default "local";
+    /// The parallelism of operators that set none.
+    PARALLELISM: NonZeroU32 = "parallelism.default", default "1";
+    /// The job's name. Unset, it is the name of the executable or of the named job.
+    PIPELINE_NAME: Option<String> = "pipeline.name";
+    /// The number of key groups, which is the highest parallelism of a keyed operator.
+    KEY_GROUPS: NonZeroU32 = "pipeline.max-parallelism", default "1024";
+    /// Whether neighbouring operators may share a thread.
+    CHAINING: bool = "pipeline.operator-chaining.enabled" | "pipeline.operator-chaining", default "true";
+    /// How long a busy task may hold a partly filled batch. A task that runs dry sends it at once.
+    BUFFER_TIMEOUT: Duration = "execution.buffer-timeout.interval" | "execution.buffer-timeout", default "100ms";
+    /// Sends records over TCP even between the tasks of one worker, to test that they serialise.
+    FORCE_TCP: bool = "yarnflow.exchange.force-tcp", default "false";
+    /// How much the master and the workers log. Unset, it is `info` on YARN and `warn` locally.
+    LOG_LEVEL: Option<LogLevel> = "env.log.level";
+
+    /// The master's executable. Unset, it is the job's own.
+    ENTRYPOINT_EXECUTABLE: Option<String> = "yarnflow.entrypoint.executable";
+    /// The workers' executable, such as a Linux build of a job that is planned on macOS. Unset, it
+    /// is the job's own.
+    TASKEXECUTOR_EXECUTABLE: Option<String> = "yarnflow.taskexecutor.executable";
+    /// The processor of YARN's nodes, such as `x86_64` or `aarch64`. An executable for another is
+    /// refused. Unset, it is the client's own on Linux, and is not checked elsewhere.
+    NODE_ARCHITECTURE: Option<Architecture> = "yarnflow.nodes.architecture";
+    /// The oldest glibc on YARN's nodes, such as `2.17`. An executable that needs a newer one is
+    /// refused. Unset, it is not checked.
+    NODE_GLIBC: Option<GlibcVersion> = "yarnflow.nodes.glibc";
+    /// The memory of the master's container.
+    MASTER_MEMORY: MemorySize = "jobmanager.memory.process.size", default "256m";
+    /// The memory of each worker's container.
+    WORKER_MEMORY: MemorySize = "taskmanager.memory.process.size", default "1024m";
+    /// The slots of each worker. Unset on the local cluster, one worker has all of the job's slots.
+    SLOTS_PER_WORKER: NonZeroU32 = "taskmanager.numberOfTaskSlots", default "1";
+    /// The most slots that the job's workers may have together.
+    MAX_SLOTS: Option<NonZeroU32> = "slotmanager.number-of-slots.max";
+
+    /// The port or ports for the REST endpoint. 0 takes any free one.
+    REST_PORT: PortRange = "rest.bind-port" | "rest.port", default "0";
+    /// The port or ports for the master's gateways.
+    MASTER_RPC_PORT: PortRange = "jobmanager.rpc.port" | "yarn.application-master.port", default "0";
+    /// The port or ports for each worker's gateway.
+    WORKER_RPC_PORT: PortRange = "taskmanager.rpc.port", default "0";
+    /// The port or ports on which each worker receives records.
+    WORKER_DATA_PORT: PortRange = "taskmanager.data.port", default "0";
+
+    /// How long a gateway call may take.
+    RPC_TIMEOUT: Duration = "pekko.ask.timeout" | "akka.ask.timeout", default "10s";
+    /// How long the client waits for the job's plan, or for a reply from its REST endpoint.
+    CLIENT_TIMEOUT: Duration = "client.timeout" | "akka.client.timeout", default "60s";
+    /// How often the master and the workers exchange heartbeats.
+    HEARTBEAT_INTERVAL: Duration = "heartbeat.interval", default "2s";
+    /// How long a silent peer counts as alive.
+    HEARTBEAT_TIMEOUT: Duration = "heartbeat.timeout", default "20s";
+    /// How long the job waits for its slots.
+    SLOT_REQUEST_TIMEOUT: Duration = "slot.request.timeout", default "5min";
+    /// How long the job keeps a slot that it does not need.
+    SLOT_IDLE_TIMEOUT: Duration = "slot.idle.timeout", default "50s";
+    /// How long a worker reserves a slot that the job has not accepted.
+    SLOT_OFFER_TIMEOUT: Duration = "taskmanager.slot.timeout", default "10s";
+    /// How long a worker tries to register before it exits.
+    WORKER_REGISTRATION_TIMEOUT: Duration = "taskmanager.registration.timeout", default "5min";
+    /// How long the master waits for a launched worker to register before it replaces it.
+    WORKER_START_TIMEOUT: Duration = "resourcemanager.taskmanager-registration.timeout", default "5min";
+    /// How long a worker with no leased slot is kept.
+    WORKER_IDLE_TIMEOUT: Duration = "resourcemanager.taskmanager-timeout" | "slotmanager.taskmanager-timeout", default "30s";
+    /// How many times in a row a worker may fail to start before the job fails.
+    WORKER_START_ATTEMPTS: NonZeroU32 = "yarnflow.start-worker.max-attempts", default "4";
+    /// The pause before a worker that failed to start is requested again.
+    WORKER_START_RETRY: Duration = "resourcemanager.start-worker.retry-interval", default "1s";
+    /// How long a cancelled task may take to stop before its worker is ended.
+    CANCELLATION_TIMEOUT: Duration = "task.cancellation.timeout", default "30s";
+
+    /// The application's name. Unset, it is the job's.
+    YARN_NAME: Option<String> = "yarn.application.name";
+    /// The application's type.
+    YARN_TYPE: String = "yarn.application.type", default "Yarnflow";
+    /// The queue to submit to. Unset, YARN chooses.
+    YARN_QUEUE: Option<String> = "yarn.application.queue";
+    /// The application's priority. A negative one leaves it to the queue.
+    YARN_PRIORITY: i32 = "yarn.application.priority", default "-1";
+    /// The application's tags, separated by commas.
+    YARN_TAGS: Option<String> = "yarn.tags";
+    /// The node label of the application's containers.
+    YARN_NODE_LABEL: Option<String> = "yarn.application.node-label";
+    /// The node label of the workers, where it differs from the application's.
+    YARN_WORKER_NODE_LABEL: Option<String> = "yarn.taskmanager.node-label";
+    /// Who may view the application: `user1,user2 group1,group2`, or `*`.
+    YARN_VIEW_ACLS: Option<String> = "yarn.view.acls";
+    /// Who may kill the application, in the same form.
+    YARN_MODIFY_ACLS: Option<String> = "yarn.modify.acls";
+    /// The virtual cores of the master's container.
+    YARN_MASTER_VCORES: NonZeroU32 = "yarn.appmaster.vcores", default "1";
+    /// The virtual cores of each worker's container. Below 1, it is the number of slots.
+    YARN_WORKER_VCORES: i32 = "yarn.containers.vcores", default "-1";
+    /// How many times YARN may start the master.
+    YARN_ATTEMPTS: NonZeroU32 = "yarn.application-attempts", default "1";
+    /// Failures of the master older than this many milliseconds do not count. With -1, all do.
+    YARN_ATTEMPTS_VALIDITY: i32 = "yarn.application-attempt-failures-validity-interval", default "600000";
+    /// The seconds between the master's heartbeats to YARN.
+    YARN_HEARTBEAT_SECONDS: NonZeroU32 = "yarn.heartbeat.interval" | "yarn.heartbeat-delay", default "1";
+    /// The time between those heartbeats while containers are requested.
+    YARN_FAST_HEARTBEAT: Duration = "yarn.heartbeat.container-request-interval", default "50ms";
+    /// The directory that holds `.yarnflow`. Unset, it is the user's home on `fs.defaultFS`.
+    YARN_STAGING_DIRECTORY: Option<String> = "yarn.staging-directory";
+    /// The replication of uploaded files. Below 1, it is the file system's default.
+    YARN_FILE_REPLICATION: i32 = "yarn.file-replication", default "-1";
+    /// Files and directories to place in each container's working directory, separated by `;`.
+    YARN_SHIP_FILES: Vec<String> = "yarn.ship-files" | "yarn.ship-directories";
+    /// Archives that YARN unpacks there, each into a directory of the archive's name.
+    YARN_SHIP_ARCHIVES: Vec<String> = "yarn.ship-archives";
+    /// World-readable directories on HDFS whose files are placed there without an upload.
+    YARN_PROVIDED_LIB_DIRS: Vec<String> = "yarn.provided.lib.dirs";
+    /// The command of each container. `%java%` is the executable, `%args%` and `%redirects%` are
+    /// Yarnflow's, and the JVM's placeholders are empty.
+    YARN_COMMAND_TEMPLATE: String = "yarn.container-start-command-template", default "%java% %jvmmem% %jvmopts% %logging% %class% %args% %redirects%";
+
+    /// The time between checkpoints. Unset, a job takes only its final one.
+    CHECKPOINT_INTERVAL: Option<Duration> = "execution.checkpointing.interval";
+    /// The least time from the end of one checkpoint to the start of the next.
+    CHECKPOINT_MIN_PAUSE: Duration = "execution.checkpointing.min-pause", default "0ms";
+    /// How long a checkpoint may take.
+    CHECKPOINT_TIMEOUT: Duration = "execution.checkpointing.timeout", default "10min";
+    /// How many checkpoints in a row may fail before the job does.
+    CHECKPOINT_TOLERATED_FAILURES: u32 = "execution.checkpointing.tolerable-failed-checkpoints", default "0";
+    /// Where checkpoints go, under `<job id>/chk-<n>`. Unset, they go to the staging directory and
+    /// end with the job.
+    CHECKPOINT_DIRECTORY: Option<String> = "execution.checkpointing.dir" | "state.checkpoints.dir";
+    /// How many completed checkpoints are kept.
+    CHECKPOINTS_RETAINED: NonZeroU32 = "execution.checkpointing.num-retained" | "state.checkpoints.num-retained", default "1";
+    /// Whether checkpoints outlive a job that did not finish: `RETAIN_ON_CANCELLATION`,
+    /// `DELETE_ON_CANCELLATION` (kept only after a failure) or `NO_EXTERNALIZED_CHECKPOINTS`.
+    CHECKPOINT_RETENTION: Retention = "execution.checkpointing.externalized-checkpoint-retention", default "NO_EXTERNALIZED_CHECKPOINTS";
+    /// Where savepoints go when a command names no directory.
+    SAVEPOINT_DIRECTORY: Option<String> = "execution.checkpointing.savepoint-dir" | "state.savepoints.dir";
+    /// The savepoint or retained checkpoint to start from.
+    RESTORE_PATH: Option<String> = "execution.state-recovery.path" | "execution.savepoint.path";
+    /// Whether state that no operator of the job claims may be dropped on a restore.
+    ALLOW_UNCLAIMED_STATE: bool = "execution.state-recovery.ignore-unclaimed-state" | "execution.savepoint.ignore-unclaimed-state", default "false";
+
+    /// `none`, `fixed-delay`, `failure-rate` or `exponential-delay`. Unset, it is
+    /// `exponential-delay` with periodic checkpoints and `none` without.
+    RESTART_STRATEGY: Option<RestartStrategy> = "restart-strategy.type" | "restart-strategy";
+    /// How many times the job restarts.
+    FIXED_DELAY_ATTEMPTS: u32 = "restart-strategy.fixed-delay.attempts", default "1";
+    /// The pause before each restart.
+    FIXED_DELAY: Duration = "restart-strategy.fixed-delay.delay", default "1s";
+    /// How many failures the interval may hold.
+    FAILURE_RATE_MAX: u32 = "restart-strategy.failure-rate.max-failures-per-interval", default "1";
+    /// The interval over which failures are counted.
+    FAILURE_RATE_INTERVAL: Duration = "restart-strategy.failure-rate.failure-rate-interval", default "1min";
+    /// The pause before each restart.
+    FAILURE_RATE_DELAY: Duration = "restart-strategy.failure-rate.delay", default "1s";
+    /// The first pause.
+    BACKOFF_INITIAL: Duration = "restart-strategy.exponential-delay.initial-backoff", default "1s";
+    /// The longest pause.
+    BACKOFF_MAX: Duration = "restart-strategy.exponential-delay.max-backoff", default "1min";
+    /// The factor by which the pause grows.
+    BACKOFF_MULTIPLIER: f64 = "restart-strategy.exponential-delay.backoff-multiplier", default "1.5";
+    /// The share by which a pause varies at random.
+    BACKOFF_JITTER: f64 = "restart-strategy.exponential-delay.jitter-factor", default "0.1";
+    /// How long the job must run for the pause to return to the first.
+    BACKOFF_RESET: Duration = "restart-strategy.exponential-delay.reset-backoff-threshold", default "1h";
+    /// How many restarts may follow each other without such a reset. Unset, any number.
+    BACKOFF_ATTEMPTS: Option<u32> = "restart-strategy.exponential-delay.attempts-before-reset-backoff";
+}

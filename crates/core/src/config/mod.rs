@@ -1,0 +1,199 @@
+//! Configuration under Flink's keys.
+//!
+//! Keys and values are checked when they are set, so reading one cannot fail.
+
+pub mod keys;
+mod value;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+pub use value::{
+    Architecture, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy, Retention,
+    Target, Value, parse_duration,
+};
+
+/// A key whose value has the type `T`. [`keys`] lists them all.
+#[derive(Debug)]
+pub struct Key<T> {
+    name: &'static str,
+    default: Option<&'static str>,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> Key<T> {
+    /// The key as users write it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+/// A family of keys that share a prefix, such as those that set environment variables.
+#[derive(Debug)]
+pub struct Prefix {
+    /// The prefix, with its final dot.
+    pub name: &'static str,
+    /// What the keys do.
+    pub description: &'static str,
+}
+
+/// One row of the table of keys.
+#[derive(Debug)]
+pub struct KeyInfo {
+    /// The key.
+    pub name: &'static str,
+    /// Its older names.
+    pub aliases: &'static [&'static str],
+    /// The value that it has unless it is set.
+    pub default: Option<&'static str>,
+    /// What it does.
+    pub description: &'static str,
+    check: fn(&str) -> Result<(), String>,
+}
+
+/// A setting that was refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// There is no such key.
+    #[error("unknown configuration key `{key}`; the nearest valid one is `{nearest}`")]
+    UnknownKey {
+        /// The key as it was given.
+        key: String,
+        /// The most similar valid key.
+        nearest: String,
+    },
+    /// The key does not take this value.
+    #[error("`{key}` cannot be `{value}`: {reason}")]
+    BadValue {
+        /// The key.
+        key: String,
+        /// The value as it was given.
+        value: String,
+        /// What was expected.
+        reason: String,
+    },
+}
+
+/// A set of valid settings.
+#[derive(Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<String, String>")]
+pub struct Config(BTreeMap<String, String>);
+
+impl Config {
+    /// Sets a key, under its current or an older name. The last value set wins.
+    pub fn set(&mut self, key: &str, value: impl Into<String>) -> Result<(), ConfigError> {
+        let value = value.into();
+        let name = match keys::ALL.iter().find(|k| k.name == key || k.aliases.contains(&key)) {
+            Some(info) => match (info.check)(&value) {
+                Ok(()) => info.name,
+                Err(reason) => {
+                    return Err(ConfigError::BadValue { key: key.into(), value, reason });
+                }
+            },
+            None if keys::PREFIXES.iter().any(|prefix| prefix.strip(key).is_some()) => key,
+            None => return Err(ConfigError::UnknownKey { key: key.into(), nearest: nearest(key) }),
+        };
+        self.0.insert(name.to_owned(), value);
+        Ok(())
+    }
+
+    /// The value of `key`, or its default.
+    pub fn get<T: Value>(&self, key: &Key<T>) -> T {
+        let text = self.0.get(key.name).map(String::as_str).or(key.default);
+        let value = text.map_or_else(T::unset, |text| T::parse(text).ok());
+        value.expect("values are checked when they are set, and defaults by a test")
+    }
+
+    /// Whether `key` was given a value.
+    pub fn is_set<T>(&self, key: &Key<T>) -> bool {
+        self.0.contains_key(key.name)
+    }
+
+    /// The settings of one family, without their prefix.
+    pub fn with_prefix<'a>(&'a self, prefix: &Prefix) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().filter_map(|(key, value)| Some((prefix.strip(key)?, value.as_str())))
+    }
+}
+
+impl Prefix {
+    fn strip<'a>(&self, key: &'a str) -> Option<&'a str> {
+        key.strip_prefix(self.name).filter(|rest| !rest.is_empty())
+    }
+}
+
+fn nearest(key: &str) -> String {
+    let last_word = key.rsplit('.').next().unwrap_or_default();
+    let names = keys::ALL.iter().map(|info| info.name.to_owned());
+    let members = keys::PREFIXES.iter().map(|prefix| match last_word {
+        "" => format!("{}NAME", prefix.name),
+        word => format!("{}{word}", prefix.name),
+    });
+    names.chain(members).min_by_key(|name| strsim::osa_distance(key, name)).unwrap_or_default()
+}
+
+impl TryFrom<BTreeMap<String, String>> for Config {
+    type Error = ConfigError;
+
+    fn try_from(settings: BTreeMap<String, String>) -> Result<Self, ConfigError> {
+        let mut config = Self::default();
+        settings.into_iter().try_for_each(|(key, value)| config.set(&key, value))?;
+        Ok(config)
+    }
+}
+
+/// Shows only the keys, because an environment variable's value may be a password.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(key: &str, value: &str) -> String {
+        Config::default().set(key, value).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn every_default_is_valid() {
+        for key in keys::ALL {
+            assert_eq!(key.default.map_or(Ok(()), key.check), Ok(()), "{}", key.name);
+        }
+    }
+
+    #[test]
+    fn an_older_name_sets_the_current_key() {
+        let mut config = Config::default();
+        config.set("yarn.ship-directories", "a;b").unwrap();
+        assert_eq!(config.get(&keys::YARN_SHIP_FILES), ["a", "b"]);
+    }
+
+    #[test]
+    fn a_misspelt_key_is_refused_with_its_neighbour() {
+        assert!(refusal("yarn.aplication.queue", "etl").ends_with("`yarn.application.queue`"));
+        assert!(
+            refusal("containerised.master.env.TZ", "").ends_with("containerized.master.env.TZ`")
+        );
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_with_its_key() {
+        let message = refusal("taskmanager.numberOfTaskSlots", "0");
+        assert!(message.starts_with("`taskmanager.numberOfTaskSlots` cannot be `0`"), "{message}");
+    }
+
+    #[test]
+    fn values_survive_json_and_stay_out_of_debug_output() {
+        let mut config = Config::default();
+        config.set("containerized.master.env.PASSWORD", " a\"$b\n").unwrap();
+        let copy: Config = serde_json::from_str(&serde_json::to_string(&config).unwrap()).unwrap();
+        assert!(copy.with_prefix(&keys::MASTER_ENV).eq([("PASSWORD", " a\"$b\n")]));
+        assert_eq!(format!("{config:?}"), r#"{"containerized.master.env.PASSWORD"}"#);
+    }
+}

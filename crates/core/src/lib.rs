@@ -1,0 +1,36 @@
+//! The vocabulary that Yarnflow's components share.
+//!
+//! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
+//!
+//! Everything here is plain data. Nothing opens a file or a socket, and nothing needs an async
+//! runtime, so that the coordinators built on it can run in virtual time.
+
+pub mod checkpoint;
+pub mod config;
+pub mod graph;
+pub mod launch;
+pub mod rest;
+pub mod task;
+pub mod worker;
+
+mod epoch;
+mod failure;
+mod ids;
+mod job;
+mod secret;
+mod step;
+
+pub use config::Config;
+pub use epoch::Epoch;
+pub use failure::{Failure, FailureKind, describe};
+pub use graph::JobGraph;
+pub use ids::{
+    AllocationId, Attempt, CheckpointId, InstanceId, JobId, OperatorId, ParseIdError, TriggerId,
+    WorkerId,
+};
+pub use job::{JobOutcome, JobResult, JobStatus};
+pub use secret::Secret;
+pub use step::Step;
+
+/// The version of Yarnflow that this executable was built with.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

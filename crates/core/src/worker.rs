@@ -1,0 +1,63 @@
+//! What the ResourceManager and a worker driver say to each other.
+//!
+//! A driver is a task that takes [`WorkerCommand`]s and returns [`WorkerEvent`]s. There is one for
+//! YARN and one for this machine. All workers of a job have one size, which the driver reads from
+//! the configuration.
+
+use crate::WorkerId;
+
+/// Names one request for a worker. The ResourceManager counts them from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
+
+/// What the ResourceManager asks of a driver.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum WorkerCommand {
+    /// Start one worker.
+    Request(RequestId),
+    /// Withdraw a request. A grant that was already on its way still arrives.
+    Withdraw(RequestId),
+    /// Stop a worker and give its resources back. An unknown worker is ignored.
+    Release(WorkerId),
+}
+
+/// What a driver tells the ResourceManager.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum WorkerEvent {
+    /// A request was granted. This is sent before the worker's process starts.
+    Granted {
+        /// The request that this answers.
+        request: RequestId,
+        /// The name under which the worker will register.
+        worker: WorkerId,
+        /// Where it runs.
+        host: String,
+    },
+    /// A worker of an earlier master is still running.
+    Inherited {
+        /// The worker.
+        worker: WorkerId,
+        /// Where it runs.
+        host: String,
+    },
+    /// A granted or inherited worker has ended, or could not be started.
+    Exited {
+        /// The worker.
+        worker: WorkerId,
+        /// How it ended.
+        exit: WorkerExit,
+    },
+    /// Why requests are still waiting, as far as the driver can tell. Sent when that changes.
+    Waiting(String),
+    /// The driver cannot go on, so neither can this master.
+    Fatal(String),
+}
+
+/// How a worker ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WorkerExit {
+    /// The process's exit code, or YARN's negative status. `None` if it never started.
+    pub code: Option<i32>,
+    /// The cause as the driver knows it, with the end of the process's standard error.
+    pub diagnostics: String,
+}

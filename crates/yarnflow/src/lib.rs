@@ -1,0 +1,1 @@
+//! Stream and batch jobs in Rust, on Hadoop YARN, with no JVM.
