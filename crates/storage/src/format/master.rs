@@ -1,0 +1,100 @@
+//! What a master publishes for clients: where it is, and how its job ended.
+
+use std::time::Duration;
+
+use yarnflow_core::{Epoch, Failure, FailureKind, JobId, JobOutcome, JobResult};
+
+use super::proto::job_result::Outcome;
+use super::{Format, FormatError, Record, id_bits, id_bytes, invalid, proto};
+
+/// The name of the file that holds a [`MasterAddress`].
+pub const ADDRESS_FILE: &str = "address";
+/// The name of the file that holds a [`JobResult`].
+pub const RESULT_FILE: &str = "result";
+
+const ADDRESS: Format = Format { magic: b"YFLWADDR", description: "a Yarnflow master's address" };
+const RESULT: Format = Format { magic: b"YFLWRSLT", description: "a Yarnflow job's result" };
+
+/// Where a job's master can be reached.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MasterAddress {
+    /// The `host:port` of its REST endpoint.
+    pub rest: String,
+    /// Which master it is.
+    pub epoch: Epoch,
+}
+
+impl Record for MasterAddress {
+    const MAX_BYTES: u64 = 64 << 10;
+
+    fn encode(&self) -> Vec<u8> {
+        let Epoch { cluster, application, attempt } = self.epoch;
+        let rest = self.rest.clone();
+        ADDRESS.frame(&proto::MasterAddress { rest, cluster, application, attempt })
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let proto::MasterAddress { rest, cluster, application, attempt } =
+            ADDRESS.unframe(bytes, Self::MAX_BYTES)?;
+        Ok(Self { rest, epoch: Epoch { cluster, application, attempt } })
+    }
+}
+
+impl Record for JobResult {
+    const MAX_BYTES: u64 = 1 << 20;
+
+    fn encode(&self) -> Vec<u8> {
+        let outcome = match &self.outcome {
+            JobOutcome::Finished => Outcome::Finished(proto::Empty {}),
+            JobOutcome::Canceled => Outcome::Canceled(proto::Empty {}),
+            JobOutcome::Failed(failure) => Outcome::Failed(encode_failure(failure)),
+        };
+        RESULT.frame(&proto::JobResult {
+            job: id_bytes(self.job.to_bits()),
+            runtime_micros: self.runtime.as_micros().try_into().unwrap_or(u64::MAX),
+            outcome: Some(outcome),
+        })
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let stored: proto::JobResult = RESULT.unframe(bytes, Self::MAX_BYTES)?;
+        let outcome = match stored.outcome.ok_or_else(|| invalid("the outcome is unknown"))? {
+            Outcome::Finished(_) => JobOutcome::Finished,
+            Outcome::Canceled(_) => JobOutcome::Canceled,
+            Outcome::Failed(failure) => JobOutcome::Failed(decode_failure(failure)),
+        };
+        Ok(Self {
+            job: JobId::from_bits(id_bits(&stored.job)?),
+            outcome,
+            runtime: Duration::from_micros(stored.runtime_micros),
+        })
+    }
+}
+
+fn encode_failure(failure: &Failure) -> proto::Failure {
+    let kind = match failure.kind {
+        FailureKind::Operator => proto::FailureKind::Operator,
+        FailureKind::Exchange => proto::FailureKind::Exchange,
+        FailureKind::WorkerLost => proto::FailureKind::WorkerLost,
+        FailureKind::NoResources => proto::FailureKind::NoResources,
+        FailureKind::Checkpoint => proto::FailureKind::Checkpoint,
+        FailureKind::Unrecoverable => proto::FailureKind::Unrecoverable,
+    };
+    let Failure { operator, message, .. } = failure.clone();
+    proto::Failure { kind: kind.into(), operator, message }
+}
+
+fn decode_failure(stored: proto::Failure) -> Failure {
+    let kind = match stored.kind() {
+        proto::FailureKind::Operator => FailureKind::Operator,
+        proto::FailureKind::Exchange => FailureKind::Exchange,
+        proto::FailureKind::WorkerLost => FailureKind::WorkerLost,
+        proto::FailureKind::NoResources => FailureKind::NoResources,
+        proto::FailureKind::Checkpoint => FailureKind::Checkpoint,
+        // A later release may know more kinds, and its message is still worth showing.
+        proto::FailureKind::Unrecoverable | proto::FailureKind::Unspecified => {
+            FailureKind::Unrecoverable
+        }
+    };
+    Failure { kind, operator: stored.operator, message: stored.message }
+}

@@ -1,0 +1,32 @@
+//! Local and HDFS files behind one interface, and the formats that Yarnflow stores in them.
+//!
+//! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
+//!
+//! - Nothing is ever overwritten. A file appears under its final name by a rename, which fails if
+//!   that name is taken or its directory is gone. Commits and fencing are built on that.
+//! - Every HDFS call has a deadline, and every error names its path.
+//! - Hadoop's configuration is not read, and no connection made, until an `hdfs:` path is used.
+//! - Stored bytes are verified before they are believed. `docs/formats.md` specifies them.
+
+mod blocking;
+mod error;
+mod file_system;
+mod format;
+mod hdfs;
+mod launch;
+mod local;
+mod path;
+mod publish;
+mod state;
+mod storage;
+
+pub use blocking::{BlockingReader, BlockingWriter};
+pub use error::{Error, ErrorKind};
+pub use file_system::{CreateOptions, Reader, Status, Writer};
+pub use format::{
+    ADDRESS_FILE, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,
+    RESULT_FILE, Record,
+};
+pub use launch::LaunchFiles;
+pub use path::{PathError, StoragePath};
+pub use storage::Storage;

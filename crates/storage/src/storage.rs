@@ -1,0 +1,161 @@
+//! The one handle through which files are reached.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use tokio::runtime::Handle;
+use yarnflow_core::launch::HADOOP_CONFIG_FILE;
+use yarnflow_hadoop::Configuration;
+
+use crate::error::{During, Fault};
+use crate::file_system::FileSystem;
+use crate::hdfs::{Hdfs, Origin};
+use crate::local::Local;
+use crate::{CreateOptions, Error, ErrorKind, FormatError, Reader, Status, StoragePath, Writer};
+
+/// The local file system and HDFS, as one user sees them. Clones share their connections.
+///
+/// It must be made inside a tokio runtime, on which its connections will run.
+#[derive(Clone)]
+pub struct Storage {
+    hdfs: Arc<Hdfs>,
+    runtime: Handle,
+}
+
+impl Storage {
+    /// Reaches HDFS as `user`, with `configuration` and nothing else.
+    pub fn new(configuration: Configuration, user: impl Into<String>) -> Self {
+        Self::with(Origin::Given(configuration, user.into()))
+    }
+
+    /// Reaches HDFS as the current user, with the site files that the environment names.
+    pub fn from_env() -> Self {
+        Self::with(Origin::Environment)
+    }
+
+    /// Reaches HDFS as the current user, with the configuration that YARN put into `directory`.
+    pub fn in_container(directory: &Path) -> Self {
+        Self::with(Origin::Shipped(directory.join(HADOOP_CONFIG_FILE)))
+    }
+
+    fn with(origin: Origin) -> Self {
+        let runtime = Handle::current();
+        Self { hdfs: Arc::new(Hdfs::new(origin, runtime.clone())), runtime }
+    }
+
+    fn file_system(&self, path: &StoragePath) -> &dyn FileSystem {
+        if path.is_local() { &Local } else { &*self.hdfs }
+    }
+
+    /// Runs some of the async operations from a thread that is not tokio's.
+    pub fn block_on<T>(&self, operations: impl Future<Output = T>) -> T {
+        self.runtime.block_on(operations)
+    }
+
+    /// Names the cluster of an `hdfs:///` path. Other paths stay as they are.
+    pub fn qualify(&self, path: &StoragePath) -> Result<StoragePath, Error> {
+        if path.is_local() {
+            Ok(path.clone())
+        } else {
+            self.hdfs.qualify(path).during("reach", path)
+        }
+    }
+
+    /// What is at `path`.
+    pub async fn status(&self, path: &StoragePath) -> Result<Status, Error> {
+        self.file_system(path).status(path).await.during("look up", path)
+    }
+
+    /// What is at `path`, if anything.
+    pub async fn try_status(&self, path: &StoragePath) -> Result<Option<Status>, Error> {
+        match self.status(path).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// The entries of a directory, hidden ones too, in the order of their names.
+    pub async fn list(&self, directory: &StoragePath) -> Result<Vec<Status>, Error> {
+        let listed = self.file_system(directory).list(directory).await;
+        let mut entries = listed.during("list", directory)?;
+        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(entries)
+    }
+
+    /// Reads as much of `range` as the file has at this moment.
+    pub async fn open(&self, path: &StoragePath, range: Range<u64>) -> Result<Reader, Error> {
+        let chunks = self.file_system(path).open(path, range).await.during("read", path)?;
+        let path = path.clone();
+        Ok(chunks.map(move |chunk| chunk.during("read", &path)).boxed())
+    }
+
+    /// Reads a whole file, unless it has more than `limit` bytes.
+    pub async fn read(&self, path: &StoragePath, limit: u64) -> Result<Vec<u8>, Error> {
+        let length = self.file_system(path).status(path).await.during("read", path)?.length;
+        if length > limit {
+            return Err(FormatError::TooLarge { length, limit }).during("read", path);
+        }
+        let mut chunks = self.open(path, 0..length).await?;
+        let mut bytes = Vec::with_capacity(length as usize);
+        while let Some(chunk) = chunks.try_next().await? {
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
+    }
+
+    /// Creates a file, unless the name is taken.
+    pub async fn create(
+        &self,
+        path: &StoragePath,
+        options: CreateOptions,
+    ) -> Result<Writer, Error> {
+        let file = self.file_system(path).create(path, options).await.during("create", path)?;
+        Ok(Writer { path: path.clone(), file })
+    }
+
+    /// Creates a file, writes `bytes` to it and closes it.
+    pub async fn write(
+        &self,
+        path: &StoragePath,
+        bytes: impl Into<Bytes>,
+        options: CreateOptions,
+    ) -> Result<(), Error> {
+        let bytes = bytes.into();
+        let mut writer = self.create(path, options).await?;
+        writer.write(bytes).await?;
+        writer.close().await
+    }
+
+    /// Renames a file or a directory atomically, if `to` is free and its directory exists.
+    ///
+    /// When the NameNode's reply is lost, the rename counts as done if `from` is gone and `to` is
+    /// there.
+    pub async fn rename(&self, from: &StoragePath, to: &StoragePath) -> Result<(), Error> {
+        let renamed = if from.is_local() == to.is_local() {
+            self.file_system(from).rename(from, to).await
+        } else {
+            Err(Fault::new(ErrorKind::Other, "they are on different file systems"))
+        };
+        renamed.map_err(|fault| fault.during(format!("rename {from} to"), to))
+    }
+
+    /// Deletes a file, or a directory with all that it holds. Returns whether it was there.
+    pub async fn delete(&self, path: &StoragePath) -> Result<bool, Error> {
+        self.file_system(path).delete(path).await.during("delete", path)
+    }
+
+    /// Creates a directory and its parents, with `mode` less the umask, unless it exists.
+    pub async fn create_dir(&self, path: &StoragePath, mode: u32) -> Result<(), Error> {
+        self.file_system(path).create_dir(path, mode).await.during("create the directory", path)
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").finish_non_exhaustive()
+    }
+}
