@@ -1,0 +1,136 @@
+//! Holds the crates to the dependencies that the architecture allows them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::Deserialize;
+
+use crate::workspace;
+
+/// Each folder of `crates/` but the facade's, and the Yarnflow crates that it may use.
+const ALLOWED: [(&str, &[&str]); 14] = [
+    ("core", &[]),
+    ("rpc", &["core"]),
+    ("hadoop", &[]),
+    ("storage", &["core", "hadoop"]),
+    ("slotpool", &["core", "rpc"]),
+    ("resourcemanager", &["core", "rpc"]),
+    ("jobmaster", &["core", "rpc", "slotpool", "storage"]),
+    ("dataflow", &["core"]),
+    ("connectors", &["core", "dataflow", "storage"]),
+    ("taskexecutor", &["core", "rpc", "dataflow", "storage", "connectors"]),
+    ("yarn", &["core", "hadoop", "storage"]),
+    ("entrypoint", &["core", "rpc", "jobmaster", "resourcemanager", "yarn", "storage"]),
+    ("client", &["core", "hadoop", "storage", "yarn"]),
+    ("cli", &["client"]),
+];
+/// May use all of the others.
+const FACADE: &str = "yarnflow";
+
+#[derive(Deserialize)]
+struct Metadata {
+    workspace_root: PathBuf,
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    version: String,
+    manifest_path: PathBuf,
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    req: String,
+    kind: Option<String>,
+    path: Option<PathBuf>,
+}
+
+impl Metadata {
+    fn load() -> Self {
+        workspace::metadata().unwrap()
+    }
+
+    fn package(&self, folder: &str) -> &Package {
+        let found = self.packages.iter().find(|package| package.folder() == folder);
+        found.unwrap_or_else(|| panic!("no package is in a folder named {folder}"))
+    }
+
+    fn reachable_from(&self, folder: &str) -> BTreeSet<&str> {
+        let direct = self.package(folder).uses().map(|(used, _)| used);
+        direct.flat_map(|used| self.reachable_from(used).into_iter().chain([used])).collect()
+    }
+}
+
+impl Package {
+    fn folder(&self) -> &str {
+        last_part(self.manifest_path.parent().unwrap())
+    }
+
+    /// The folder and version requirement of each workspace package that a user's build pulls in.
+    fn uses(&self) -> impl Iterator<Item = (&str, &str)> {
+        let shipped = self.dependencies.iter().filter(|d| d.kind.as_deref() != Some("dev"));
+        shipped.filter_map(|d| Some((last_part(d.path.as_ref()?), d.req.as_str())))
+    }
+
+    fn is_known_to_git(&self) -> bool {
+        let mut git = Command::new("git");
+        git.args(["ls-files", "--error-unmatch"]).arg(&self.manifest_path);
+        git.output().is_ok_and(|output| output.status.success())
+    }
+}
+
+fn last_part(path: &Path) -> &str {
+    path.file_name().unwrap().to_str().unwrap()
+}
+
+fn crates() -> impl Iterator<Item = &'static str> {
+    ALLOWED.into_iter().map(|(folder, _)| folder).chain([FACADE])
+}
+
+#[test]
+fn a_crate_uses_only_the_crates_that_it_is_allowed() {
+    let (metadata, all) = (Metadata::load(), Vec::from_iter(crates()));
+    for (folder, allowed) in ALLOWED.into_iter().chain([(FACADE, &all[..])]) {
+        for (used, _) in metadata.package(folder).uses() {
+            assert!(allowed.contains(&used), "{folder} uses {used}, but may use only {allowed:?}");
+        }
+    }
+}
+
+#[test]
+fn the_client_never_pulls_in_the_engine() {
+    let metadata = Metadata::load();
+    let reached = metadata.reachable_from("client");
+    let lean = BTreeSet::from(["core", "hadoop", "storage", "yarn"]);
+    assert!(reached.is_subset(&lean), "the client pulls in {:?}", &reached - &lean);
+}
+
+#[test]
+fn crates_pin_each_other_exactly() {
+    let metadata = Metadata::load();
+    for folder in crates() {
+        for (used, requirement) in metadata.package(folder).uses() {
+            let exact = format!("={}", metadata.package(used).version);
+            assert_eq!(requirement, exact, "{folder} must pin {used}");
+        }
+    }
+}
+
+#[test]
+fn every_committed_crate_has_a_rule() {
+    let metadata = Metadata::load();
+    let directory = metadata.workspace_root.join("crates");
+    for package in metadata.packages.iter().filter(|p| p.manifest_path.starts_with(&directory)) {
+        let folder = package.folder();
+        let has_rule = crates().any(|known| known == folder);
+        assert!(has_rule || !package.is_known_to_git(), "say in ALLOWED what {folder} may use");
+    }
+}
+
+#[test]
+fn the_testbed_shares_no_code_with_what_it_checks() {
+    assert_eq!(Metadata::load().reachable_from("testbed"), BTreeSet::new());
+}

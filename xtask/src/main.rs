@@ -1,0 +1,48 @@
+//! Developer commands, run as `cargo xtask <command>`.
+
+#[cfg(test)]
+mod architecture;
+mod bench;
+mod child;
+mod cluster;
+mod interrupt;
+mod prerequisites;
+mod test;
+mod workspace;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Developer commands for Yarnflow.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every lint and test, on a Hadoop cluster that is started for the purpose.
+    Test(test::Test),
+    /// Start or stop a Hadoop cluster to play with.
+    #[command(subcommand)]
+    Cluster(cluster::Cluster),
+    /// Measure Yarnflow beside Timely and Flink.
+    Bench(bench::Bench),
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    interrupt::install()?;
+    match task {
+        Task::Test(test) => test.run(),
+        Task::Cluster(cluster) => cluster.run(),
+        Task::Bench(bench) => bench.run(),
+    }
+}

@@ -1,0 +1,116 @@
+//! Installs the tools that are missing where it may, and otherwise names them.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::child::Run;
+
+/// The long-term releases that the testbed runs on, in order of preference. Debian 13 lacks 17.
+const JAVA_RELEASES: [u32; 2] = [17, 21];
+
+/// rustfmt and clippy.
+pub(crate) fn for_lints() -> Result<()> {
+    for (subcommand, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
+        if !works("cargo", &[subcommand, "--version"]) {
+            let installed = Command::new("rustup").args(["component", "add", component]).run();
+            installed
+                .with_context(|| format!("{component} is missing: install it and try again"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Java and Maven.
+pub(crate) fn for_testbed() -> Result<()> {
+    let missing = missing_tools();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.iter().map(|tool| tool.name()).collect::<Vec<_>>().join(" and ");
+    install(&missing).with_context(|| format!("the testbed needs {names} on PATH"))?;
+    ensure!(missing_tools().is_empty(), "installed {names}, but another comes first on PATH");
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Tool {
+    Java,
+    Maven,
+}
+
+impl Tool {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Java => "Java 17 or 21",
+            Self::Maven => "Maven",
+        }
+    }
+
+    fn is_present(self) -> bool {
+        match self {
+            Self::Java => {
+                let banner = Command::new("java").arg("--version").capture().ok();
+                let release = banner.and_then(|banner| java_release(&banner.stdout));
+                release.is_some_and(|release| JAVA_RELEASES.contains(&release))
+            }
+            Self::Maven => works("mvn", &["--version"]),
+        }
+    }
+
+    fn package(self) -> Result<String> {
+        match self {
+            Self::Java => JAVA_RELEASES
+                .map(|release| format!("openjdk-{release}-jre-headless"))
+                .into_iter()
+                .find(|package| works("apt-get", &["install", "--simulate", package]))
+                .context("apt offers neither release of Java"),
+            Self::Maven => Ok("maven".into()),
+        }
+    }
+}
+
+fn missing_tools() -> Vec<Tool> {
+    [Tool::Java, Tool::Maven].into_iter().filter(|tool| !tool.is_present()).collect()
+}
+
+fn install(tools: &[Tool]) -> Result<()> {
+    let advice = "on Debian or Ubuntu, `sudo apt-get install openjdk-17-jre-headless maven`";
+    ensure!(
+        apt_get().arg("--version").capture().is_ok(),
+        "installing needs apt-get, as root or by sudo without a password ({advice})"
+    );
+    apt_get().arg("update").run()?;
+    let packages = tools.iter().map(|tool| tool.package()).collect::<Result<Vec<_>>>()?;
+    apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages).run()
+}
+
+fn apt_get() -> Command {
+    let is_root = rustix::process::geteuid().is_root();
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    if !is_root {
+        command.args(["--non-interactive", "env"]);
+    }
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]);
+    command
+}
+
+fn works(program: &str, arguments: &[&str]) -> bool {
+    Command::new(program).args(arguments).capture().is_ok()
+}
+
+fn java_release(banner: &str) -> Option<u32> {
+    banner.split_whitespace().nth(1)?.split(['.', '-']).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_release_of_java_is_read_from_its_banner() {
+        assert_eq!(java_release("openjdk 17.0.15 2025-04-15\nOpenJDK Runtime"), Some(17));
+        assert_eq!(java_release("java 21 2023-09-19 LTS"), Some(21));
+        assert_eq!(java_release("Unrecognized option: --version"), None);
+    }
+}
