@@ -1,0 +1,217 @@
+//! Hadoop's site configuration, with the values that Java's `Configuration` gives.
+
+mod error;
+mod expand;
+mod site;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{env, fmt};
+
+pub use error::ConfigError;
+
+/// In the order of loading: a later file wins.
+const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml"];
+
+/// The settings of one Hadoop cluster.
+///
+/// `${...}` is expanded on lookup, so a faulty value is an error only for those who ask for it.
+/// Hadoop's own defaults live in its jars and are not here: each reader of a key supplies one.
+#[derive(Clone, Default)]
+pub struct Configuration {
+    values: BTreeMap<String, Value>,
+    origin: Origin,
+}
+
+#[derive(Clone)]
+enum Value {
+    /// May hold references.
+    Template(String),
+    /// Was expanded by the submitter, and means the same on every node.
+    Resolved(String),
+    /// Failed to expand for the submitter.
+    Unresolvable,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    Directories(Vec<PathBuf>),
+    Resolved,
+}
+
+impl Default for Origin {
+    fn default() -> Self {
+        Self::Directories(Vec::new())
+    }
+}
+
+impl Configuration {
+    /// Loads the site files from `HADOOP_CONF_DIR` and `YARN_CONF_DIR` or, when neither is set,
+    /// from `etc/hadoop` and `conf` under `HADOOP_HOME`.
+    pub fn from_env() -> Result<Self, ConfigError> {
+        Self::from_directories(&directories_named_by(|name| {
+            env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+        }))
+    }
+
+    /// Loads each site file from the first directory that has it, as a Java class path would.
+    ///
+    /// Finding none is not an error: [`require`](Self::require) reports what is then missing.
+    pub fn from_directories(directories: &[PathBuf]) -> Result<Self, ConfigError> {
+        let mut values = BTreeMap::new();
+        let mut finals = BTreeSet::new();
+        for file in SITE_FILES {
+            let Some(path) = site::find(directories, file) else { continue };
+            for property in site::read(&path, directories)? {
+                let name = current_name(&property.name);
+                if let Some(value) = property.value.filter(|_| !finals.contains(name)) {
+                    values.insert(name.to_owned(), Value::Template(value));
+                }
+                if property.is_final {
+                    finals.insert(name.to_owned());
+                }
+            }
+        }
+        Ok(Self { values, origin: Origin::Directories(directories.to_vec()) })
+    }
+
+    /// Loads what [`to_resolved`](Self::to_resolved) wrote. Nothing is expanded a second time.
+    pub fn from_resolved(bytes: &[u8]) -> Result<Self, ConfigError> {
+        let values = serde_json::from_slice::<BTreeMap<String, Option<String>>>(bytes)
+            .map_err(|error| ConfigError::Resolved(error.into()))?
+            .into_iter()
+            .map(|(key, value)| (key, value.map_or(Value::Unresolvable, Value::Resolved)))
+            .collect();
+        Ok(Self { values, origin: Origin::Resolved })
+    }
+
+    /// Every value, expanded, as one JSON file. It may hold passwords, so store it privately.
+    pub fn to_resolved(&self) -> Vec<u8> {
+        let values = self.values.keys().map(|key| (key.as_str(), self.get(key).ok().flatten()));
+        format!("{:#}", serde_json::Value::from_iter(values)).into_bytes()
+    }
+
+    /// Overrides a key, even a final one, as Java's `set` does.
+    pub fn set(&mut self, key: &str, value: impl Into<String>) {
+        self.values.insert(current_name(key.trim()).to_owned(), Value::Template(value.into()));
+    }
+
+    /// The expanded value. A reference to something unknown stays as it is written.
+    pub fn get(&self, key: &str) -> Result<Option<String>, ConfigError> {
+        let expanded = match self.values.get(key) {
+            None => return Ok(None),
+            Some(Value::Template(template)) => expand::expand(template, |name| self.variable(name)),
+            Some(Value::Resolved(value)) => Some(value.clone()),
+            Some(Value::Unresolvable) => None,
+        };
+        expanded.map(Some).ok_or_else(|| ConfigError::Expansion { key: key.to_owned() })
+    }
+
+    /// The expanded value without the space around it. A blank value counts as unset.
+    pub fn get_trimmed(&self, key: &str) -> Result<Option<String>, ConfigError> {
+        Ok(self.get(key)?.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()))
+    }
+
+    /// The trimmed value of a key that has no default.
+    pub fn require(&self, key: &str) -> Result<String, ConfigError> {
+        self.get_trimmed(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    /// The trimmed value, parsed.
+    pub fn parse<T>(&self, key: &str) -> Result<Option<T>, ConfigError>
+    where
+        T: FromStr<Err: fmt::Display>,
+    {
+        let Some(value) = self.get_trimmed(key)? else { return Ok(None) };
+        value.parse().map(Some).map_err(|reason| ConfigError::invalid(key, value, reason))
+    }
+
+    /// `true` or `false` in any case. As in Java, anything else counts as unset.
+    pub fn flag(&self, key: &str) -> Result<Option<bool>, ConfigError> {
+        Ok(self.get_trimmed(key)?.and_then(|value| value.to_ascii_lowercase().parse().ok()))
+    }
+
+    /// The trimmed items of a value that commas or line breaks separate.
+    pub fn list(&self, key: &str) -> Result<Vec<String>, ConfigError> {
+        let value = self.get(key)?.unwrap_or_default();
+        let items = value.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
+        Ok(items.map(str::to_owned).collect())
+    }
+
+    /// Every key that expands, with its value.
+    pub fn resolved(&self) -> impl Iterator<Item = (&str, String)> {
+        self.values.keys().filter_map(|key| Some((key.as_str(), self.get(key).ok()??)))
+    }
+
+    /// Refuses a cluster that demands Kerberos.
+    pub fn require_simple_authentication(&self) -> Result<(), ConfigError> {
+        match self.get_trimmed("hadoop.security.authentication")? {
+            Some(method) if !method.eq_ignore_ascii_case("simple") => {
+                Err(ConfigError::UnsupportedAuthentication { method })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Where the values were looked for, in words.
+    pub fn origin(&self) -> impl fmt::Display {
+        &self.origin
+    }
+
+    pub(crate) fn missing(&self, key: &str) -> ConfigError {
+        ConfigError::Missing { key: key.to_owned(), searched: self.origin.to_string() }
+    }
+
+    /// What `${name}` stands for, itself unexpanded.
+    fn variable(&self, name: &str) -> Option<String> {
+        expand::process_variable(name).or_else(|| match self.values.get(current_name(name)) {
+            Some(Value::Template(value) | Value::Resolved(value)) => Some(value.clone()),
+            Some(Value::Unresolvable) | None => None,
+        })
+    }
+}
+
+/// Leaves the values out, since site files hold passwords.
+impl fmt::Debug for Configuration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Configuration").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resolved => f.write_str("the configuration that was shipped with the job"),
+            Self::Directories(directories) if directories.is_empty() => f.write_str(
+                "no directory, since none of HADOOP_CONF_DIR, YARN_CONF_DIR and HADOOP_HOME is set",
+            ),
+            Self::Directories(directories) => {
+                let names: Vec<_> = directories.iter().map(|path| path.to_string_lossy()).collect();
+                write!(f, "{} in {}", SITE_FILES.join(", "), names.join(" and "))
+            }
+        }
+    }
+}
+
+fn directories_named_by(variable: impl Fn(&str) -> Option<PathBuf>) -> Vec<PathBuf> {
+    let mut directories: Vec<_> =
+        ["HADOOP_CONF_DIR", "YARN_CONF_DIR"].into_iter().filter_map(&variable).collect();
+    directories.dedup();
+    match variable("HADOOP_HOME") {
+        Some(home) if directories.is_empty() => vec![home.join("etc/hadoop"), home.join("conf")],
+        _ => directories,
+    }
+}
+
+/// Follows Hadoop's renaming of the keys that a client reads.
+fn current_name(key: &str) -> &str {
+    match key {
+        "fs.default.name" => "fs.defaultFS",
+        "dfs.block.size" => "dfs.blocksize",
+        "dfs.federation.nameservices" => "dfs.nameservices",
+        _ => key,
+    }
+}

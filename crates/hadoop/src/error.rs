@@ -1,0 +1,123 @@
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::{Address, ConfigError};
+
+/// Why a Hadoop service could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The site configuration is at fault.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The process runs under an account that has no name.
+    #[error("cannot tell the name of the current user; set HADOOP_USER_NAME")]
+    UnknownUser(#[source] io::Error),
+    /// A credentials file is damaged.
+    #[error("not a valid Hadoop credentials file: {0}")]
+    Credentials(&'static str),
+    /// The server threw an exception.
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    /// No address of the service gave an answer in time. The call may have taken effect.
+    #[error(
+        "no answer from the {service} at {} in {waited:.1?}; check the address and that it runs",
+        addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(" or ")
+    )]
+    Unreachable {
+        /// The service, in words.
+        service: &'static str,
+        /// All addresses that were tried.
+        addresses: Vec<Address>,
+        /// For how long.
+        waited: Duration,
+        /// The last failure.
+        source: Box<Error>,
+    },
+    /// One connection broke or timed out.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// A message breaks the rules of Hadoop's IPC.
+    #[error("Hadoop IPC failed: {0}")]
+    Protocol(String),
+    /// The server and we found no way to trust each other.
+    #[error("cannot authenticate with Hadoop: {0}")]
+    Authentication(String),
+}
+
+impl Error {
+    /// What the server threw, if it threw.
+    pub fn remote_kind(&self) -> Option<RemoteErrorKind> {
+        match self {
+            Self::Remote(remote) => Some(remote.kind()),
+            _ => None,
+        }
+    }
+
+    /// Whether the same call may succeed later, or at another address.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Io(_)) || self.remote_kind() == Some(RemoteErrorKind::NotReady)
+    }
+}
+
+/// A Java exception.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct RemoteError {
+    class: String,
+    message: String,
+}
+
+/// The exceptions that callers tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RemoteErrorKind {
+    /// The server is a standby, or is still starting.
+    NotReady,
+    /// The token is unknown or has expired.
+    InvalidToken,
+    /// The ResourceManager does not know the application.
+    ApplicationNotFound,
+    /// The ResourceManager has restarted, and the master must register again.
+    NotRegistered,
+    /// An earlier registration succeeded, though its reply was lost.
+    AlreadyRegistered,
+    /// Any other.
+    Other,
+}
+
+impl RemoteError {
+    /// Drops the stack frames from the message: they are in the server's log.
+    pub(crate) fn new(class: String, message: &str) -> Self {
+        let is_frame = |line: &&str| line.starts_with("\tat ") || line.starts_with("\t... ");
+        let lines: Vec<_> = message.lines().filter(|line| !is_frame(line)).collect();
+        Self { class, message: lines.join("\n").trim().to_owned() }
+    }
+
+    /// What kind of exception this is.
+    pub fn kind(&self) -> RemoteErrorKind {
+        match self.simple_class() {
+            "StandbyException" | "RetriableException" | "NMNotYetReadyException" => {
+                RemoteErrorKind::NotReady
+            }
+            "InvalidToken" => RemoteErrorKind::InvalidToken,
+            "ApplicationNotFoundException" => RemoteErrorKind::ApplicationNotFound,
+            "ApplicationMasterNotRegisteredException" => RemoteErrorKind::NotRegistered,
+            "InvalidApplicationMasterRequestException"
+                if self.message.contains("already registered") =>
+            {
+                RemoteErrorKind::AlreadyRegistered
+            }
+            _ => RemoteErrorKind::Other,
+        }
+    }
+
+    fn simple_class(&self) -> &str {
+        self.class.rsplit(['.', '$']).next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for RemoteError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.message, self.simple_class())
+    }
+}

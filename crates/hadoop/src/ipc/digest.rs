@@ -1,0 +1,141 @@
+//! The client's side of DIGEST-MD5 (RFC 2831), at quality of protection `auth`.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use md5::{Digest, Md5};
+use subtle::ConstantTimeEq;
+
+use crate::Error;
+
+pub(super) struct Login<'a> {
+    pub(super) user: &'a str,
+    pub(super) password: &'a str,
+    pub(super) uri: &'a str,
+    pub(super) client_nonce: &'a str,
+}
+
+pub(super) struct Answer {
+    pub(super) response: String,
+    server_proof: String,
+}
+
+impl Login<'_> {
+    pub(super) fn answer(&self, challenge: &[u8]) -> Result<Answer, Error> {
+        let Self { user, password, uri, client_nonce } = *self;
+        let challenge = directives(challenge)?;
+        let nonce = challenge.get("nonce").ok_or_else(malformed)?;
+        let realm = challenge.get("realm").map_or("", String::as_str);
+        let offered = challenge.get("qop").map_or("auth", String::as_str);
+        if !offered.split(',').any(|qop| qop.trim() == "auth") {
+            return Err(Error::Authentication(format!(
+                "the server demands the protection {offered:?}, but only \
+                 `hadoop.rpc.protection=authentication` is supported yet"
+            )));
+        }
+
+        let secret = Md5::digest(format!("{user}:{realm}:{password}"));
+        let a1 = md5_hex([&secret[..], format!(":{nonce}:{client_nonce}").as_bytes()].concat());
+        let proof = |method: &str| {
+            let a2 = md5_hex(format!("{method}:{uri}"));
+            md5_hex(format!("{a1}:{nonce}:00000001:{client_nonce}:auth:{a2}"))
+        };
+        let [user, realm, nonce, client_nonce, uri] =
+            [user, realm, nonce, client_nonce, uri].map(quoted);
+        let response = format!(
+            "charset=utf-8,username={user},realm={realm},nonce={nonce},nc=00000001,\
+             cnonce={client_nonce},digest-uri={uri},response={},qop=auth",
+            proof("AUTHENTICATE")
+        );
+        Ok(Answer { response, server_proof: proof("") })
+    }
+}
+
+impl Answer {
+    /// Checks that the server knows the password too.
+    pub(super) fn verify(&self, outcome: &[u8]) -> Result<(), Error> {
+        let proof = directives(outcome)?.remove("rspauth").unwrap_or_default();
+        if proof.as_bytes().ct_eq(self.server_proof.as_bytes()).into() {
+            Ok(())
+        } else {
+            Err(Error::Authentication("the server did not prove that it issued the token".into()))
+        }
+    }
+}
+
+/// Parses `key=value` pairs. Commas separate them, except within quotes.
+fn directives(message: &[u8]) -> Result<BTreeMap<String, String>, Error> {
+    let mut characters = str::from_utf8(message).map_err(|_| malformed())?.chars();
+    let (mut pairs, mut pair, mut in_quotes) = (Vec::new(), String::new(), false);
+    while let Some(character) = characters.next() {
+        match character {
+            '"' => in_quotes = !in_quotes,
+            '\\' if in_quotes => pair.extend(characters.next()),
+            ',' if !in_quotes => pairs.push(mem::take(&mut pair)),
+            _ => pair.push(character),
+        }
+    }
+    if in_quotes {
+        return Err(malformed());
+    }
+    pairs.push(pair);
+    let pairs = pairs.iter().filter_map(|pair| pair.split_once('='));
+    Ok(pairs.map(|(key, value)| (key.trim().to_ascii_lowercase(), value.to_owned())).collect())
+}
+
+fn quoted(value: &str) -> String {
+    format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""))
+}
+
+fn md5_hex(input: impl AsRef<[u8]>) -> String {
+    hex::encode(Md5::digest(input))
+}
+
+fn malformed() -> Error {
+    Error::Authentication("the server's DIGEST-MD5 message is malformed".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The example of RFC 2831, section 4.
+    fn answer(qop: &str) -> Result<Answer, Error> {
+        let login = Login {
+            user: "chris",
+            password: "secret",
+            uri: "imap/elwood.innosoft.com",
+            client_nonce: "OA6MHXh6VqTrRk",
+        };
+        let challenge = format!(r#"realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop={qop}"#);
+        login.answer(challenge.as_bytes())
+    }
+
+    #[test]
+    fn both_proofs_match_the_rfc() {
+        let answer = answer(r#""auth-int, auth""#).unwrap();
+        assert!(answer.response.contains(",response=d388dad90d4bbd760a152321f2143af7,"));
+        answer.verify(b"rspauth=ea40f60335c427b5527b84dbabcdfffd").unwrap();
+    }
+
+    #[test]
+    fn a_server_without_the_password_is_refused() {
+        let answer = answer("auth").unwrap();
+        assert!(answer.verify(b"rspauth=ea40f60335c427b5527b84dbabcdfffe").is_err());
+        assert!(answer.verify(b"").is_err());
+    }
+
+    #[test]
+    fn a_demand_for_privacy_names_the_setting() {
+        let message = answer(r#""auth-conf""#).err().unwrap().to_string();
+        assert!(message.contains("hadoop.rpc.protection"), "{message}");
+    }
+
+    #[test]
+    fn quoting_survives_parsing() {
+        let value = r#"a,"b\=c"#;
+        let parsed = directives(format!("x=1,, Key={}", quoted(value)).as_bytes()).unwrap();
+        assert_eq!(parsed["key"], value);
+        assert!(directives(br#"key="open"#).is_err());
+    }
+}

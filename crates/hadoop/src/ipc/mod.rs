@@ -1,0 +1,20 @@
+//! Hadoop IPC version 9, in layers: frames, authentication, a connection, and failover.
+
+mod channel;
+mod connection;
+mod digest;
+mod frames;
+mod sasl;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use channel::Channel;
+
+/// One of Hadoop's services.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Protocol {
+    /// The Java interface.
+    pub(crate) name: &'static str,
+    /// What error messages call the server.
+    pub(crate) service: &'static str,
+}

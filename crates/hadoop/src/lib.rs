@@ -1,0 +1,37 @@
+//! Hadoop's own wire: site configuration, credentials, IPC, SASL and YARN's three protocols.
+//!
+//! This crate is internal to Yarnflow and promises no stable API. It knows nothing of jobs.
+//!
+//! - Every client acts as an explicit [`Identity`], so one process can serve many users.
+//! - Every call has a deadline, and its retries a bound. Dropping a call's future is safe.
+//! - Wire messages stay inside: callers see plain records.
+//! - No password or token appears in a `Debug` print or an error.
+
+mod address;
+mod configuration;
+mod credentials;
+mod error;
+mod identity;
+mod ipc;
+mod yarn;
+
+#[allow(unreachable_pub, reason = "generated")]
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/hadoop.rs"));
+}
+
+pub use address::Address;
+pub use configuration::{ConfigError, Configuration};
+pub use credentials::{Credentials, Token};
+pub use error::{Error, RemoteError, RemoteErrorKind};
+pub use identity::{Identity, current_user};
+pub use yarn::client::{
+    ApplicationReport, ApplicationState, NewApplication, Node, ResourceManagerClient, Submission,
+};
+pub use yarn::ids::{ApplicationId, AttemptId, ContainerId, ParseIdError};
+pub use yarn::launch::{Acls, LaunchContext, LocalResource, ResourceKind, ResourceUrl, Visibility};
+pub use yarn::node_manager::NodeManagerClient;
+pub use yarn::records::{Container, ContainerStatus, FinalStatus, Resource};
+pub use yarn::scheduler::{
+    AllocateRequest, Allocation, Ask, Registration, RequestId, ResponseId, SchedulerClient,
+};

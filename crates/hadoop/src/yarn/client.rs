@@ -1,0 +1,271 @@
+//! `ApplicationClientProtocol`: what a submitter asks of the ResourceManager.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::addresses;
+use super::records::decode_node;
+use crate::ipc::{Channel, Protocol};
+use crate::proto::application_report::State;
+use crate::{
+    Address, ApplicationId, AttemptId, Configuration, Error, FinalStatus, Identity, LaunchContext,
+    Resource, proto,
+};
+
+const PROTOCOL: Protocol = Protocol {
+    name: "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB",
+    service: "YARN ResourceManager",
+};
+
+/// Long enough for a failover, and short enough for a person to wait for.
+const MAX_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Submits, watches and kills applications, at whichever ResourceManager is active.
+#[derive(Debug)]
+pub struct ResourceManagerClient {
+    channel: Channel,
+}
+
+/// A fresh id. It costs YARN nothing if it is never submitted.
+#[derive(Clone, Copy, Debug)]
+pub struct NewApplication {
+    /// The id to submit with.
+    pub id: ApplicationId,
+    /// The largest container that the scheduler grants.
+    pub maximum: Resource,
+}
+
+/// An application to run.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    /// From [`ResourceManagerClient::new_application`].
+    pub id: ApplicationId,
+    /// Shown in listings.
+    pub name: String,
+    /// Groups applications in listings. YARN keeps 20 characters.
+    pub application_type: String,
+    /// Placement rules may choose another.
+    pub queue: Option<String>,
+    /// Higher goes first within a queue.
+    pub priority: Option<i32>,
+    /// YARN turns them to lower case.
+    pub tags: Vec<String>,
+    /// Which nodes may run the master.
+    pub node_label: Option<String>,
+    /// How to start the master.
+    pub master: LaunchContext,
+    /// The size of the master's container.
+    pub resource: Resource,
+    /// How often the master may be started. The cluster caps it.
+    pub max_attempts: u32,
+    /// Failures older than this do not count against `max_attempts`.
+    pub attempt_failures_validity: Option<Duration>,
+    /// Whether running containers outlive a failed master, for the next to adopt.
+    pub keep_containers: bool,
+}
+
+/// What YARN knows of an application.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ApplicationReport {
+    /// Its id.
+    pub id: ApplicationId,
+    /// Who submitted it.
+    pub user: String,
+    /// The queue that it was really placed in.
+    pub queue: String,
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub application_type: String,
+    /// Its tags.
+    pub tags: Vec<String>,
+    /// Where it is in its life.
+    pub state: ApplicationState,
+    /// How it ended.
+    pub final_status: FinalStatus,
+    /// Why it waits, or why it ended.
+    pub diagnostics: String,
+    /// The latest attempt.
+    pub attempt: Option<AttemptId>,
+    /// What the master registered, while the application is running.
+    pub master: Option<Address>,
+    /// The master's page, by way of YARN's proxy.
+    pub tracking_url: String,
+}
+
+/// Where an application is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApplicationState {
+    /// The scheduler has not yet accepted it.
+    Submitted,
+    /// It waits for its master to start and register.
+    Accepted,
+    /// Its master has registered.
+    Running,
+    /// Its master has unregistered, with any final status.
+    Finished,
+    /// It was rejected, or has used up its attempts.
+    Failed,
+    /// Someone killed it.
+    Killed,
+}
+
+/// A running NodeManager.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Where it listens.
+    pub address: Address,
+    /// All that it offers, used or not.
+    pub capability: Resource,
+}
+
+impl ResourceManagerClient {
+    /// Finds the ResourceManagers in `site`. The first call connects.
+    pub fn new(site: &Configuration, identity: Identity) -> Result<Self, Error> {
+        site.require_simple_authentication()?;
+        let addresses = addresses::CLIENT.addresses(site)?;
+        let patience = addresses::patience(site)?.min(MAX_PATIENCE);
+        Ok(Self { channel: Channel::new(PROTOCOL, addresses, identity, patience) })
+    }
+
+    /// The addresses of all ResourceManagers, active or not.
+    pub fn addresses(&self) -> &[Address] {
+        self.channel.addresses()
+    }
+
+    /// Draws an application id.
+    pub async fn new_application(&self) -> Result<NewApplication, Error> {
+        let proto::NewApplicationResponse { id, maximum } =
+            self.channel.call("getNewApplication", &proto::Empty {}).await?;
+        Ok(NewApplication { id: ApplicationId::decode(id), maximum: Resource::decode(maximum) })
+    }
+
+    /// Hands the application over; repeating this is harmless. The scheduler may still reject it,
+    /// which only a report shows.
+    pub async fn submit(&self, submission: &Submission) -> Result<(), Error> {
+        let request = proto::SubmitRequest { context: submission.encode() };
+        let proto::Empty {} = self.channel.call("submitApplication", &request).await?;
+        Ok(())
+    }
+
+    /// The application's present state.
+    pub async fn report(&self, id: ApplicationId) -> Result<ApplicationReport, Error> {
+        let request = proto::ReportRequest { id: id.encode() };
+        let proto::ReportResponse { report } =
+            self.channel.call("getApplicationReport", &request).await?;
+        Ok(ApplicationReport::decode(report))
+    }
+
+    /// Starts to kill the application. Repeat it until it returns true.
+    pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<bool, Error> {
+        let request = proto::KillRequest { id: id.encode(), diagnostics: reason.to_owned() };
+        let proto::KillResponse { completed } =
+            self.channel.call("forceKillApplication", &request).await?;
+        Ok(completed)
+    }
+
+    /// The full names of the queues that take applications, sorted.
+    pub async fn leaf_queues(&self) -> Result<Vec<String>, Error> {
+        let request = proto::QueueRequest {
+            name: "root".to_owned(),
+            include_applications: false,
+            include_children: true,
+            recursive: true,
+        };
+        let proto::QueueResponse { queue } = self.channel.call("getQueueInfo", &request).await?;
+        let (mut pending, mut leaves) = (queue.children, Vec::new());
+        while let Some(queue) = pending.pop() {
+            if queue.children.is_empty() {
+                leaves.push(queue.path.unwrap_or(queue.name));
+            }
+            pending.extend(queue.children);
+        }
+        leaves.sort();
+        Ok(leaves)
+    }
+
+    /// The nodes that take containers now.
+    pub async fn running_nodes(&self) -> Result<Vec<Node>, Error> {
+        let request =
+            proto::NodesRequest { states: vec![proto::nodes_request::State::Running.into()] };
+        let proto::NodesResponse { nodes } = self.channel.call("getClusterNodes", &request).await?;
+        let decode = |node: proto::nodes_response::Node| Node {
+            address: decode_node(node.id),
+            capability: Resource::decode(node.capability),
+        };
+        Ok(nodes.into_iter().map(decode).collect())
+    }
+}
+
+impl Submission {
+    fn encode(&self) -> proto::submit_request::Context {
+        let millis = |interval: Duration| interval.as_millis().try_into().unwrap_or(i64::MAX);
+        proto::submit_request::Context {
+            id: self.id.encode(),
+            name: self.name.clone(),
+            queue: self.queue.clone(),
+            priority: self.priority.map(|priority| proto::Priority { priority }),
+            master: self.master.encode(),
+            max_attempts: self.max_attempts.try_into().unwrap_or(i32::MAX),
+            resource: self.resource.encode(),
+            r#type: self.application_type.clone(),
+            keep_containers: self.keep_containers,
+            tags: self.tags.clone(),
+            attempt_failures_validity_ms: self.attempt_failures_validity.map(millis),
+            node_label: self.node_label.clone(),
+        }
+    }
+}
+
+impl ApplicationReport {
+    fn decode(report: proto::ApplicationReport) -> Self {
+        let state = ApplicationState::decode(report.state());
+        let port = u16::try_from(report.port).ok().filter(|_| state == ApplicationState::Running);
+        Self {
+            id: ApplicationId::decode(report.id),
+            state,
+            final_status: FinalStatus::decode(report.final_status()),
+            attempt: report.attempt.map(AttemptId::decode),
+            master: port.map(|port| Address { host: report.host, port }),
+            user: report.user,
+            queue: report.queue,
+            name: report.name,
+            application_type: report.r#type,
+            tags: report.tags,
+            diagnostics: report.diagnostics,
+            tracking_url: report.tracking_url,
+        }
+    }
+}
+
+impl ApplicationState {
+    /// Whether the application will never run again.
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Finished | Self::Failed | Self::Killed)
+    }
+
+    fn decode(state: State) -> Self {
+        match state {
+            State::New | State::NewSaving | State::Submitted => Self::Submitted,
+            State::Accepted => Self::Accepted,
+            State::Running => Self::Running,
+            State::Finished => Self::Finished,
+            State::Failed => Self::Failed,
+            State::Killed => Self::Killed,
+        }
+    }
+}
+
+impl fmt::Display for ApplicationState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Submitted => "SUBMITTED",
+            Self::Accepted => "ACCEPTED",
+            Self::Running => "RUNNING",
+            Self::Finished => "FINISHED",
+            Self::Failed => "FAILED",
+            Self::Killed => "KILLED",
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! `ContainerManagementProtocol`: what a master asks of a NodeManager.
+
+use std::time::Duration;
+
+use crate::ipc::{Channel, Protocol};
+use crate::proto::start_request::Start;
+use crate::proto::start_response::{Exception, Failure};
+use crate::{Address, Error, Identity, LaunchContext, RemoteError, Token, proto};
+
+const PROTOCOL: Protocol = Protocol {
+    name: "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
+    service: "YARN NodeManager",
+};
+
+/// Short, since another node can take the container's place.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Starts containers on one node.
+#[derive(Debug)]
+pub struct NodeManagerClient {
+    channel: Channel,
+}
+
+impl NodeManagerClient {
+    /// `node_token` is the latest that the scheduler sent for this node.
+    pub fn new(node: Address, node_token: Token) -> Self {
+        Self { channel: Channel::new(PROTOCOL, vec![node], Identity::Token(node_token), PATIENCE) }
+    }
+
+    /// Starts the container that `container_token` grants. Success means accepted, not running.
+    ///
+    /// If a reply was lost, the container may run despite an error. So release it after any.
+    pub async fn start(
+        &self,
+        container_token: &Token,
+        context: &LaunchContext,
+    ) -> Result<(), Error> {
+        let start = Start { context: context.encode(), token: container_token.0.clone() };
+        let request = proto::StartRequest { containers: vec![start] };
+        let proto::StartResponse { failed } =
+            self.channel.call("startContainers", &request).await?;
+        match failed.into_iter().next() {
+            Some(Failure { exception: Exception { class, message } }) => {
+                Err(RemoteError::new(class, &message).into())
+            }
+            None => Ok(()),
+        }
+    }
+}
