@@ -1,0 +1,312 @@
+//! Aggregates: what to compute over the records of a key or a window.
+//!
+//! [`Aggregations`] has a method for each common one. The functions here make the same aggregates
+//! as values, so that a tuple can compute several at once:
+//!
+//! ```
+//! # use yarnflow_dataflow::{Aggregations, Stream, aggregate};
+//! # fn job(payments: Stream<(String, i64)>) {
+//! let totals: Stream<(String, (u64, i64))> = payments
+//!     .key_by(|(account, _)| account)
+//!     .running()
+//!     .aggregate((aggregate::count(), aggregate::sum(|(_, cents): &(String, i64)| *cents)));
+//! # }
+//! ```
+
+use crate::{Data, Result, Stream};
+
+/// Computes one value from many records, a record at a time.
+pub trait Aggregate<T>: Clone + Send + Sync + 'static {
+    /// What is kept in state between records.
+    type Accumulator: Data;
+    /// The value.
+    type Output: Data;
+
+    /// The accumulator of one record.
+    fn start(&self, record: &T) -> Result<Self::Accumulator>;
+
+    /// Adds a record.
+    fn add(&self, accumulator: &mut Self::Accumulator, record: &T) -> Result<()>;
+
+    /// Adds all records that `other` has seen. Sliding and session windows need it.
+    fn merge(&self, accumulator: &mut Self::Accumulator, other: &Self::Accumulator) -> Result<()>;
+
+    /// The value of the records so far.
+    fn output(&self, accumulator: &Self::Accumulator) -> Self::Output;
+}
+
+/// The aggregates of grouped records, such as a [running](crate::KeyedStream::running) or
+/// [final](crate::KeyedStream::at_end) keyed stream.
+pub trait Aggregations<T: Data>: Sized {
+    /// A value together with the group that it belongs to, such as `(key, value)`.
+    type Row<V: Data>: Data;
+
+    /// Computes `aggregate` for each group.
+    fn aggregate<A: Aggregate<T>>(self, aggregate: A) -> Stream<Self::Row<A::Output>>;
+
+    /// Counts the records.
+    fn count(self) -> Stream<Self::Row<u64>> {
+        self.aggregate(count()).name("count")
+    }
+
+    /// Adds up a number from each record. An integer that overflows fails the job.
+    fn sum<N: Number>(
+        self,
+        number: impl Fn(&T) -> N + Clone + Send + Sync + 'static,
+    ) -> Stream<Self::Row<N>> {
+        self.aggregate(sum(number)).name("sum")
+    }
+
+    /// The least value.
+    fn min<V: Data + PartialOrd>(
+        self,
+        value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
+    ) -> Stream<Self::Row<V>> {
+        self.aggregate(min(value)).name("min")
+    }
+
+    /// The greatest value.
+    fn max<V: Data + PartialOrd>(
+        self,
+        value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
+    ) -> Stream<Self::Row<V>> {
+        self.aggregate(max(value)).name("max")
+    }
+
+    /// Starts from the first record, and lets `combine` take each later one into it.
+    fn reduce(
+        self,
+        combine: impl Fn(&mut T, &T) + Clone + Send + Sync + 'static,
+    ) -> Stream<Self::Row<T>> {
+        self.try_reduce(move |so_far, record| {
+            combine(so_far, record);
+            Ok(())
+        })
+    }
+
+    /// As [`reduce`](Self::reduce), where an error fails the job.
+    fn try_reduce(
+        self,
+        combine: impl Fn(&mut T, &T) -> Result<()> + Clone + Send + Sync + 'static,
+    ) -> Stream<Self::Row<T>> {
+        self.aggregate(Reduce(combine)).name("reduce")
+    }
+}
+
+/// See [`Aggregations::count`].
+pub fn count<T>() -> impl Aggregate<T, Accumulator = u64, Output = u64> {
+    Count
+}
+
+/// See [`Aggregations::sum`].
+pub fn sum<T, N: Number>(
+    number: impl Fn(&T) -> N + Clone + Send + Sync + 'static,
+) -> impl Aggregate<T, Accumulator = N, Output = N> {
+    Combine(number, |total: &mut N, next: &N| {
+        *total = total.checked_sum(*next).ok_or("the sum overflows")?;
+        Ok(())
+    })
+}
+
+/// See [`Aggregations::min`].
+pub fn min<T, V: Data + PartialOrd>(
+    value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
+) -> impl Aggregate<T, Accumulator = V, Output = V> {
+    Combine(value, |least: &mut V, next: &V| keep(least, next, V::lt))
+}
+
+/// See [`Aggregations::max`].
+pub fn max<T, V: Data + PartialOrd>(
+    value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
+) -> impl Aggregate<T, Accumulator = V, Output = V> {
+    Combine(value, |greatest: &mut V, next: &V| keep(greatest, next, V::gt))
+}
+
+/// Any value beats a NaN, so that the result does not depend on the order of the records.
+#[inline]
+fn keep<V: Clone + PartialOrd>(best: &mut V, next: &V, beats: fn(&V, &V) -> bool) -> Result<()> {
+    if beats(next, best) || V::partial_cmp(best, best).is_none() {
+        best.clone_from(next);
+    }
+    Ok(())
+}
+
+/// A number that [`sum`] can add up.
+pub trait Number: Data + Copy {
+    /// The sum, or `None` if it overflows.
+    fn checked_sum(self, other: Self) -> Option<Self>;
+}
+
+macro_rules! numbers {
+    ($($type:ty),* => $sum:expr) => {$(
+        impl Number for $type {
+            #[inline]
+            fn checked_sum(self, other: Self) -> Option<Self> {
+                $sum(self, other)
+            }
+        }
+    )*};
+}
+
+numbers!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize => Self::checked_add);
+numbers!(f32, f64 => |a, b| Some(a + b));
+
+#[derive(Clone)]
+struct Count;
+
+impl<T> Aggregate<T> for Count {
+    type Accumulator = u64;
+    type Output = u64;
+
+    #[inline]
+    fn start(&self, _: &T) -> Result<u64> {
+        Ok(1)
+    }
+
+    #[inline]
+    fn add(&self, count: &mut u64, _: &T) -> Result<()> {
+        *count += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn merge(&self, count: &mut u64, other: &u64) -> Result<()> {
+        *count += other;
+        Ok(())
+    }
+
+    #[inline]
+    fn output(&self, count: &u64) -> u64 {
+        *count
+    }
+}
+
+/// Takes a value from each record, and combines the values.
+#[derive(Clone)]
+struct Combine<F, C>(F, C);
+
+impl<T, V: Data, F, C> Aggregate<T> for Combine<F, C>
+where
+    F: Fn(&T) -> V + Clone + Send + Sync + 'static,
+    C: Fn(&mut V, &V) -> Result<()> + Clone + Send + Sync + 'static,
+{
+    type Accumulator = V;
+    type Output = V;
+
+    #[inline]
+    fn start(&self, record: &T) -> Result<V> {
+        Ok((self.0)(record))
+    }
+
+    #[inline]
+    fn add(&self, so_far: &mut V, record: &T) -> Result<()> {
+        (self.1)(so_far, &(self.0)(record))
+    }
+
+    #[inline]
+    fn merge(&self, so_far: &mut V, other: &V) -> Result<()> {
+        (self.1)(so_far, other)
+    }
+
+    #[inline]
+    fn output(&self, so_far: &V) -> V {
+        so_far.clone()
+    }
+}
+
+/// Combines whole records, without the copy of each that [`Combine`] would make.
+#[derive(Clone)]
+struct Reduce<C>(C);
+
+impl<T: Data, C> Aggregate<T> for Reduce<C>
+where
+    C: Fn(&mut T, &T) -> Result<()> + Clone + Send + Sync + 'static,
+{
+    type Accumulator = T;
+    type Output = T;
+
+    fn start(&self, record: &T) -> Result<T> {
+        Ok(record.clone())
+    }
+
+    #[inline]
+    fn add(&self, so_far: &mut T, record: &T) -> Result<()> {
+        (self.0)(so_far, record)
+    }
+
+    fn merge(&self, so_far: &mut T, other: &T) -> Result<()> {
+        (self.0)(so_far, other)
+    }
+
+    fn output(&self, so_far: &T) -> T {
+        so_far.clone()
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $index:tt),+))*) => {$(
+        impl<T, $($part: Aggregate<T>),+> Aggregate<T> for ($($part,)+) {
+            type Accumulator = ($($part::Accumulator,)+);
+            type Output = ($($part::Output,)+);
+
+            #[inline]
+            fn start(&self, record: &T) -> Result<Self::Accumulator> {
+                Ok(($(self.$index.start(record)?,)+))
+            }
+
+            #[inline]
+            fn add(&self, parts: &mut Self::Accumulator, record: &T) -> Result<()> {
+                $(self.$index.add(&mut parts.$index, record)?;)+
+                Ok(())
+            }
+
+            #[inline]
+            fn merge(&self, parts: &mut Self::Accumulator, others: &Self::Accumulator) -> Result<()> {
+                $(self.$index.merge(&mut parts.$index, &others.$index)?;)+
+                Ok(())
+            }
+
+            #[inline]
+            fn output(&self, parts: &Self::Accumulator) -> Self::Output {
+                ($(self.$index.output(&parts.$index),)+)
+            }
+        }
+    )*};
+}
+
+tuples! { (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds the first half of the records one by one, and merges in the second.
+    fn over<T, A: Aggregate<T>>(aggregate: A, records: &[T]) -> Result<A::Output> {
+        let accumulate = |records: &[T]| -> Result<_> {
+            let mut state = aggregate.start(&records[0])?;
+            records[1..].iter().try_for_each(|record| aggregate.add(&mut state, record))?;
+            Ok(state)
+        };
+        let (first, second) = records.split_at(records.len() / 2);
+        let mut state = accumulate(first)?;
+        aggregate.merge(&mut state, &accumulate(second)?)?;
+        Ok(aggregate.output(&state))
+    }
+
+    #[test]
+    fn a_tuple_computes_each_of_its_aggregates() {
+        let all = (count(), sum(i32::clone), min(i32::clone), max(i32::clone));
+        assert_eq!(over(all, &[3, -1, 9, 4]).unwrap(), (4, 15, -1, 9));
+    }
+
+    #[test]
+    fn a_sum_that_overflows_is_an_error() {
+        assert_eq!(over(sum(u8::clone), &[200, 100]).unwrap_err().to_string(), "the sum overflows");
+    }
+
+    #[test]
+    fn a_nan_is_neither_least_nor_greatest() {
+        let both = (min(f64::clone), max(f64::clone));
+        assert_eq!(over(both, &[f64::NAN, 2.0, 1.0, f64::NAN]).unwrap(), (1.0, 2.0));
+    }
+}

@@ -1,0 +1,117 @@
+//! Where a job's streams start.
+
+use std::cell::{RefCell, RefMut};
+use std::fmt;
+use std::rc::Rc;
+
+use crate::builtin::Items;
+use crate::operator::{Enumerator, Reader};
+use crate::plan::{Draft, Step};
+use crate::{Data, Error, Result, Source, Stream};
+
+/// The job that is being described.
+///
+/// The function that describes a job runs once where the job is submitted, and again in every
+/// worker. It must describe the same job each time, so it takes whatever can differ between those
+/// places through [`planned`](Self::planned).
+pub struct Environment {
+    draft: Rc<RefCell<Draft>>,
+}
+
+impl Environment {
+    /// The records of `source`.
+    pub fn source<S: Source>(&self, mut source: S) -> Stream<S::Record> {
+        if let Err(error) = source.plan(self) {
+            self.refuse(error);
+        }
+        let name = source.name().to_owned();
+        let bounded = source.is_bounded();
+
+        let finder = source.clone();
+        let mut enumerator =
+            Step::new(name.clone() + Step::ENUMERATOR_SUFFIX, move |context, restore| {
+                Enumerator::open(finder.clone(), context, restore)
+            });
+        enumerator.stateful = true;
+        enumerator.bounded = bounded;
+        enumerator.parallelism = Some(1);
+        let splits = Stream::<S::Split>::of(self, enumerator).rebalance();
+
+        let mut reader =
+            Step::new(name, move |context, restore| Reader::open(source.clone(), context, restore));
+        reader.stateful = true;
+        reader.is_reader = true;
+        splits.then(reader)
+    }
+
+    /// The items of a collection or iterator, in order, from one task.
+    ///
+    /// A restored job skips the items that it had already emitted, so every clone of `items` must
+    /// give the same ones.
+    pub fn iter<I>(&self, items: I) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Data> + Clone + Send + Sync + 'static,
+    {
+        self.source(Items(items)).parallelism(1)
+    }
+
+    /// Reads something from outside, such as the clock, a variable or a local file.
+    ///
+    /// `read` runs only where the job is submitted. Its value is stored in the job's plan, and
+    /// workers get it from there.
+    ///
+    /// ```
+    /// # use yarnflow_dataflow::{Environment, Result, Timestamp};
+    /// # fn job(env: &Environment) -> Result<()> {
+    /// let submitted = env.planned(|| Ok(Timestamp::now()))?;
+    /// # Ok(()) }
+    /// ```
+    pub fn planned<T: Data>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(stored) = &mut self.draft().replay {
+            let bytes = stored.next().ok_or("the job reads more planned values than it stored")?;
+            return Ok(rmp_serde::from_slice(&bytes)?);
+        }
+        let position = self.draft().planned.len();
+        let value = read()?;
+        // Workers do not run `read`, so they will not ask for the values that it asked for.
+        let planned = &mut self.draft().planned;
+        planned.truncate(position);
+        planned.push(rmp_serde::to_vec_named(&value)?);
+        Ok(value)
+    }
+
+    /// Records that the job uses a path of the submitter's own file system.
+    #[doc(hidden)]
+    pub fn note_local_path(&self, path: impl Into<String>) {
+        self.draft().local_paths.push(path.into());
+    }
+
+    /// An environment that belongs to no job, for testing a source or sink alone.
+    #[doc(hidden)]
+    pub fn detached() -> Self {
+        Self::new(Draft::default())
+    }
+
+    pub(crate) fn new(draft: Draft) -> Self {
+        Self { draft: Rc::new(RefCell::new(draft)) }
+    }
+
+    pub(crate) fn share(&self) -> Self {
+        Self { draft: self.draft.clone() }
+    }
+
+    pub(crate) fn draft(&self) -> RefMut<'_, Draft> {
+        self.draft.borrow_mut()
+    }
+
+    /// Makes planning fail, so that the methods of streams need not return a `Result`.
+    pub(crate) fn refuse(&self, error: impl Into<Error>) {
+        self.draft().refusal.get_or_insert(error.into());
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,124 @@
+//! The operator behind running and final aggregates.
+
+use std::marker::PhantomData;
+
+use super::{Collector, Operator};
+use crate::runtime::Batch;
+use crate::state::{KeyedMap, Restore, Snapshot};
+use crate::{Aggregate, Data, KeySelector, Result};
+
+const STATE: &str = "accumulators";
+
+/// An [`Aggregate`] that need not be able to merge.
+pub(crate) trait Accumulate<T>: Clone + Send + Sync + 'static {
+    type State: Data;
+    type Value: Data;
+
+    fn first(&self, record: &T) -> Result<Self::State>;
+    fn next(&self, state: &mut Self::State, record: &T) -> Result<()>;
+    fn value(&self, state: &Self::State) -> Self::Value;
+}
+
+/// Lets an [`Aggregate`] accumulate.
+#[derive(Clone)]
+pub(crate) struct Mergeable<A>(pub(crate) A);
+
+impl<T, A: Aggregate<T>> Accumulate<T> for Mergeable<A> {
+    type State = A::Accumulator;
+    type Value = A::Output;
+
+    #[inline]
+    fn first(&self, record: &T) -> Result<Self::State> {
+        self.0.start(record)
+    }
+
+    #[inline]
+    fn next(&self, state: &mut Self::State, record: &T) -> Result<()> {
+        self.0.add(state, record)
+    }
+
+    #[inline]
+    fn value(&self, state: &Self::State) -> Self::Value {
+        self.0.output(state)
+    }
+}
+
+/// Starts each key from a copy of a value, and lets a closure update it.
+#[derive(Clone)]
+pub(crate) struct Fold<V, F>(pub(crate) V, pub(crate) F);
+
+impl<T, V: Data, F> Accumulate<T> for Fold<V, F>
+where
+    F: Fn(&mut V, &T) -> Result<()> + Clone + Send + Sync + 'static,
+{
+    type State = V;
+    type Value = V;
+
+    fn first(&self, record: &T) -> Result<V> {
+        let mut state = self.0.clone();
+        self.next(&mut state, record).map(|()| state)
+    }
+
+    #[inline]
+    fn next(&self, state: &mut V, record: &T) -> Result<()> {
+        (self.1)(state, record)
+    }
+
+    #[inline]
+    fn value(&self, state: &V) -> V {
+        state.clone()
+    }
+}
+
+/// Emits a key's value after each of its records if `RUNNING`, else once at the end.
+pub(crate) struct KeyedAggregate<T, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> {
+    selector: S,
+    aggregate: A,
+    states: KeyedMap<S::Key, A::State>,
+    records: PhantomData<fn(T)>,
+}
+
+impl<T, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> KeyedAggregate<T, S, A, RUNNING> {
+    pub(crate) fn open(selector: S, aggregate: A, restore: &mut Restore) -> Result<Self> {
+        let states = KeyedMap::restore(restore, STATE)?;
+        Ok(Self { selector, aggregate, states, records: PhantomData })
+    }
+}
+
+impl<T: Data, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> Operator
+    for KeyedAggregate<T, S, A, RUNNING>
+{
+    type In = T;
+    type Out = (S::Key, A::Value);
+
+    fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
+        self.states.thaw_some();
+        out.for_each(batch, |record, _, out| {
+            let key = self.selector.key(&record);
+            let state = match self.states.get_mut(&key) {
+                Some(state) => {
+                    self.aggregate.next(state, &record)?;
+                    state
+                }
+                None => self.states.insert((*key).clone(), self.aggregate.first(&record)?),
+            };
+            if RUNNING {
+                out.emit((key.into_owned(), self.aggregate.value(state)));
+            }
+            Ok(())
+        })
+    }
+
+    fn finish(&mut self, out: &mut Collector<Self::Out>) -> Result<()> {
+        if !RUNNING {
+            let states = self.states.take().into_iter();
+            out.extend(states.map(|(key, state)| (key, self.aggregate.value(&state))));
+        }
+        Ok(())
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        self.states.snapshot(snapshot, STATE);
+        Ok(())
+    }
+}

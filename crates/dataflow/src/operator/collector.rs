@@ -1,0 +1,191 @@
+//! An operator's output.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Control, Signal, Stage};
+use crate::runtime::{Activity, Batch, Halt, Interrupts, size_of_record};
+use crate::{Data, Result, Timestamp};
+
+/// Batches between the operators of a chain stay small enough for the processor's cache.
+const MAX_RECORDS: usize = 1024;
+const MAX_BYTES: usize = 256 * 1024;
+
+/// Takes the records that a function emits.
+pub struct Collector<T> {
+    batch: Batch<T>,
+    /// How many records make a full batch, judged from the size of the last ones.
+    limit: usize,
+    /// The event time of what is emitted next. `None` if the stream has no event time.
+    time: Option<Timestamp>,
+    targets: Vec<Box<dyn Stage>>,
+    interrupts: Arc<Interrupts>,
+    interrupts_seen: u32,
+    /// What stopped a target during [`emit`](Self::emit), which cannot report it.
+    halt: Option<Halt>,
+    watermark: Timestamp,
+    idle: bool,
+}
+
+impl<T: Data> Collector<T> {
+    /// Emits a record. It blocks while the operators after this one are behind.
+    #[inline]
+    pub fn emit(&mut self, record: T) {
+        self.batch.records.push(record);
+        if let Some(time) = self.time {
+            self.batch.times.push(time);
+        }
+        if self.batch.records.len() >= self.limit {
+            self.spill_or_remember();
+        }
+    }
+
+    pub(crate) fn new(
+        targets: Vec<Box<dyn Stage>>,
+        timed: bool,
+        interrupts: Arc<Interrupts>,
+    ) -> Self {
+        Self {
+            batch: Batch::default(),
+            limit: 1,
+            time: timed.then_some(Timestamp::MIN),
+            targets,
+            interrupts,
+            interrupts_seen: 0,
+            halt: None,
+            watermark: Timestamp::MIN,
+            idle: false,
+        }
+    }
+
+    /// Sets the event time of the records that are emitted from now on.
+    #[inline]
+    pub(crate) fn set_time(&mut self, time: Timestamp) {
+        if let Some(current) = &mut self.time {
+            *current = time;
+        }
+    }
+
+    /// Calls `step` for each record. What it emits has that record's time.
+    #[inline]
+    pub(crate) fn for_each<I: Data>(
+        &mut self,
+        batch: &mut Batch<I>,
+        mut step: impl FnMut(I, Timestamp, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        for (record, time) in batch.drain() {
+            self.set_time(time);
+            step(record, time, self)?;
+            self.heed()?;
+        }
+        Ok(())
+    }
+
+    /// Emits records that have no event time, and leaves `records` empty.
+    pub(crate) fn emit_all(&mut self, records: &mut Vec<T>) -> Result<()> {
+        self.batch.records.append(records);
+        Ok(self.spill()?)
+    }
+
+    /// Fails if the task is to stop, and flushes if that is due. Every long loop calls this.
+    #[inline]
+    pub(crate) fn heed(&mut self) -> Result<(), Halt> {
+        if self.interrupts.count() == self.interrupts_seen { Ok(()) } else { self.attend() }
+    }
+
+    #[cold]
+    fn attend(&mut self) -> Result<(), Halt> {
+        self.interrupts_seen = self.interrupts.count();
+        if self.interrupts.is_canceled() {
+            self.halt.get_or_insert(Halt::Canceled);
+        }
+        self.control(&mut Control::Flush)
+    }
+
+    #[inline(never)]
+    fn spill_or_remember(&mut self) {
+        if let Err(halt) = self.spill() {
+            self.remember(halt);
+        }
+    }
+
+    /// Keeps `halt` for the next [`heed`](Self::heed).
+    #[cold]
+    fn remember(&mut self, halt: Halt) {
+        self.halt = Some(halt);
+        self.batch = Batch::default();
+        self.interrupts.request_flush();
+    }
+
+    /// Hands the records so far to the targets.
+    pub(crate) fn spill(&mut self) -> Result<(), Halt> {
+        if let Some(halt) = &self.halt {
+            return Err(halt.clone());
+        }
+        let Some(sample) = self.batch.records.last() else { return Ok(()) };
+        let fitting = MAX_BYTES / size_of_record(sample).max(1);
+        self.limit = fitting.clamp(1, MAX_RECORDS.min(2 * self.limit));
+        match self.targets.split_last_mut() {
+            Some((last, others)) => {
+                others.iter_mut().try_for_each(|target| target.push(&mut self.batch.clone()))?;
+                last.push(&mut self.batch)
+            }
+            None => {
+                self.batch.drain().for_each(drop);
+                Ok(())
+            }
+        }
+    }
+
+    /// Passes on a signal after the records so far, unless it says nothing new.
+    pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
+        match signal {
+            Signal::Watermark(time) if time <= self.watermark => return Ok(()),
+            Signal::Idle(idle) if idle == self.idle => return Ok(()),
+            Signal::Watermark(time) => self.watermark = time,
+            Signal::Idle(idle) => self.idle = idle,
+            Signal::Split(_) => {}
+        }
+        self.spill()?;
+        Ok(self.targets.iter_mut().try_for_each(|target| target.signal(signal))?)
+    }
+
+    pub(super) fn control(&mut self, control: &mut Control<'_>) -> Result<(), Halt> {
+        self.spill()?;
+        self.targets.iter_mut().try_for_each(|target| target.control(control))
+    }
+
+    pub(super) fn poll(&mut self) -> Result<Activity, Halt> {
+        self.spill()?;
+        let mut targets = self.targets.iter_mut();
+        targets.try_fold(Activity::Exhausted, |soonest, target| Ok(soonest.min(target.poll()?)))
+    }
+
+    pub(super) fn end(&mut self) -> Result<()> {
+        // An idle channel's watermark would be ignored.
+        self.signal(Signal::Idle(false))?;
+        self.signal(Signal::Watermark(Timestamp::MAX))?;
+        self.spill()?;
+        self.targets.iter_mut().for_each(|target| target.end_input());
+        Ok(())
+    }
+}
+
+impl<T: Data> Extend<T> for Collector<T> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
+        for record in records {
+            self.emit(record);
+            // The iterator may be endless, or slow.
+            if let Err(halt) = self.heed() {
+                return self.remember(halt);
+            }
+        }
+    }
+}
+
+impl<T> fmt::Debug for Collector<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collector").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,183 @@
+//! The operator that gives records their event time, and makes watermarks.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::time::{Duration, Instant};
+
+use yarnflow_core::config::keys;
+
+use super::{Collector, Operator, Signal, SplitEvent, SplitId};
+use crate::runtime::{Activity, Batch};
+use crate::{Context, Data, Result, Timestamp, WatermarkGenerator, Watermarks};
+
+/// How often generators are asked while no record arrives and the interval is 0.
+const QUIET_INTERVAL: Duration = Duration::from_millis(50);
+
+const ADDED_FIRST: &str = "a reader adds a split before it reads it";
+
+/// The progress of one split.
+struct Track<G> {
+    generator: G,
+    /// Since when every look for records has found none.
+    quiet_since: Option<Instant>,
+    idle: bool,
+}
+
+impl<G> Track<G> {
+    fn new(generator: G) -> Self {
+        Self { generator, quiet_since: None, idle: false }
+    }
+
+    /// Only looks that found nothing count, so time spent blocked never makes a split idle.
+    fn found_nothing(&mut self, idle_after: Option<Duration>) {
+        if let Some(timeout) = idle_after {
+            self.idle |= self.quiet_since.get_or_insert_with(Instant::now).elapsed() >= timeout;
+        }
+    }
+}
+
+/// Keeps a watermark per split where a source's reader is upstream in the same chain. Anywhere
+/// else, the task's whole input counts as one split.
+pub(crate) struct EventTime<T, F, G> {
+    time_of: F,
+    strategy: Watermarks<G>,
+    tracks: BTreeMap<SplitId, Track<G>>,
+    current: SplitId,
+    per_split: bool,
+    assigning: bool,
+    /// The highest watermark of the splits that have ended.
+    ended: Timestamp,
+    interval: Duration,
+    due: Instant,
+    records: PhantomData<fn(T)>,
+}
+
+impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
+    pub(crate) fn new(time_of: F, strategy: Watermarks<G>, context: &Context) -> Self {
+        let whole_input = (SplitId::default(), Track::new(strategy.generator.clone()));
+        Self {
+            time_of,
+            strategy,
+            tracks: BTreeMap::from([whole_input]),
+            current: SplitId::default(),
+            per_split: false,
+            assigning: false,
+            ended: Timestamp::MIN,
+            interval: context.config.get(&keys::WATERMARK_INTERVAL),
+            due: Instant::now(),
+            records: PhantomData,
+        }
+    }
+
+    fn emit_watermark(&mut self, out: &mut Collector<T>) -> Result<()> {
+        if self.assigning {
+            return Ok(());
+        }
+        let (mut slowest_active, mut highest) = (None, self.ended);
+        for track in self.tracks.values_mut() {
+            let watermark = track.generator.watermark();
+            highest = highest.max(watermark);
+            if !track.idle {
+                slowest_active = Some(watermark.min(slowest_active.unwrap_or(Timestamp::MAX)));
+            }
+        }
+        out.signal(Signal::Watermark(slowest_active.unwrap_or(highest)))?;
+        out.signal(Signal::Idle(slowest_active.is_none()))
+    }
+
+    fn follow(&mut self, event: SplitEvent, out: &mut Collector<T>) -> Result<()> {
+        match event {
+            SplitEvent::Assigning => {
+                (self.per_split, self.assigning) = (true, true);
+                self.tracks.clear();
+            }
+            SplitEvent::Assigned => {
+                self.assigning = false;
+                self.emit_watermark(out)?;
+            }
+            SplitEvent::Added(id) => {
+                self.tracks.insert(id, Track::new(self.strategy.generator.clone()));
+                out.signal(Signal::Idle(false))?;
+            }
+            SplitEvent::Reading(id) => self.current = id,
+            SplitEvent::Quiet(id) => {
+                if let Some(track) = self.tracks.get_mut(&id) {
+                    track.found_nothing(self.strategy.idle_after);
+                }
+            }
+            SplitEvent::Ended(id) => {
+                if let Some(mut track) = self.tracks.remove(&id) {
+                    self.ended = self.ended.max(track.generator.watermark());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stamp(
+        &mut self,
+        records: impl IntoIterator<Item = (T, Timestamp)>,
+        out: &mut Collector<T>,
+    ) -> Result<()>
+    where
+        F: Fn(&T) -> Timestamp,
+    {
+        let track = self.tracks.get_mut(&self.current).expect(ADDED_FIRST);
+        (track.quiet_since, track.idle) = (None, false);
+        for (record, _) in records {
+            let time = (self.time_of)(&record);
+            track.generator.observe(&record, time);
+            out.set_time(time);
+            out.emit(record);
+        }
+        Ok(out.heed()?)
+    }
+
+    fn current_track(&mut self) -> &mut Track<G> {
+        self.tracks.get_mut(&self.current).expect(ADDED_FIRST)
+    }
+}
+
+impl<T: Data, F, G: WatermarkGenerator<T>> Operator for EventTime<T, F, G>
+where
+    F: Fn(&T) -> Timestamp + 'static,
+{
+    type In = T;
+    type Out = T;
+
+    fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<T>) -> Result<()> {
+        out.signal(Signal::Idle(false))?;
+        if !self.interval.is_zero() {
+            return self.stamp(batch.drain(), out);
+        }
+        batch.drain().try_for_each(|record| {
+            self.stamp([record], out)?;
+            self.emit_watermark(out)
+        })
+    }
+
+    fn signal(&mut self, signal: Signal, out: &mut Collector<T>) -> Result<()> {
+        match signal {
+            Signal::Split(event) => self.follow(event, out),
+            Signal::Idle(idle) if !self.per_split => {
+                self.current_track().idle = idle;
+                Ok(())
+            }
+            // This operator's watermarks replace the earlier ones, and the end brings its own.
+            Signal::Idle(_) | Signal::Watermark(_) => Ok(()),
+        }
+    }
+
+    fn poll(&mut self, out: &mut Collector<T>) -> Result<Activity> {
+        let now = Instant::now();
+        if now >= self.due {
+            if !self.per_split {
+                let idle_after = self.strategy.idle_after;
+                self.current_track().found_nothing(idle_after);
+            }
+            self.emit_watermark(out)?;
+            self.due = now + if self.interval.is_zero() { QUIET_INTERVAL } else { self.interval };
+        }
+        Ok(Activity::Until(self.due))
+    }
+}

@@ -1,0 +1,217 @@
+//! The end of a chain: spreads records over an edge's channels.
+
+use std::any::Any;
+use std::mem;
+
+use yarnflow_core::checkpoint::owner_of;
+use yarnflow_core::{Failure, FailureKind};
+
+use super::node::guard;
+use super::{Control, Signal, Stage};
+use crate::key::KeyGrouper;
+use crate::runtime::{
+    Activity, AnyBatch, Batch, Event, Halt, MAX_RECORD_BYTES, Outlet, size_of_record,
+};
+use crate::{Data, KeySelector, Result, Timestamp};
+
+/// A barrier waits behind every record in a channel, so tiny records fill a batch early too.
+const MAX_RECORDS: usize = 4096;
+
+/// What an [`Exchange`] is made from.
+pub(crate) struct ExchangeSetup {
+    pub(crate) outlet: Box<dyn Outlet>,
+    pub(crate) channels: u32,
+    pub(crate) subtask: u32,
+    pub(crate) key_groups: u32,
+    /// The operator whose output this is.
+    pub(crate) producer: String,
+}
+
+/// Chooses a record's channel.
+pub(crate) trait Router<T>: 'static {
+    /// The channel, or `None` for all of them.
+    fn route(&mut self, record: &T) -> Result<Option<usize>>;
+}
+
+/// Routes to each channel in turn.
+pub(crate) struct InTurn {
+    next: usize,
+    channels: usize,
+}
+
+impl InTurn {
+    pub(crate) fn new(setup: &ExchangeSetup) -> Self {
+        Self { next: (setup.subtask % setup.channels) as usize, channels: setup.channels as usize }
+    }
+}
+
+impl<T> Router<T> for InTurn {
+    #[inline]
+    fn route(&mut self, _: &T) -> Result<Option<usize>> {
+        let following = if self.next + 1 == self.channels { 0 } else { self.next + 1 };
+        Ok(Some(mem::replace(&mut self.next, following)))
+    }
+}
+
+/// Routes to every channel.
+pub(crate) struct ToAll;
+
+impl<T> Router<T> for ToAll {
+    #[inline]
+    fn route(&mut self, _: &T) -> Result<Option<usize>> {
+        Ok(None)
+    }
+}
+
+/// Routes to the owner of the record's key group.
+pub(crate) struct ByKey<S> {
+    selector: S,
+    grouper: KeyGrouper,
+    owners: Box<[u32]>,
+}
+
+impl<S> ByKey<S> {
+    pub(crate) fn new(selector: S, setup: &ExchangeSetup) -> Self {
+        let groups = setup.key_groups;
+        let owners = (0..groups).map(|group| owner_of(group, setup.channels, groups)).collect();
+        Self { selector, grouper: KeyGrouper::new(groups), owners }
+    }
+}
+
+impl<T, S: KeySelector<T>> Router<T> for ByKey<S> {
+    #[inline]
+    fn route(&mut self, record: &T) -> Result<Option<usize>> {
+        let group = self.grouper.group(&*self.selector.key(record))?;
+        Ok(Some(self.owners[group as usize] as usize))
+    }
+}
+
+pub(crate) struct Exchange<T, R> {
+    router: R,
+    channels: Channels<T>,
+    producer: String,
+    input_ended: bool,
+    finished: bool,
+}
+
+/// The batch that is being filled for each channel.
+struct Channels<T> {
+    outlet: Box<dyn Outlet>,
+    batches: Vec<Batch<T>>,
+    batch_bytes: usize,
+    /// Whether a batch has shown that it survives the wire. Channels within a process never
+    /// encode, so without this check a job could pass on a laptop and fail on the cluster.
+    checked: bool,
+}
+
+impl<T: Data, R: Router<T>> Exchange<T, R> {
+    pub(crate) fn open(router: R, setup: ExchangeSetup) -> Box<dyn Stage> {
+        let channels = Channels::<T> {
+            batch_bytes: setup.outlet.batch_bytes(),
+            outlet: setup.outlet,
+            batches: vec![Batch::default(); setup.channels as usize],
+            checked: false,
+        };
+        let producer = setup.producer;
+        Box::new(Self { router, channels, producer, input_ended: false, finished: false })
+    }
+}
+
+impl<T: Data> Channels<T> {
+    #[inline]
+    fn add(&mut self, channel: usize, record: T, time: Option<Timestamp>) -> Result<()> {
+        let size = size_of_record(&record);
+        let batch = &mut self.batches[channel];
+        batch.records.push(record);
+        if let Some(time) = time {
+            batch.times.push(time);
+        }
+        batch.bytes += size;
+        if batch.bytes < self.batch_bytes && batch.records.len() < MAX_RECORDS {
+            return Ok(());
+        }
+        if size > MAX_RECORD_BYTES {
+            let message = format!("a record has {size} bytes; the limit is {MAX_RECORD_BYTES}");
+            return Err(Failure::new(FailureKind::Unrecoverable, message).into());
+        }
+        self.send(channel)
+    }
+
+    #[inline(never)]
+    fn send(&mut self, channel: usize) -> Result<()> {
+        let batch = mem::take(&mut self.batches[channel]);
+        if !mem::replace(&mut self.checked, true)
+            && let Err(Halt::Failed(failure)) = batch.check_round_trip()
+        {
+            return Err(failure);
+        }
+        let spare = self.outlet.send(channel, Box::new(batch))?;
+        if let Some(Ok(spare)) = spare.map(|spare| (spare as Box<dyn Any>).downcast()) {
+            self.batches[channel] = *spare;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        for channel in 0..self.batches.len() {
+            if !self.batches[channel].records.is_empty() {
+                self.send(channel)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn broadcast(&mut self, event: &Event) -> Result<()> {
+        self.flush()?;
+        Ok(self.outlet.broadcast(event)?)
+    }
+}
+
+impl<T: Data, R: Router<T>> Stage for Exchange<T, R> {
+    fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
+        let batch = Batch::<T>::downcast(batch);
+        let timed = !batch.times.is_empty();
+        guard(&self.producer, || {
+            for (record, time) in batch.drain() {
+                let time = timed.then_some(time);
+                match self.router.route(&record)? {
+                    Some(channel) => self.channels.add(channel, record, time)?,
+                    None => (0..self.channels.batches.len())
+                        .try_for_each(|channel| self.channels.add(channel, record.clone(), time))?,
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<(), Halt> {
+        let event = match signal {
+            Signal::Watermark(time) => Event::Watermark(time),
+            Signal::Idle(idle) => Event::Idle(idle),
+            Signal::Split(_) => return Ok(()),
+        };
+        guard(&self.producer, || self.channels.broadcast(&event))
+    }
+
+    fn control(&mut self, control: &mut Control<'_>) -> Result<(), Halt> {
+        guard(&self.producer, || match control {
+            Control::Flush => self.channels.flush(),
+            Control::Forward(barrier) => self.channels.broadcast(&Event::Barrier(barrier.clone())),
+            Control::Snapshot(..) | Control::Commit(_) => Ok(()),
+        })
+    }
+
+    fn poll(&mut self) -> Result<Activity, Halt> {
+        if !self.input_ended {
+            return Ok(Activity::Idle);
+        }
+        if !mem::replace(&mut self.finished, true) {
+            guard(&self.producer, || self.channels.broadcast(&Event::EndOfData))?;
+        }
+        Ok(Activity::Exhausted)
+    }
+
+    fn end_input(&mut self) {
+        self.input_ended = true;
+    }
+}

@@ -1,0 +1,126 @@
+//! Makes an operator a stage of a chain, and puts its name on its failures.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use yarnflow_core::{Failure, FailureKind, describe, graph};
+
+use super::{Collector, Control, Operator, Signal, Stage};
+use crate::runtime::{Activity, AnyBatch, Batch, Halt};
+use crate::state::{Restore, Snapshot};
+use crate::{Context, Error, Result};
+
+/// All that a [`Node`] is made from, apart from its operator.
+pub(crate) struct NodeSetup {
+    pub(crate) identity: graph::Operator,
+    pub(crate) context: Context,
+    pub(crate) restore: Restore,
+    pub(crate) targets: Vec<Box<dyn Stage>>,
+    /// Whether the operator's output has event time.
+    pub(crate) timed: bool,
+}
+
+pub(crate) struct Node<O: Operator> {
+    identity: graph::Operator,
+    context: Context,
+    operator: O,
+    out: Collector<O::Out>,
+    input_ended: bool,
+    finished: bool,
+}
+
+impl<O: Operator> Node<O> {
+    pub(crate) fn open(
+        setup: NodeSetup,
+        open: impl FnOnce(&Context, &mut Restore) -> Result<O>,
+    ) -> Result<Box<dyn Stage>, Halt> {
+        let NodeSetup { identity, context, mut restore, targets, timed } = setup;
+        let mut out = Collector::new(targets, timed, context.task.interrupts.clone());
+        let operator = guard(&identity.name, || {
+            let mut operator = open(&context, &mut restore)?;
+            restore.finish()?;
+            operator.start(&mut out)?;
+            Ok(operator)
+        })?;
+        Ok(Box::new(Self { identity, context, operator, out, input_ended: false, finished: false }))
+    }
+}
+
+impl<O: Operator> Stage for Node<O> {
+    fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
+        let batch = Batch::downcast(batch);
+        guard(&self.identity.name, || self.operator.process(batch, &mut self.out))?;
+        self.out.spill()
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<(), Halt> {
+        if self.finished {
+            return Ok(());
+        }
+        guard(&self.identity.name, || self.operator.signal(signal, &mut self.out))
+    }
+
+    fn control(&mut self, control: &mut Control<'_>) -> Result<(), Halt> {
+        guard(&self.identity.name, || match control {
+            Control::Flush => self.operator.flush(),
+            Control::Forward(_) => Ok(()),
+            Control::Snapshot(barrier, states) => self.operator.snapshot(&mut Snapshot::new(
+                barrier,
+                &self.identity,
+                &self.context,
+                states,
+            )),
+            Control::Commit(checkpoint) => self.operator.commit(*checkpoint),
+        })?;
+        self.out.control(control)
+    }
+
+    fn poll(&mut self) -> Result<Activity, Halt> {
+        let mut own = Activity::Exhausted;
+        if !self.finished {
+            own = guard(&self.identity.name, || {
+                let activity = self.operator.poll(&mut self.out)?;
+                if !self.operator.is_done(self.input_ended) {
+                    return Ok(activity);
+                }
+                self.finished = true;
+                self.operator.finish(&mut self.out)?;
+                self.out.end().map(|()| Activity::Exhausted)
+            })?;
+        }
+        Ok(own.min(self.out.poll()?))
+    }
+
+    fn end_input(&mut self) {
+        self.input_ended = true;
+    }
+
+    fn drain(&mut self) {
+        self.operator.drain();
+    }
+}
+
+/// Runs code of the operator `name`, and turns its error or panic into a failure.
+pub(super) fn guard<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T, Halt> {
+    // After a panic the whole chain is dropped, so no broken invariant is ever seen.
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) => Err(attribute(name, error)),
+        Err(panic) => Err(attribute(name, format!("panicked: {}", message_of(&*panic)).into())),
+    }
+}
+
+fn attribute(name: &str, error: Error) -> Halt {
+    let failure = match (error.downcast_ref(), error.downcast_ref::<Failure>()) {
+        // It comes from further down the chain, and has its name.
+        (Some(halt), _) => return Halt::clone(halt),
+        (_, Some(failure)) => failure.clone(),
+        _ => Failure::new(FailureKind::Operator, describe(&*error)),
+    };
+    failure.in_operator(name).into()
+}
+
+fn message_of(panic: &(dyn Any + Send)) -> &str {
+    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
+    panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("(no message)")
+}

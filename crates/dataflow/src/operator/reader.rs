@@ -1,0 +1,132 @@
+//! The second half of a source: takes splits as its input, and reads them.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use super::{Collector, Operator, Signal, SplitEvent, SplitId};
+use crate::runtime::{Activity, Batch};
+use crate::state::{Restore, Snapshot};
+use crate::{Context, Progress, Result, Source, SplitReader};
+
+const STATE: &str = "splits";
+
+pub(crate) struct Reader<S: Source> {
+    source: S,
+    context: Context,
+    open: Vec<(SplitId, S::Reader)>,
+    queued: VecDeque<(SplitId, S::Split)>,
+    next_id: SplitId,
+    records: Vec<S::Record>,
+    draining: bool,
+}
+
+impl<S: Source> Reader<S> {
+    pub(crate) fn open(source: S, context: &Context, restore: &mut Restore) -> Result<Self> {
+        let mut reader = Self {
+            source,
+            context: context.clone(),
+            open: Vec::new(),
+            queued: VecDeque::new(),
+            next_id: SplitId::default(),
+            records: Vec::new(),
+            draining: false,
+        };
+        for split in restore.items(STATE)? {
+            reader.enqueue(split);
+        }
+        Ok(reader)
+    }
+
+    fn enqueue(&mut self, split: S::Split) -> SplitId {
+        let id = self.next_id;
+        self.next_id.0 += 1;
+        self.queued.push_back((id, split));
+        id
+    }
+
+    fn open_next(&mut self) -> Result<bool> {
+        let Some((id, split)) = self.queued.pop_front() else { return Ok(false) };
+        self.open.push((id, self.source.open(&self.context, split)?));
+        Ok(true)
+    }
+
+    fn read(&mut self, index: usize, out: &mut Collector<S::Record>) -> Result<Progress> {
+        let (id, reader) = &mut self.open[index];
+        let progress = reader.read(&mut self.records)?;
+        if !self.records.is_empty() {
+            out.signal(Signal::Split(SplitEvent::Reading(*id)))?;
+            out.emit_all(&mut self.records)?;
+        }
+        match progress {
+            Progress::More => {}
+            Progress::Pending(_) => out.signal(Signal::Split(SplitEvent::Quiet(*id)))?,
+            Progress::End => out.signal(Signal::Split(SplitEvent::Ended(*id)))?,
+        }
+        Ok(progress)
+    }
+}
+
+impl<S: Source> Operator for Reader<S> {
+    type In = S::Split;
+    type Out = S::Record;
+
+    fn start(&mut self, out: &mut Collector<S::Record>) -> Result<()> {
+        out.signal(Signal::Split(SplitEvent::Assigning))?;
+        self.queued.iter().try_for_each(|(id, _)| out.signal(Signal::Split(SplitEvent::Added(*id))))
+    }
+
+    fn process(
+        &mut self,
+        splits: &mut Batch<S::Split>,
+        out: &mut Collector<S::Record>,
+    ) -> Result<()> {
+        splits.drain().try_for_each(|(split, _)| {
+            out.signal(Signal::Split(SplitEvent::Added(self.enqueue(split))))
+        })
+    }
+
+    fn signal(&mut self, signal: Signal, out: &mut Collector<S::Record>) -> Result<()> {
+        match signal {
+            Signal::Watermark(_) => out.signal(Signal::Split(SplitEvent::Assigned)),
+            Signal::Idle(_) | Signal::Split(_) => Ok(()),
+        }
+    }
+
+    fn poll(&mut self, out: &mut Collector<S::Record>) -> Result<Activity> {
+        let mut activity = Activity::Idle;
+        let mut index = 0;
+        while !self.draining && (index < self.open.len() || self.open_next()?) {
+            match self.read(index, out)? {
+                Progress::More => {
+                    activity = Activity::Busy;
+                    index += 1;
+                }
+                Progress::Pending(pause) => {
+                    activity = activity.min(Activity::Until(Instant::now() + pause));
+                    index += 1;
+                }
+                Progress::End => {
+                    activity = Activity::Busy;
+                    self.open.remove(index);
+                }
+            }
+            if activity == Activity::Busy && !self.source.interleaves() {
+                break;
+            }
+        }
+        Ok(activity)
+    }
+
+    fn is_done(&self, input_ended: bool) -> bool {
+        input_ended && (self.draining || (self.open.is_empty() && self.queued.is_empty()))
+    }
+
+    fn drain(&mut self) {
+        self.draining = true;
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        let begun: Vec<_> = self.open.iter().map(|(_, reader)| reader.remainder()).collect();
+        snapshot.items(STATE, begun.iter().chain(self.queued.iter().map(|(_, split)| split)))
+    }
+}

@@ -1,0 +1,32 @@
+//! The operator behind `map`, `filter`, `flat_map` and their kin.
+
+use std::marker::PhantomData;
+
+use super::{Collector, Operator, Signal};
+use crate::runtime::Batch;
+use crate::{Data, Result};
+
+/// Turns each record into any number of others, and keeps no state.
+pub(crate) struct Transform<I, O, F>(F, PhantomData<fn(I) -> O>);
+
+impl<I, O, F> Transform<I, O, F> {
+    pub(crate) fn new(step: F) -> Self {
+        Self(step, PhantomData)
+    }
+}
+
+impl<I: Data, O: Data, F> Operator for Transform<I, O, F>
+where
+    F: FnMut(I, &mut Collector<O>) -> Result<()> + 'static,
+{
+    type In = I;
+    type Out = O;
+
+    fn process(&mut self, batch: &mut Batch<I>, out: &mut Collector<O>) -> Result<()> {
+        out.for_each(batch, |record, _, out| (self.0)(record, out))
+    }
+
+    fn signal(&mut self, signal: Signal, out: &mut Collector<O>) -> Result<()> {
+        out.signal(signal)
+    }
+}

@@ -1,0 +1,121 @@
+//! A job while it is being described.
+
+use std::sync::Arc;
+use std::vec;
+
+use yarnflow_core::graph::Partitioning;
+
+use crate::operator::{ExchangeSetup, Node, NodeSetup, Operator, Stage};
+use crate::runtime::{AnyBatch, Batch, Halt};
+use crate::state::Restore;
+use crate::{Context, Error, Result};
+
+/// An index into [`Draft::steps`]. A step's inputs have lower ones.
+pub(crate) type StepId = usize;
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub(crate) steps: Vec<Step>,
+    /// The outside values that were read so far.
+    pub(crate) planned: Vec<Vec<u8>>,
+    /// In a worker, the outside values that are still to be handed out.
+    pub(crate) replay: Option<vec::IntoIter<Vec<u8>>>,
+    pub(crate) local_paths: Vec<String>,
+    /// The first mistake in the description.
+    pub(crate) refusal: Option<Error>,
+}
+
+type OpenNode = dyn Fn(NodeSetup) -> Result<Box<dyn Stage>, Halt> + Send + Sync;
+type OpenExchange = dyn Fn(ExchangeSetup) -> Box<dyn Stage> + Send + Sync;
+
+/// One operator as the job describes it.
+pub(crate) struct Step {
+    /// What it does. Operator ids are derived from this, so it can never change.
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) uid: Option<String>,
+    pub(crate) parallelism: Option<u32>,
+    pub(crate) slot_group: Option<String>,
+    pub(crate) inputs: Vec<Link>,
+    /// Whether it can have state.
+    pub(crate) stateful: bool,
+    /// Whether its output ends.
+    pub(crate) bounded: bool,
+    /// Whether its output has event time.
+    pub(crate) timed: bool,
+    /// Whether it reads a source's splits. Its one input is then the source's enumerator.
+    pub(crate) is_reader: bool,
+    /// Whether its output for a record follows that record at once, so that a later operator of
+    /// the chain can tell which split it came from.
+    pub(crate) keeps_origin: bool,
+    /// Whether it must stay in its reader's chain, for watermarks per split.
+    pub(crate) follows_reader: bool,
+    pub(crate) starts_chain: bool,
+    pub(super) open: Box<OpenNode>,
+    pub(super) empty_input: fn() -> Box<dyn AnyBatch>,
+}
+
+/// One input of a step.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) from: StepId,
+    /// `None` leaves it to the planner.
+    pub(crate) partitioning: Option<Partitioning>,
+    /// Opens the producer's end, should the link become an edge.
+    pub(crate) open: Arc<OpenExchange>,
+}
+
+impl Step {
+    /// What tells the name of a source's enumerator from that of its reader.
+    pub(crate) const ENUMERATOR_SUFFIX: &str = " (splits)";
+
+    /// A stateless step whose operator `open` makes, once in each task.
+    pub(crate) fn new<O: Operator>(
+        kind: impl Into<String>,
+        open: impl Fn(&Context, &mut Restore) -> Result<O> + Send + Sync + 'static,
+    ) -> Self {
+        let kind = kind.into();
+        Self {
+            name: kind.clone(),
+            kind,
+            uid: None,
+            parallelism: None,
+            slot_group: None,
+            inputs: Vec::new(),
+            stateful: false,
+            bounded: true,
+            timed: false,
+            is_reader: false,
+            keeps_origin: false,
+            follows_reader: false,
+            starts_chain: false,
+            open: Box::new(move |setup| Node::open(setup, &open)),
+            empty_input: || Box::new(Batch::<O::In>::default()),
+        }
+    }
+
+    /// The step's only input, if the job leaves its partitioning open.
+    pub(crate) fn plain_input(&self) -> Option<StepId> {
+        match self.inputs[..] {
+            [Link { from, partitioning: None, .. }] => Some(from),
+            _ => None,
+        }
+    }
+}
+
+impl Draft {
+    /// Ties `last`, and the steps before it, to their source's reader if nothing between them
+    /// loses track of splits.
+    pub(crate) fn follow_reader(&mut self, last: StepId) {
+        let mut path = vec![last];
+        while let Some(input) = path.last().and_then(|id| self.steps[*id].plain_input()) {
+            if self.steps[input].is_reader {
+                return path.into_iter().for_each(|id| self.steps[id].follows_reader = true);
+            }
+            if !self.steps[input].keeps_origin {
+                return;
+            }
+            path.push(input);
+        }
+    }
+}

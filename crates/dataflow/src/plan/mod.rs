@@ -1,0 +1,105 @@
+//! From the description of a job to its graph, and from the graph to a task's operators.
+
+mod draft;
+mod identity;
+mod jobs;
+mod layout;
+
+use std::sync::Arc;
+
+use yarnflow_core::graph::{self, EdgeId};
+use yarnflow_core::{Config, JobGraph};
+
+pub(crate) use draft::{Draft, Link, Step, StepId};
+pub use jobs::{Jobs, PlanError};
+
+use crate::Context;
+use crate::operator::{ExchangeSetup, NodeSetup, Stage};
+use crate::runtime::{Chain, Halt, Outlet, RestoredState, TaskSetup};
+use crate::state::Restore;
+
+/// A job's graph, together with the code of its operators.
+pub struct Plan {
+    graph: JobGraph,
+    config: Arc<Config>,
+    steps: Vec<Step>,
+    /// Each step as the graph names it.
+    identities: Vec<graph::Operator>,
+    /// The first step of each vertex.
+    heads: Vec<StepId>,
+    /// Where the output of each step goes.
+    targets: Vec<Vec<Target>>,
+}
+
+#[derive(Clone)]
+enum Target {
+    Chained(StepId),
+    Exchanged(EdgeId, Link),
+}
+
+/// What is dealt out to the operators of one task while its chain is built.
+struct Parts {
+    context: Context,
+    outlets: Vec<(EdgeId, Box<dyn Outlet>)>,
+    state: Vec<RestoredState>,
+}
+
+impl Plan {
+    /// The plan as data.
+    pub fn graph(&self) -> &JobGraph {
+        &self.graph
+    }
+
+    /// Opens the operators of one task, on that task's thread.
+    ///
+    /// `outlets` are in the order of [`JobGraph::outputs`], and `state` is what the task needs of
+    /// the checkpoint that it starts from.
+    pub fn chain(
+        &self,
+        task: TaskSetup,
+        outlets: Vec<Box<dyn Outlet>>,
+        state: Vec<RestoredState>,
+    ) -> Result<Chain, Halt> {
+        let (graph, vertex) = (&self.graph, task.id.vertex);
+        let first_consumer = graph.outputs(vertex).next().map(|edge| graph.edge(edge).to);
+        let context = Context {
+            task: Arc::new(task),
+            parallelism: graph.vertex(vertex).parallelism,
+            consumers: first_consumer.map_or(0, |to| graph.vertex(to).parallelism),
+            key_groups: graph.key_groups,
+            config: self.config.clone(),
+        };
+        let outlets = graph.outputs(vertex).zip(outlets).collect();
+        let head = self.heads[vertex.0 as usize];
+        let inbox = (self.steps[head].empty_input)();
+        Ok(Chain { head: self.open(head, &mut Parts { context, outlets, state })?, inbox })
+    }
+
+    /// Opens a step, after all that it feeds.
+    fn open(&self, id: StepId, parts: &mut Parts) -> Result<Box<dyn Stage>, Halt> {
+        let identity = self.identities[id].clone();
+        let targets = self.targets[id].iter().map(|target| match target {
+            Target::Chained(next) => self.open(*next, parts),
+            Target::Exchanged(edge, link) => Ok((link.open)(self.exchange(*edge, id, parts))),
+        });
+        let targets = targets.collect::<Result<_, _>>()?;
+        let own = parts.state.extract_if(.., |state| state.label.operator == identity.id).collect();
+        let context = parts.context.clone();
+        let restore = Restore::new(own, context.clone());
+        let step = &self.steps[id];
+        (step.open)(NodeSetup { identity, context, restore, targets, timed: step.timed })
+    }
+
+    fn exchange(&self, edge: EdgeId, producer: StepId, parts: &mut Parts) -> ExchangeSetup {
+        let position = parts.outlets.iter().position(|(id, _)| *id == edge);
+        let (_, outlet) = parts.outlets.swap_remove(position.expect("each edge has an outlet"));
+        let subtask = parts.context.subtask();
+        ExchangeSetup {
+            outlet,
+            channels: self.graph.consumers(edge, subtask).len() as u32,
+            subtask,
+            key_groups: self.graph.key_groups,
+            producer: self.identities[producer].name.clone(),
+        }
+    }
+}

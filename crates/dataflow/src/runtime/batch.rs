@@ -1,0 +1,160 @@
+//! Batches of records, and their form on the wire.
+
+use std::any::{Any, type_name};
+use std::fmt::Display;
+
+use bincode::config::Config;
+use bincode::enc::write::SizeWriter;
+use bytes::Bytes;
+use yarnflow_core::{Failure, FailureKind};
+
+use super::Halt;
+use crate::{Data, Timestamp};
+
+/// The largest record that may cross an exchange.
+pub const MAX_RECORD_BYTES: usize = 256 << 20;
+
+/// The limit keeps a damaged length from allocating without bound.
+fn wire() -> impl Config {
+    bincode::config::standard().with_fixed_int_encoding().with_limit::<{ 2 * MAX_RECORD_BYTES }>()
+}
+
+/// A batch as it arrives on a channel.
+pub enum Payload {
+    /// From a task of this process.
+    Typed(Box<dyn AnyBatch>),
+    /// From a socket, as [`AnyBatch::encode`] wrote it.
+    Encoded(Bytes),
+}
+
+/// A batch of records of some type.
+pub trait AnyBatch: Any + Send {
+    /// Appends the batch's wire form to `out`.
+    fn encode(&self, out: &mut Vec<u8>) -> Result<(), Halt>;
+
+    /// Replaces the records with those that `encode` wrote.
+    fn decode(&mut self, bytes: &[u8]) -> Result<(), Halt>;
+
+    /// Drops the records and keeps the memory.
+    fn clear(&mut self);
+
+    /// About how many bytes the records take. Only an exchange keeps count.
+    fn bytes(&self) -> usize;
+}
+
+#[derive(Clone)]
+pub(crate) struct Batch<T> {
+    pub(crate) records: Vec<T>,
+    /// The event time of each record, or nothing if the stream has none.
+    pub(crate) times: Vec<Timestamp>,
+    pub(crate) bytes: usize,
+}
+
+impl<T> Default for Batch<T> {
+    fn default() -> Self {
+        Self { records: Vec::new(), times: Vec::new(), bytes: 0 }
+    }
+}
+
+impl<T: Data> Batch<T> {
+    /// The batch behind `erased`, which the plan's types guarantee to hold `T`s.
+    pub(crate) fn downcast(erased: &mut dyn AnyBatch) -> &mut Self {
+        (erased as &mut dyn Any).downcast_mut().expect("both ends of a stream have one type")
+    }
+
+    /// Takes the records out, each with its time or [`Timestamp::MIN`].
+    #[inline]
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (T, Timestamp)> {
+        self.bytes = 0;
+        let mut times = self.times.drain(..);
+        self.records.drain(..).map(move |record| (record, times.next().unwrap_or(Timestamp::MIN)))
+    }
+
+    /// Fails unless the records would arrive whole at another worker.
+    pub(crate) fn check_round_trip(&self) -> Result<(), Halt> {
+        let mut bytes = Vec::new();
+        self.encode(&mut bytes)?;
+        Self::default().decode(&bytes)
+    }
+}
+
+impl<T: Data> AnyBatch for Batch<T> {
+    fn encode(&self, out: &mut Vec<u8>) -> Result<(), Halt> {
+        bincode::serde::encode_into_std_write((&self.records, &self.times), out, wire())
+            .map(drop)
+            .map_err(unsendable::<T>)
+    }
+
+    fn decode(&mut self, bytes: &[u8]) -> Result<(), Halt> {
+        let ((records, times), used): ((Vec<T>, Vec<Timestamp>), _) =
+            bincode::serde::borrow_decode_from_slice(bytes, wire()).map_err(unsendable::<T>)?;
+        if used != bytes.len() || !(times.is_empty() || times.len() == records.len()) {
+            return Err(unsendable::<T>("it reads back otherwise than it was written"));
+        }
+        *self = Self { records, times, bytes: used };
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.records.clear();
+        self.times.clear();
+        self.bytes = 0;
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+/// About how many bytes `record` takes, with what it owns on the heap.
+#[inline]
+pub(crate) fn size_of_record<T: Data>(record: &T) -> usize {
+    let mut heap = SizeWriter::default();
+    if std::mem::needs_drop::<T>() {
+        // A record that cannot be encoded is reported when its batch is.
+        let _ = bincode::serde::encode_into_writer(record, &mut heap, wire());
+    }
+    size_of::<T>() + heap.bytes_written
+}
+
+#[cold]
+fn unsendable<T>(cause: impl Display) -> Halt {
+    let message = format!(
+        "a `{}` cannot travel between workers ({cause}). Records travel without field names, so \
+         they cannot use serde's `flatten`, `untagged`, `tag` or `skip_serializing_if`",
+        type_name::<T>()
+    );
+    Failure::new(FailureKind::Unrecoverable, message).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::{Deserialize, Serialize};
+
+    use super::*;
+
+    #[test]
+    fn a_batch_reads_back_with_its_times() {
+        let batch = Batch { records: vec!["é".to_owned()], times: vec![7.into()], bytes: 0 };
+        let (mut bytes, mut copy) = (Vec::new(), Batch::<String>::default());
+        batch.encode(&mut bytes).unwrap();
+        copy.decode(&bytes).unwrap();
+        assert_eq!((&copy.records, &copy.times), (&batch.records, &batch.times));
+        for cut in 0..bytes.len() {
+            assert!(copy.decode(&bytes[..cut]).is_err());
+        }
+        assert!(copy.decode(&[0xff; 64]).is_err());
+    }
+
+    #[test]
+    fn a_record_that_needs_field_names_is_refused() {
+        #[derive(Clone, Serialize, Deserialize)]
+        struct Sparse {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            note: Option<u8>,
+        }
+        let batch = Batch { records: vec![Sparse { note: None }], ..Batch::default() };
+        let message = batch.check_round_trip().unwrap_err().to_string();
+        assert!(message.contains("Sparse` cannot travel between workers"), "{message}");
+    }
+}

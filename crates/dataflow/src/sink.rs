@@ -1,0 +1,51 @@
+//! The traits that a sink implements.
+
+use crate::{Context, Data, Environment, Result, Timestamp};
+
+/// Takes records out of a job, exactly once if it commits in two phases.
+///
+/// At each checkpoint a [`SinkWriter`] makes what it has written durable but not visible, and
+/// describes it in *committables*. They are stored in the checkpoint, and committed once that is
+/// complete. Every job ends with a checkpoint, even with checkpointing off.
+pub trait Sink<T>: Clone + Send + Sync + 'static {
+    /// Writes one task's records.
+    type Writer: SinkWriter<T>;
+
+    /// The operator's default name.
+    fn name(&self) -> &str;
+
+    /// Called once, when the sink is added to a job: the place to check settings, and to read
+    /// outside values through [`Environment::planned`].
+    fn plan(&mut self, _env: &Environment) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens a writer. No task of an attempt commits new records before all have done this.
+    fn open(&self, context: &Context) -> Result<Self::Writer>;
+}
+
+/// Writes one task's records, on a thread that may block.
+///
+/// A writer is dropped when its task ends for any reason. It should then discard what it has not
+/// prepared, and keep what it has, since a checkpoint may name that.
+pub trait SinkWriter<T>: 'static {
+    /// Describes records that are durable and not yet visible. `()` if there are never any.
+    type Committable: Data;
+
+    /// Writes a record. `time` is its event time, if the stream has any.
+    fn write(&mut self, record: T, time: Option<Timestamp>) -> Result<()>;
+
+    /// Passes on buffered records. Called when the task runs dry, and on a timer while it is busy.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes all records so far durable. Called at each checkpoint and savepoint.
+    fn prepare(&mut self) -> Result<Vec<Self::Committable>>;
+
+    /// Makes prepared records visible.
+    ///
+    /// It must be idempotent: a restored job commits its checkpoint's committables again, perhaps
+    /// in another task, before it writes anything.
+    fn commit(&mut self, committable: Self::Committable) -> Result<()>;
+}

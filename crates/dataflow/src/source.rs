@@ -1,0 +1,98 @@
+//! The traits that a source implements.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::{Context, Data, Environment, Result};
+
+/// Brings records into a job.
+///
+/// A source's work is cut into *splits*, such as ranges of files. One task calls
+/// [`discover`](Self::discover) and deals the splits out to the readers in turn. Each reader
+/// [`open`](Self::open)s its splits in the order in which it got them, and a checkpoint stores what
+/// remains of each. Every task works on a clone of its own, on a thread that may block.
+pub trait Source: Clone + Send + Sync + 'static {
+    /// The records.
+    type Record: Data;
+    /// A piece of work, with the position at which to go on. Its `Display` names it in messages.
+    type Split: Data + Display;
+    /// What discovery remembers in a checkpoint, so that it finds no split twice.
+    type Discovered: Data + Default;
+    /// Reads one split.
+    type Reader: SplitReader<Record = Self::Record, Split = Self::Split>;
+
+    /// The operator's default name.
+    fn name(&self) -> &str;
+
+    /// Whether the records come to an end.
+    fn is_bounded(&self) -> bool;
+
+    /// Called once, when the source is added to a job: the place to check settings, and to read
+    /// outside values through [`Environment::planned`].
+    fn plan(&mut self, _env: &Environment) -> Result<()> {
+        Ok(())
+    }
+
+    /// Finds the splits that are not yet in `discovered`, for so many `readers`.
+    fn discover(
+        &mut self,
+        context: &Context,
+        readers: u32,
+        discovered: &mut Self::Discovered,
+    ) -> Result<Discovery<Self::Split>>;
+
+    /// Starts to read `split` from its position.
+    fn open(&mut self, context: &Context, split: Self::Split) -> Result<Self::Reader>;
+
+    /// Whether a reader takes turns between its splits, as it must if they never end. Otherwise
+    /// it opens a split only when the earlier ones have ended or have nothing to give.
+    fn interleaves(&self) -> bool {
+        false
+    }
+}
+
+/// What one call of [`Source::discover`] found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Discovery<S> {
+    pub(crate) splits: Vec<S>,
+    pub(crate) again: Option<Duration>,
+}
+
+impl<S> Discovery<S> {
+    /// These splits, and there will be no others.
+    pub fn last(splits: Vec<S>) -> Self {
+        Self { splits, again: None }
+    }
+
+    /// These splits, and it is worth looking again after `pause`.
+    pub fn again_after(splits: Vec<S>, pause: Duration) -> Self {
+        Self { splits, again: Some(pause) }
+    }
+}
+
+/// Reads the records of one split.
+pub trait SplitReader: 'static {
+    /// The records.
+    type Record;
+    /// The split.
+    type Split;
+
+    /// Appends the next records: about a thousand, or about 64 KiB. Checkpoints are taken between
+    /// calls, so return [`Progress::Pending`] instead of waiting for long.
+    fn read(&mut self, records: &mut Vec<Self::Record>) -> Result<Progress>;
+
+    /// The split that holds exactly the records which `read` has not yet returned.
+    fn remainder(&self) -> Self::Split;
+}
+
+/// What a [`SplitReader`] expects after a read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// More records are ready.
+    More,
+    /// None are ready. Read again after this long at the latest.
+    Pending(Duration),
+    /// The split has ended.
+    End,
+}

@@ -1,0 +1,189 @@
+//! A map of keyed state whose snapshot takes constant time.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::{Restore, Snapshot};
+use crate::{Data, Key, Result};
+
+type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
+
+/// How many changes one call of [`KeyedMap::thaw_some`] moves back.
+const THAW_STEP: usize = 1024;
+
+/// A value per key.
+///
+/// A snapshot lends the whole table to the thread that writes it. Meanwhile, changed entries are
+/// copied into a second table; afterwards they move back a few at a time. So neither end of a
+/// checkpoint pauses the task for a time that grows with the state.
+pub(crate) struct KeyedMap<K, V> {
+    /// The entries, unless they are lent.
+    entries: Map<K, V>,
+    lent: Option<Arc<Map<K, V>>>,
+    /// What has changed since they were lent, and has not moved back. `None` is a removal.
+    changes: Map<K, Option<V>>,
+}
+
+impl<K, V> Default for KeyedMap<K, V> {
+    fn default() -> Self {
+        Self { entries: Map::default(), lent: None, changes: Map::default() }
+    }
+}
+
+impl<K: Key, V: Data> KeyedMap<K, V> {
+    pub(crate) fn restore(restore: &mut Restore, name: &str) -> Result<Self> {
+        let mut map = Self::default();
+        restore.keyed(name, |key, value| {
+            map.entries.insert(key, value);
+            Ok(())
+        })?;
+        Ok(map)
+    }
+
+    pub(crate) fn snapshot(&mut self, snapshot: &mut Snapshot<'_>, name: &str) {
+        snapshot.keyed(name, || {
+            let entries = self.freeze();
+            move |writer| entries.iter().try_for_each(|(key, value)| writer.put(key, value))
+        });
+    }
+
+    /// The entries as they are now. The map goes on without changing them.
+    pub(crate) fn freeze(&mut self) -> Arc<Map<K, V>> {
+        let entries = Arc::new(self.take());
+        self.lent.insert(entries).clone()
+    }
+
+    /// Takes all entries out.
+    pub(crate) fn take(&mut self) -> Map<K, V> {
+        if let Some(lent) = self.lent.take() {
+            // Only a snapshot that is still being written forces a copy.
+            self.entries = Arc::unwrap_or_clone(lent);
+        }
+        self.apply_changes(usize::MAX);
+        mem::take(&mut self.entries)
+    }
+
+    /// Does a bounded share of the work that follows a snapshot. Call it once per batch.
+    pub(crate) fn thaw_some(&mut self) {
+        if let Some(entries) = self.lent.as_mut().and_then(Arc::get_mut) {
+            self.entries = mem::take(entries);
+            self.lent = None;
+        }
+        if self.lent.is_none() {
+            self.apply_changes(THAW_STEP);
+        }
+    }
+
+    fn apply_changes(&mut self, most: usize) {
+        if self.changes.is_empty() {
+            return;
+        }
+        for (key, change) in self.changes.extract_if(|_, _| true).take(most) {
+            apply(&mut self.entries, key, change);
+        }
+        if self.changes.is_empty() {
+            self.changes = Map::default();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        if self.lent.is_none() && self.changes.is_empty() {
+            self.entries.get_mut(key)
+        } else {
+            self.get_mut_near_snapshot(key)
+        }
+    }
+
+    #[inline(never)]
+    fn get_mut_near_snapshot(&mut self, key: &K) -> Option<&mut V> {
+        let Some(lent) = &self.lent else {
+            if let Some((key, change)) = self.changes.remove_entry(key) {
+                apply(&mut self.entries, key, change);
+            }
+            return self.entries.get_mut(key);
+        };
+        if !self.changes.contains_key(key) {
+            self.changes.insert(key.clone(), Some(lent.get(key)?.clone()));
+        }
+        self.changes.get_mut(key)?.as_mut()
+    }
+
+    /// Sets the value of `key`, and returns it.
+    #[inline]
+    pub(crate) fn insert(&mut self, key: K, value: V) -> &mut V {
+        if self.lent.is_some() {
+            return self.changes.entry(key).or_default().insert(value);
+        }
+        if !self.changes.is_empty() {
+            self.changes.remove(&key);
+        }
+        self.entries.entry(key).insert(value).into_mut()
+    }
+
+    pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
+        match &self.lent {
+            Some(lent) if lent.contains_key(key) => {
+                self.changes.insert(key.clone(), None).unwrap_or_else(|| lent.get(key).cloned())
+            }
+            _ => {
+                let settled = self.entries.remove(key);
+                self.changes.remove(key).unwrap_or(settled)
+            }
+        }
+    }
+}
+
+fn apply<K: Key, V>(entries: &mut Map<K, V>, key: K, change: Option<V>) {
+    match change {
+        Some(value) => entries.insert(key, value),
+        None => entries.remove(&key),
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn snapshots_and_the_map_never_see_each_others_changes(
+            steps in prop::collection::vec((0..7u8, 0..5u8, any::<u16>()), 0..200),
+        ) {
+            let (mut map, mut model) = (KeyedMap::default(), Map::default());
+            let mut snapshots = Vec::new();
+            for (step, key, value) in steps {
+                match step {
+                    0 => {
+                        map.insert(key, value);
+                        model.insert(key, value);
+                    }
+                    1 => prop_assert_eq!(map.remove(&key), model.remove(&key)),
+                    2 => prop_assert_eq!(
+                        map.get_mut(&key).map(|old| mem::replace(old, value)),
+                        model.get_mut(&key).map(|old| mem::replace(old, value))
+                    ),
+                    3 => snapshots.push((map.freeze(), model.clone())),
+                    4 => map.thaw_some(),
+                    // The state in the middle of thawing a table with many changes.
+                    5 if snapshots.is_empty() => {
+                        if let Some(lent) = map.lent.take() {
+                            map.entries = Arc::unwrap_or_clone(lent);
+                        }
+                    }
+                    _ => {
+                        for (frozen, expected) in snapshots.drain(..) {
+                            prop_assert_eq!(&*frozen, &expected);
+                        }
+                    }
+                }
+            }
+            prop_assert_eq!(map.take(), model);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Operator state, on the heap and in checkpoints.
+//!
+//! Stored state is logical, whatever its layout in memory: MessagePack values with their field
+//! names, filed by operator, state name and key group. `docs/formats.md` specifies the bytes.
+
+mod keyed_map;
+mod restore;
+mod snapshot;
+
+pub(crate) use keyed_map::KeyedMap;
+pub(crate) use restore::Restore;
+pub(crate) use snapshot::Snapshot;
+
+/// The name under which the encoding of state is stored.
+const CODEC: &str = "msgpack";

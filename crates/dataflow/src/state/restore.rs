@@ -1,0 +1,120 @@
+//! Gives an operator its share of a checkpoint.
+
+use std::fmt::Display;
+
+use serde::de::DeserializeOwned;
+use yarnflow_core::checkpoint::{StateLabel, StateScope, key_groups_of};
+use yarnflow_core::config::keys;
+use yarnflow_core::{Failure, FailureKind};
+
+use super::CODEC;
+use crate::key::KeyGrouper;
+use crate::runtime::RestoredState;
+use crate::{Context, Error, Key, Result};
+
+/// The stored states of one operator that this task needs. It is empty on a fresh start.
+pub(crate) struct Restore {
+    states: Vec<RestoredState>,
+    context: Context,
+}
+
+impl Restore {
+    pub(crate) fn new(mut states: Vec<RestoredState>, context: Context) -> Self {
+        states.sort_by_key(|state| state.label.subtask);
+        Self { states, context }
+    }
+
+    /// This task's items: its own, or after a change of parallelism every n-th of everyone's.
+    pub(crate) fn items<T: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<T>> {
+        let (mut items, mut rescaled) = (Vec::new(), false);
+        for state in self.claim(name, |scope| *scope == StateScope::Items)? {
+            rescaled |= state.label.parallelism != self.context.parallelism;
+            decode_each(&state.label, &state.bytes, |item| {
+                items.push(item);
+                Ok(())
+            })?;
+        }
+        if rescaled {
+            let (first, step) =
+                (self.context.subtask() as usize, self.context.parallelism as usize);
+            items = items.into_iter().skip(first).step_by(step).collect();
+        }
+        Ok(items)
+    }
+
+    /// Calls `take` with each entry of this task's key groups.
+    pub(crate) fn keyed<K: Key, V: DeserializeOwned>(
+        &mut self,
+        name: &str,
+        mut take: impl FnMut(K, V) -> Result<()>,
+    ) -> Result<()> {
+        let Context { parallelism, key_groups, .. } = self.context;
+        let owned = key_groups_of(self.context.subtask(), parallelism, key_groups);
+        let mut grouper = KeyGrouper::new(key_groups);
+        for state in self.claim(name, |scope| matches!(scope, StateScope::Keyed(_)))? {
+            let (label, mut rest) = (&state.label, state.bytes.as_slice());
+            while !rest.is_empty() {
+                let (group, section) =
+                    next_section(&mut rest).ok_or_else(|| misfit(label, "it is cut short"))?;
+                if !owned.contains(&group) {
+                    continue;
+                }
+                decode_each(label, section, |(key, value)| match grouper.group(&key)? {
+                    found if found == group => take(key, value),
+                    _ => Err(misfit(label, "the type of its key has changed")),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if the operator has left state unclaimed, unless the user allows that.
+    pub(crate) fn finish(self) -> Result<()> {
+        match self.states.first() {
+            Some(state) if !self.context.config.get(&keys::ALLOW_UNCLAIMED_STATE) => Err(misfit(
+                &state.label,
+                "the operator has no state of that name; `--allowNonRestoredState` drops it",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn claim(&mut self, name: &str, fits: fn(&StateScope) -> bool) -> Result<Vec<RestoredState>> {
+        let states: Vec<_> = self.states.extract_if(.., |state| state.label.name == name).collect();
+        for RestoredState { label, .. } in &states {
+            if label.codec != CODEC {
+                return Err(misfit(label, format!("its codec `{}` is unknown", label.codec)));
+            }
+            if !fits(&label.scope) {
+                return Err(misfit(label, "it is another kind of state"));
+            }
+        }
+        Ok(states)
+    }
+}
+
+fn next_section<'a>(rest: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
+    let (group, after) = rest.split_first_chunk()?;
+    let (length, after) = after.split_first_chunk()?;
+    let (section, after) = after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+    *rest = after;
+    Some((u32::from_le_bytes(*group), section))
+}
+
+fn decode_each<T: DeserializeOwned>(
+    label: &StateLabel,
+    bytes: &[u8],
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let mut decoder = rmp_serde::Deserializer::new(bytes);
+    while !decoder.get_ref().is_empty() {
+        let changed = |error| misfit(label, format!("its type has changed ({error})"));
+        take(T::deserialize(&mut decoder).map_err(changed)?)?;
+    }
+    Ok(())
+}
+
+fn misfit(label: &StateLabel, reason: impl Display) -> Error {
+    let message = format!("the stored state `{}` cannot be restored: {reason}", label.name);
+    Failure::new(FailureKind::Unrecoverable, message).into()
+}

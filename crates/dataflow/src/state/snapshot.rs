@@ -1,0 +1,119 @@
+//! Captures an operator's state at a barrier.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use serde::Serialize;
+use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateLabel, StateScope, key_groups_of};
+use yarnflow_core::{CheckpointId, graph};
+
+use super::CODEC;
+use crate::key::KeyGrouper;
+use crate::runtime::{PendingState, StateEncoder};
+use crate::{Context, Key, Result};
+
+/// Takes the named states of one operator in one task.
+pub(crate) struct Snapshot<'a> {
+    barrier: &'a Barrier,
+    operator: &'a graph::Operator,
+    context: &'a Context,
+    states: &'a mut Vec<PendingState>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(crate) fn new(
+        barrier: &'a Barrier,
+        operator: &'a graph::Operator,
+        context: &'a Context,
+        states: &'a mut Vec<PendingState>,
+    ) -> Self {
+        Self { barrier, operator, context, states }
+    }
+
+    pub(crate) fn checkpoint(&self) -> CheckpointId {
+        self.barrier.id
+    }
+
+    /// Stores items that any task can take over. They are encoded at once.
+    pub(crate) fn items(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item: Serialize>,
+    ) -> Result<()> {
+        let mut bytes = Vec::new();
+        for item in items {
+            rmp_serde::encode::write_named(&mut bytes, &item)?;
+        }
+        if !bytes.is_empty() {
+            self.add(name, StateScope::Items, Box::new(move |out| out.write_all(&bytes)));
+        }
+        Ok(())
+    }
+
+    /// Stores keyed state. `freeze` runs at once, unless the checkpoint needs no keyed state, and
+    /// must be quick. What it returns runs on another thread, while the task goes on.
+    pub(crate) fn keyed<F>(&mut self, name: &str, freeze: impl FnOnce() -> F)
+    where
+        F: FnOnce(&mut KeyedWriter) -> Result<()> + Send + 'static,
+    {
+        if self.barrier.kind == BarrierKind::Final {
+            return;
+        }
+        let Context { parallelism, key_groups, .. } = *self.context;
+        let owned = key_groups_of(self.context.subtask(), parallelism, key_groups);
+        let (scope, fill) = (StateScope::Keyed(owned.clone()), freeze());
+        let operator = self.operator.name.clone();
+        let encode = move |out: &mut dyn Write| {
+            let sections = vec![Vec::new(); owned.len()];
+            let mut writer = KeyedWriter { grouper: KeyGrouper::new(key_groups), owned, sections };
+            fill(&mut writer).map_err(|error| {
+                io::Error::other(format!("the state of `{operator}` cannot be stored: {error}"))
+            })?;
+            writer.write_to(out)
+        };
+        self.add(name, scope, Box::new(encode));
+    }
+
+    fn add(&mut self, name: &str, scope: StateScope, encode: StateEncoder) {
+        let label = StateLabel {
+            operator: self.operator.id,
+            operator_name: self.operator.name.clone(),
+            name: name.to_owned(),
+            codec: CODEC.to_owned(),
+            subtask: self.context.subtask(),
+            parallelism: self.context.parallelism,
+            scope,
+        };
+        self.states.push(PendingState { label, encode });
+    }
+}
+
+/// Sorts the entries of a keyed state into their key groups.
+pub(crate) struct KeyedWriter {
+    grouper: KeyGrouper,
+    owned: Range<u32>,
+    sections: Vec<Vec<u8>>,
+}
+
+impl KeyedWriter {
+    /// Adds an entry. A key may have several, and they are restored in this order.
+    pub(crate) fn put<K: Key>(&mut self, key: &K, value: &impl Serialize) -> Result<()> {
+        let group = self.grouper.group(key)?;
+        if !self.owned.contains(&group) {
+            return Err("a key is in the wrong task; its selector must give the same key every \
+                        time, and equal keys must serialise alike"
+                .into());
+        }
+        let section = &mut self.sections[(group - self.owned.start) as usize];
+        Ok(rmp_serde::encode::write_named(section, &(key, value))?)
+    }
+
+    fn write_to(self, out: &mut dyn Write) -> io::Result<()> {
+        for (group, section) in self.owned.zip(self.sections).filter(|(_, s)| !s.is_empty()) {
+            out.write_all(&group.to_le_bytes())?;
+            out.write_all(&(section.len() as u64).to_le_bytes())?;
+            out.write_all(&section)?;
+        }
+        Ok(())
+    }
+}

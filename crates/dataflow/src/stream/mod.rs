@@ -1,0 +1,171 @@
+//! The streams that describe a job.
+
+mod keyed;
+mod settings;
+mod transform;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use yarnflow_core::graph::Partitioning;
+
+pub use keyed::{AtEnd, KeyedStream, Running};
+pub use settings::SinkHandle;
+
+use crate::builtin::Print;
+use crate::key::{Borrowing, Computing};
+use crate::operator::{EventTime, Exchange, InTurn, ToAll, Writer};
+use crate::plan::{Link, Step, StepId};
+use crate::{Data, Environment, Key, KeySelector, Sink, Timestamp, WatermarkGenerator, Watermarks};
+
+/// Records of type `T`, as they will flow when the job runs.
+///
+/// Each method adds an operator to the job. Clone a stream to feed several operators from it.
+#[must_use = "a stream does nothing unless it leads to a sink"]
+pub struct Stream<T> {
+    env: Environment,
+    /// The producers: one, or several after a union.
+    links: Vec<Link>,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T: Data> Stream<T> {
+    /// Groups the records by a part of each, such as a field. All records of one key go to one task.
+    ///
+    /// ```
+    /// # use yarnflow_dataflow::{Aggregations, Stream};
+    /// # fn job(visits: Stream<(String, u32)>) {
+    /// let visits_per_page = visits.key_by(|(page, _)| page).running().count();
+    /// # }
+    /// ```
+    pub fn key_by<K: Key, F>(self, key: F) -> KeyedStream<T, impl KeySelector<T, Key = K>>
+    where
+        F: Fn(&T) -> &K + Clone + Send + Sync + 'static,
+    {
+        KeyedStream::new(self, Borrowing(key))
+    }
+
+    /// Groups the records by a key that is computed from each. It is computed more than once, and
+    /// must come out the same every time.
+    pub fn key_by_value<K: Key, F>(self, key: F) -> KeyedStream<T, impl KeySelector<T, Key = K>>
+    where
+        F: Fn(&T) -> K + Clone + Send + Sync + 'static,
+    {
+        KeyedStream::new(self, Computing(key))
+    }
+
+    /// Deals the records out to the next operator's tasks in turn.
+    pub fn rebalance(mut self) -> Self {
+        for link in &mut self.links {
+            *link = Self::link_in_turn(link.from, Some(Partitioning::Rebalance));
+        }
+        self
+    }
+
+    /// Sends every record to each of the next operator's tasks.
+    pub fn broadcast(mut self) -> Self {
+        for link in &mut self.links {
+            link.partitioning = Some(Partitioning::Broadcast);
+            link.open = Arc::new(|setup| Exchange::<T, _>::open(ToAll, setup));
+        }
+        self
+    }
+
+    /// The records of both streams, in no order between them.
+    pub fn union(mut self, other: Self) -> Self {
+        self.links.extend(other.links);
+        self
+    }
+
+    /// Gives each record its event time, and the stream watermarks.
+    ///
+    /// Where only `map`, `filter` and their kin lie between a source and this call, watermarks are
+    /// kept for each of the source's splits, and a split that is not yet read holds time back.
+    /// Anywhere else they are kept for each task.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use yarnflow_dataflow::{Stream, Watermarks};
+    /// # fn job(readings: Stream<(i64, f64)>) {
+    /// let timed = readings.event_time(|(millis, _)| *millis, Watermarks::bounded(Duration::from_secs(2)));
+    /// # }
+    /// ```
+    pub fn event_time<U: Into<Timestamp>>(
+        self,
+        time: impl Fn(&T) -> U + Clone + Send + Sync + 'static,
+        watermarks: Watermarks<impl WatermarkGenerator<T>>,
+    ) -> Self {
+        let time = move |record: &T| time(record).into();
+        let mut step = Step::new("event_time", move |context, _| {
+            Ok(EventTime::new(time.clone(), watermarks.clone(), context))
+        });
+        step.timed = true;
+        let timed: Self = self.then(step);
+        timed.env.draft().follow_reader(timed.links[0].from);
+        timed
+    }
+
+    /// Writes the records to `sink`.
+    pub fn sink(self, mut sink: impl Sink<T>) -> SinkHandle {
+        if let Err(error) = sink.plan(&self.env) {
+            self.env.refuse(error);
+        }
+        let mut step = Step::new(sink.name().to_owned(), move |context, restore| {
+            Writer::open(sink.open(context)?, restore)
+        });
+        step.stateful = true;
+        SinkHandle(self.then(step))
+    }
+
+    /// Prints each record on a line of the worker's standard output, which on the local cluster is
+    /// the submitter's. A restarted job prints again what came after its checkpoint.
+    pub fn print(self) -> SinkHandle
+    where
+        T: fmt::Display,
+    {
+        self.sink(Print)
+    }
+
+    /// Adds `step` to the job, and returns its output.
+    pub(crate) fn of(env: &Environment, step: Step) -> Self {
+        let steps = &mut env.draft().steps;
+        let link = Self::link_in_turn(steps.len(), None);
+        steps.push(step);
+        Self { env: env.share(), links: vec![link], records: PhantomData }
+    }
+
+    /// Feeds this stream to `step`, whose operator must turn `T`s into `U`s.
+    pub(crate) fn then<U: Data>(self, mut step: Step) -> Stream<U> {
+        step.bounded = self.is_bounded();
+        step.timed |= self.any_producer(|producer| producer.timed);
+        step.inputs = self.links;
+        Stream::of(&self.env, step)
+    }
+
+    pub(crate) fn is_bounded(&self) -> bool {
+        !self.any_producer(|producer| !producer.bounded)
+    }
+
+    fn any_producer(&self, test: impl Fn(&Step) -> bool) -> bool {
+        let steps = &self.env.draft().steps;
+        self.links.iter().any(|link| test(&steps[link.from]))
+    }
+
+    fn link_in_turn(from: StepId, partitioning: Option<Partitioning>) -> Link {
+        let open = Arc::new(|setup| Exchange::<T, _>::open(InTurn::new(&setup), setup));
+        Link { from, partitioning, open }
+    }
+}
+
+impl<T> Clone for Stream<T> {
+    fn clone(&self) -> Self {
+        Self { env: self.env.share(), links: self.links.clone(), records: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Stream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream<{}>", std::any::type_name::<T>())
+    }
+}

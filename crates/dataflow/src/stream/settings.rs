@@ -1,0 +1,82 @@
+//! The settings of the operator that a stream comes from.
+
+use super::Stream;
+use crate::plan::Step;
+
+/// These apply to the operator that was added last, or after a union to the last of each side.
+impl<T> Stream<T> {
+    /// Names the operator in logs and failures.
+    pub fn name(self, name: &str) -> Self {
+        self.configure(|step, suffix| step.name = format!("{name}{suffix}"))
+    }
+
+    /// Gives the operator an identity under which its state is stored, and found again whatever
+    /// else changes in the job. Without one, state is found as long as the stateful operators
+    /// before it stay the same.
+    pub fn uid(self, uid: &str) -> Self {
+        self.configure(|step, suffix| step.uid = Some(format!("{uid}{suffix}")))
+    }
+
+    /// Runs the operator as so many tasks, in place of `parallelism.default`.
+    pub fn parallelism(self, tasks: u32) -> Self {
+        for link in &self.links {
+            self.env.draft().steps[link.from].parallelism = Some(tasks);
+        }
+        self
+    }
+
+    /// Keeps the operator, and those after it, out of the slots of other groups. All operators
+    /// start in the group `default`.
+    pub fn slot_sharing_group(self, group: &str) -> Self {
+        self.configure(|step, _| step.slot_group = Some(group.to_owned()))
+    }
+
+    /// Runs the operator on another thread than the one before it.
+    pub fn new_chain(self) -> Self {
+        self.configure(|step, _| step.starts_chain = true)
+    }
+
+    /// Calls `change` on each producer, and on a source's enumerator with a suffix for its names.
+    fn configure(self, change: impl Fn(&mut Step, &str)) -> Self {
+        for link in &self.links {
+            let steps = &mut self.env.draft().steps;
+            change(&mut steps[link.from], "");
+            if steps[link.from].is_reader {
+                let enumerator = steps[link.from].inputs[0].from;
+                change(&mut steps[enumerator], Step::ENUMERATOR_SUFFIX);
+            }
+        }
+        self
+    }
+}
+
+/// A sink that was added to a job, for its settings.
+#[derive(Debug)]
+pub struct SinkHandle(pub(super) Stream<()>);
+
+impl SinkHandle {
+    /// See [`Stream::name`].
+    pub fn name(self, name: &str) -> Self {
+        Self(self.0.name(name))
+    }
+
+    /// See [`Stream::uid`].
+    pub fn uid(self, uid: &str) -> Self {
+        Self(self.0.uid(uid))
+    }
+
+    /// See [`Stream::parallelism`].
+    pub fn parallelism(self, tasks: u32) -> Self {
+        Self(self.0.parallelism(tasks))
+    }
+
+    /// See [`Stream::slot_sharing_group`].
+    pub fn slot_sharing_group(self, group: &str) -> Self {
+        Self(self.0.slot_sharing_group(group))
+    }
+
+    /// See [`Stream::new_chain`].
+    pub fn new_chain(self) -> Self {
+        Self(self.0.new_chain())
+    }
+}

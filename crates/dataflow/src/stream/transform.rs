@@ -1,0 +1,102 @@
+//! The operators that look at one record at a time.
+
+use super::Stream;
+use crate::operator::Transform;
+use crate::plan::Step;
+use crate::{Collector, Data, Error, Result};
+
+/// Each task gets a clone of the closure, so what a closure changes in itself is the task's own,
+/// and is not part of a checkpoint. An error or a panic in a closure fails the job.
+impl<T: Data> Stream<T> {
+    /// Turns each record into another.
+    pub fn map<U: Data>(
+        self,
+        mut map: impl FnMut(T) -> U + Clone + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.try_map(move |record| Ok::<_, Error>(map(record)))
+    }
+
+    /// Turns each record into another, or fails.
+    ///
+    /// ```
+    /// # use yarnflow_dataflow::Stream;
+    /// # fn job(lines: Stream<String>) {
+    /// let numbers = lines.try_map(|line| line.parse::<u64>());
+    /// # }
+    /// ```
+    pub fn try_map<U: Data, E: Into<Error>>(
+        self,
+        mut map: impl FnMut(T) -> Result<U, E> + Clone + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.transform("map", move |record, out| {
+            out.emit(map(record).map_err(Into::into)?);
+            Ok(())
+        })
+    }
+
+    /// Keeps the records for which `keep` is true.
+    pub fn filter(self, mut keep: impl FnMut(&T) -> bool + Clone + Send + Sync + 'static) -> Self {
+        self.try_filter(move |record| Ok::<_, Error>(keep(record)))
+    }
+
+    /// Keeps the records for which `keep` is true, or fails.
+    pub fn try_filter<E: Into<Error>>(
+        self,
+        mut keep: impl FnMut(&T) -> Result<bool, E> + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.transform("filter", move |record, out| {
+            if keep(&record).map_err(Into::into)? {
+                out.emit(record);
+            }
+            Ok(())
+        })
+    }
+
+    /// Turns each record into any number of others: an `Option`, a `Vec` or any iterator.
+    pub fn flat_map<I: IntoIterator<Item: Data>>(
+        self,
+        mut map: impl FnMut(T) -> I + Clone + Send + Sync + 'static,
+    ) -> Stream<I::Item> {
+        self.try_flat_map(move |record| Ok::<_, Error>(map(record)))
+    }
+
+    /// Turns each record into any number of others, or fails.
+    pub fn try_flat_map<I: IntoIterator<Item: Data>, E: Into<Error>>(
+        self,
+        mut map: impl FnMut(T) -> Result<I, E> + Clone + Send + Sync + 'static,
+    ) -> Stream<I::Item> {
+        self.flat_map_into(move |record, out| {
+            out.extend(map(record).map_err(Into::into)?);
+            Ok(())
+        })
+    }
+
+    /// Lets `emit` put any number of records into a [`Collector`], or fail. Unlike the result of
+    /// [`flat_map`](Self::flat_map), they can come from an iterator that borrows the record.
+    ///
+    /// ```
+    /// # use yarnflow_dataflow::{Stream, Text};
+    /// # fn job(lines: Stream<String>) {
+    /// let words = lines.flat_map_into(|line, out| {
+    ///     out.extend(line.split_ascii_whitespace().map(Text::from));
+    ///     Ok(())
+    /// });
+    /// # }
+    /// ```
+    pub fn flat_map_into<U: Data>(
+        self,
+        emit: impl FnMut(T, &mut Collector<U>) -> Result<()> + Clone + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.transform("flat_map", emit)
+    }
+
+    pub(crate) fn transform<U: Data>(
+        self,
+        kind: &str,
+        step: impl FnMut(T, &mut Collector<U>) -> Result<()> + Clone + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let mut step = Step::new(kind, move |_, _| Ok(Transform::new(step.clone())));
+        step.keeps_origin = true;
+        self.then(step)
+    }
+}
