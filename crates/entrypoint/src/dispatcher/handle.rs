@@ -1,0 +1,116 @@
+//! How the rest of the master reaches the Dispatcher.
+
+use std::time::SystemTime;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use yarnflow_core::rest::{Checkpoints, TaskCounts};
+use yarnflow_core::{Failure, JobGraph, JobId, JobResult, JobStatus};
+
+/// The job as the Dispatcher shows it. It has ended only once its result is published.
+#[derive(Debug, Clone)]
+pub(crate) struct JobView {
+    pub(crate) id: JobId,
+    pub(crate) name: String,
+    pub(crate) status: JobStatus,
+    pub(crate) started: SystemTime,
+    /// When the status last changed.
+    pub(crate) modified: SystemTime,
+    pub(crate) tasks: TaskCounts,
+    pub(crate) restarts: u32,
+    /// Why the newest failed attempt failed.
+    pub(crate) failure: Option<Failure>,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) result: Option<JobResult>,
+}
+
+impl JobView {
+    pub(super) fn set_status(&mut self, status: JobStatus) {
+        if status != self.status {
+            self.status = status;
+            self.modified = SystemTime::now();
+        }
+    }
+
+    pub(crate) fn end(&mut self, result: JobResult) {
+        self.set_status(result.outcome.status());
+        self.result = Some(result);
+    }
+}
+
+/// Something that takes a while, and whose outcome a client collects later.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Savepoint { directory: String, then_cancel: bool },
+    Stop { directory: String, drain: bool },
+    Dispose { path: String },
+}
+
+/// The URL of the savepoint if one was taken, or why the operation failed.
+pub(crate) type Outcome = Result<Option<String>, String>;
+
+#[derive(Debug)]
+pub(crate) enum Command {
+    Cancel,
+    Perform(Operation, oneshot::Sender<Outcome>),
+}
+
+/// Lent to the REST endpoint, which starts first. Commands wait until the Dispatcher runs.
+#[derive(Debug, Clone)]
+pub(crate) struct Handle {
+    commands: mpsc::UnboundedSender<Command>,
+    view: watch::Receiver<JobView>,
+}
+
+/// The Dispatcher's end of its [`Handle`]s.
+#[derive(Debug)]
+pub(crate) struct Mailbox {
+    pub(crate) commands: mpsc::UnboundedReceiver<Command>,
+    pub(crate) view: watch::Sender<JobView>,
+}
+
+impl Handle {
+    pub(crate) fn new(graph: &JobGraph) -> (Self, Mailbox) {
+        let now = SystemTime::now();
+        let total = graph.vertices.iter().map(|vertex| vertex.parallelism).sum();
+        let (shown, view) = watch::channel(JobView {
+            id: graph.id,
+            name: graph.name.clone(),
+            status: JobStatus::Initializing,
+            started: now,
+            modified: now,
+            tasks: TaskCounts { total, running: 0 },
+            restarts: 0,
+            failure: None,
+            checkpoints: Checkpoints::default(),
+            result: None,
+        });
+        let (commands, received) = mpsc::unbounded_channel();
+        (Self { commands, view }, Mailbox { commands: received, view: shown })
+    }
+
+    pub(crate) fn job(&self) -> JobView {
+        self.view.borrow().clone()
+    }
+
+    /// Completes when the job has ended, or the Dispatcher is gone.
+    pub(crate) async fn ended(&self) {
+        let _ = self.view.clone().wait_for(|job| job.result.is_some()).await;
+    }
+
+    pub(crate) fn cancel(&self) {
+        // Without a Dispatcher there is no job left to cancel.
+        let _ = self.commands.send(Command::Cancel);
+    }
+
+    pub(crate) async fn cancel_on(self, event: impl Future<Output = ()>) {
+        event.await;
+        self.cancel();
+    }
+
+    /// Starts `operation` at once. The future only collects its outcome.
+    pub(crate) fn perform(&self, operation: Operation) -> impl Future<Output = Outcome> + use<> {
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.commands.send(Command::Perform(operation, reply));
+        async { outcome.await.unwrap_or_else(|_| Err("the job has ended".into())) }
+    }
+}

@@ -1,0 +1,180 @@
+//! What a master is, wherever it runs: its ports, its Dispatcher and its ResourceManager.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use tokio::sync::{oneshot, watch};
+use yarnflow_core::config::{Key, LogLevel, PortRange, keys};
+use yarnflow_core::launch::{CLIENT_STEPS_VAR, exit};
+use yarnflow_core::{Config, Epoch, JobOutcome, Step, VERSION};
+use yarnflow_jobmaster::Launch;
+use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
+use yarnflow_rpc::{Bound, Client, Inboxes, Server, process};
+use yarnflow_storage::{LaunchFiles, Storage, StoragePath};
+use yarnflow_yarn::MasterPorts;
+
+use crate::dispatcher::{self, Dispatcher, Ending, Mailbox};
+use crate::error::Error;
+use crate::rest::RestEndpoint;
+
+/// Runs a master process, on one thread: coordinating a job is little work.
+pub(crate) fn main(master: impl Future<Output = Result<JobOutcome, Error>>) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Error::Runtime).and_then(|runtime| {
+        let outcome = runtime.block_on(master);
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(JobOutcome::Finished | JobOutcome::Canceled) => ExitCode::from(exit::OK),
+        Ok(JobOutcome::Failed(_)) => ExitCode::from(exit::JOB_FAILED),
+        Err(error) => process::fail(error.exit_code(), &error),
+    }
+}
+
+/// Reads the job's files, and opens the log with the version and the client's steps.
+pub(crate) fn load(directory: &Path, level: LogLevel) -> Result<LaunchFiles, Error> {
+    let files = LaunchFiles::load(directory);
+    process::init_logging(files.as_ref().map_or(&Config::default(), |files| &files.config), level);
+    tracing::info!("Yarnflow {VERSION} master");
+    log_client_steps(&std::env::var(CLIENT_STEPS_VAR).unwrap_or_default());
+    Ok(files?)
+}
+
+fn log_client_steps(times: &str) {
+    let steps = [
+        (Step::Plan, "built the JobGraph"),
+        (Step::Specify, "derived the ClusterSpecification"),
+        (Step::Deploy, "deployed the job's cluster"),
+    ];
+    let parse = |millis: &str| jiff::Timestamp::from_millisecond(millis.parse().ok()?).ok();
+    for ((step, deed), time) in steps.into_iter().zip(times.split(',').map_while(parse)) {
+        step.log(format_args!("at {time:.3} the client {deed}"));
+    }
+}
+
+/// Where a master keeps what outlasts it.
+pub(crate) struct Records {
+    pub(crate) storage: Storage,
+    /// The job's directory.
+    pub(crate) directory: StoragePath,
+    /// Where the job's result is published.
+    pub(crate) result: StoragePath,
+}
+
+/// A master that listens, and has yet to run its job.
+pub(crate) struct Master {
+    files: LaunchFiles,
+    epoch: Epoch,
+    rest: RestEndpoint,
+    pub(crate) rest_address: String,
+    pub(crate) ports: MasterPorts,
+    pub(crate) gateways: Server,
+    pub(crate) dispatcher: dispatcher::Handle,
+    inboxes: Inboxes,
+    mailbox: Mailbox,
+    counts: watch::Sender<Counts>,
+}
+
+impl Master {
+    /// Opens the REST endpoint and then the gateways, both on `host`.
+    pub(crate) async fn listen(
+        files: LaunchFiles,
+        host: &str,
+        epoch: Epoch,
+    ) -> Result<Self, Error> {
+        let LaunchFiles { config, secret, graph } = &files;
+        let (dispatcher, mailbox) = dispatcher::Handle::new(graph);
+        let (counts, workers) = watch::channel(Counts::default());
+        let (bound, rest_port) = bind(host, config, &keys::REST_PORT).await?;
+        let Bound { listener, address: rest_address } = bound;
+        let rest =
+            RestEndpoint::start(listener, config, secret.clone(), dispatcher.clone(), workers);
+        let (bound, rpc_port) = bind(host, config, &keys::MASTER_RPC_PORT).await?;
+        let (gateways, inboxes) = Server::start(bound, secret.clone());
+        let ports = MasterPorts { rest: rest_port, rpc: rpc_port };
+        Step::StartEntrypoint.log(format_args!(
+            "the entrypoint serves REST at http://{rest_address} and its gateways at {}",
+            gateways.address()
+        ));
+        Ok(Self {
+            files,
+            epoch,
+            rest,
+            rest_address,
+            ports,
+            gateways,
+            dispatcher,
+            inboxes,
+            mailbox,
+            counts,
+        })
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.files.config
+    }
+
+    /// Runs the job on the driver's workers, publishes its result and releases them.
+    pub(crate) async fn run(self, driver: Driver, records: Records) -> Result<Ended, Error> {
+        let LaunchFiles { config, secret, graph } = self.files;
+        let client = Client::new(&secret, config.get(&keys::RPC_TIMEOUT));
+        let (release_workers, job_ended) = oneshot::channel::<()>();
+        let resource_manager = yarnflow_resourcemanager::run(
+            ResourceManager::new(&config, self.epoch),
+            self.inboxes.resource_manager,
+            client.clone(),
+            driver,
+            self.counts,
+            async { job_ended.await.unwrap_or_default() },
+        );
+        let mut resource_manager = tokio::spawn(resource_manager);
+        let launch = Launch {
+            graph: Arc::new(graph),
+            config,
+            epoch: self.epoch,
+            storage: records.storage,
+            job_directory: records.directory.clone(),
+            // Every attempt publishes in one place, so each resumes from the one before.
+            epoch_directory: records.directory,
+            address: self.gateways.address().into(),
+            inbox: self.inboxes.job_master,
+            client,
+        };
+        let mut dispatcher = Dispatcher::start(launch, self.mailbox);
+        let result = tokio::select! {
+            biased;
+            result = dispatcher.supervise() => result,
+            Err(error) = async {
+                (&mut resource_manager).await.map_err(Error::Crashed)?.map_err(Error::Driver)
+            } => return Err(error),
+        };
+        tracing::info!("the job is {} after {:.3?}", result.outcome.status(), result.runtime);
+        drop(release_workers);
+        let ending = dispatcher.conclude(result, &records.result).await;
+        Ok(Ended { ending, rest: self.rest, _gateways: self.gateways })
+    }
+}
+
+async fn bind(host: &str, config: &Config, key: &Key<PortRange>) -> Result<(Bound, u16), Error> {
+    let bound = yarnflow_rpc::bind(host, &config.get(key)).await;
+    let bound = bound.map_err(|source| Error::Bind { key: key.name(), source })?;
+    let port = bound.listener.local_addr().map_err(Error::Runtime)?.port();
+    Ok((bound, port))
+}
+
+/// A master whose job has ended. It still answers.
+pub(crate) struct Ended {
+    pub(crate) ending: Ending,
+    rest: RestEndpoint,
+    /// Open to the last, so that workers on their way out do not take the master for lost.
+    _gateways: Server,
+}
+
+impl Ended {
+    pub(crate) async fn close(self) -> JobOutcome {
+        self.rest.close().await;
+        self.ending.result.outcome
+    }
+}

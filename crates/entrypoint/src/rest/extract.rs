@@ -1,0 +1,92 @@
+//! The checks and parameters that several routes have in common.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::RequestPartsExt;
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::header;
+use axum::http::request::Parts;
+use serde::Deserialize;
+use yarnflow_core::{JobId, Secret, TriggerId};
+
+use super::Context;
+use super::refusal::Refusal;
+use crate::dispatcher::JobView;
+
+const MAX_WAIT: Duration = Duration::from_secs(60);
+
+/// Proof that the request carries the job's secret.
+pub(super) struct Authorized;
+
+impl FromRequestParts<Arc<Context>> for Authorized {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        context: &Arc<Context>,
+    ) -> Result<Self, Refusal> {
+        let offered = || {
+            let value = parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+            let (scheme, token) = value.split_once(' ')?;
+            Secret::parse(token).filter(|_| scheme.eq_ignore_ascii_case("Bearer"))
+        };
+        match offered() {
+            Some(secret) if secret == context.secret => Ok(Self),
+            _ => Err(Refusal::Unauthorized),
+        }
+    }
+}
+
+/// The job that the path names.
+pub(super) struct Job(pub(super) JobView);
+
+impl FromRequestParts<Arc<Context>> for Job {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        context: &Arc<Context>,
+    ) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Named {
+            job: JobId,
+        }
+        let Path(Named { job: id }) = parts.extract().await?;
+        let job = context.dispatcher.job();
+        if job.id == id { Ok(Self(job)) } else { Err(Refusal::UnknownJob(id)) }
+    }
+}
+
+/// The operation that the path names.
+#[derive(Deserialize)]
+pub(super) struct Trigger {
+    pub(super) trigger: TriggerId,
+}
+
+impl<S: Sync> FromRequestParts<S> for Trigger {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        Ok(parts.extract::<Path<Self>>().await?.0)
+    }
+}
+
+/// How long the client lets its request be held for a result: `?wait=MILLISECONDS`.
+///
+/// An ended job does not stay to be polled, so this is how a client gets the result from it.
+pub(super) struct Wait(pub(super) Duration);
+
+impl<S: Sync> FromRequestParts<S> for Wait {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Parameters {
+            #[serde(default)]
+            wait: u64,
+        }
+        let Query(Parameters { wait }) = parts.extract().await?;
+        Ok(Self(Duration::from_millis(wait).min(MAX_WAIT)))
+    }
+}
