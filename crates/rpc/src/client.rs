@@ -1,0 +1,84 @@
+//! Makes calls, over one connection for each address.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use dashmap::DashMap;
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+use tonic::transport::Channel;
+use yarnflow_core::{Epoch, Secret, describe};
+
+use crate::wire::{EPOCH_HEADER, SECRET_HEADER, Wire};
+use crate::{Call, Reply, Request, RpcError};
+
+/// A connection unused for this long leads to a peer that is gone, since the rest get heartbeats.
+const MAX_IDLE: Duration = Duration::from_secs(600);
+
+/// Calls gateways. Clones share their connections.
+#[derive(Debug, Clone)]
+pub struct Client {
+    secret: Secret,
+    timeout: Duration,
+    connections: Arc<DashMap<String, Connection>>,
+}
+
+#[derive(Debug)]
+struct Connection {
+    channel: Channel,
+    used: Instant,
+}
+
+impl Client {
+    /// A client whose calls prove `secret`, and take at most `timeout`, connecting included.
+    pub fn new(secret: &Secret, timeout: Duration) -> Self {
+        Self { secret: secret.clone(), timeout, connections: Arc::default() }
+    }
+
+    /// Makes one call. It is never retried.
+    pub async fn call(&self, call: &Call) -> Result<Reply, RpcError> {
+        let reply = tokio::time::timeout(self.timeout, self.send(call)).await;
+        let reply = reply.unwrap_or(Err(RpcError::Timeout));
+        if let Err(RpcError::Timeout | RpcError::Unreachable(_)) = reply {
+            // A connection to a node that vanished would look open for many minutes.
+            self.connections.remove(&call.to);
+        }
+        reply
+    }
+
+    async fn send(&self, call: &Call) -> Result<Reply, RpcError> {
+        let (channel, headers) = (self.channel(&call.to)?, self.headers(call.epoch));
+        let reply = match &call.request {
+            Request::ResourceManager(request) => request.send(channel, headers).await,
+            Request::JobMaster(request) => request.send(channel, headers).await,
+            Request::TaskExecutor(request) => request.send(channel, headers).await,
+        };
+        Wire::decode(reply?)?
+    }
+
+    fn headers(&self, epoch: Epoch) -> MetadataMap {
+        let value = |text: String| -> AsciiMetadataValue {
+            text.parse().expect("secrets and epochs are written in ASCII")
+        };
+        let mut secret = value(self.secret.expose());
+        secret.set_sensitive(true);
+        let mut headers = MetadataMap::new();
+        headers.insert(SECRET_HEADER, secret);
+        headers.insert(EPOCH_HEADER, value(epoch.to_string()));
+        headers
+    }
+
+    fn channel(&self, address: &str) -> Result<Channel, RpcError> {
+        let now = Instant::now();
+        if let Some(mut connection) = self.connections.get_mut(address) {
+            connection.used = now;
+            return Ok(connection.channel.clone());
+        }
+        self.connections.retain(|_, connection| now - connection.used < MAX_IDLE);
+        let endpoint = Channel::from_shared(format!("http://{address}"))
+            .map_err(|error| RpcError::Unreachable(format!("`{address}`: {}", describe(&error))))?
+            .connect_timeout(self.timeout)
+            .tcp_nodelay(true);
+        let connect = || Connection { channel: endpoint.connect_lazy(), used: now };
+        Ok(self.connections.entry(address.to_owned()).or_insert_with(connect).channel.clone())
+    }
+}

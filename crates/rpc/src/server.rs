@@ -1,0 +1,176 @@
+//! Serves the gateways: checks each caller's secret, and queues its request for an endpoint.
+
+use prost::Message;
+use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
+use tonic::service::InterceptorLayer;
+use tonic::transport::server::TcpIncoming;
+use yarnflow_core::{Epoch, Secret, describe};
+
+use crate::wire::pb::job_master_server::JobMasterServer;
+use crate::wire::pb::resource_manager_server::ResourceManagerServer;
+use crate::wire::pb::task_executor_server::TaskExecutorServer;
+use crate::wire::{EPOCH_HEADER, SECRET_HEADER, Wire, pb};
+use crate::{
+    Bound, JobMasterRequest, MAX_MESSAGE_BYTES, Reply, ResourceManagerRequest, RpcError,
+    TaskExecutorRequest,
+};
+
+/// How many requests an inbox queues. Further callers wait, until their deadlines.
+const INBOX_CAPACITY: usize = 1024;
+
+/// The gateways on one port. Dropping it closes the port.
+#[derive(Debug)]
+pub struct Server {
+    address: String,
+    _stop: oneshot::Sender<()>,
+}
+
+/// The requests of each gateway. Those of a dropped inbox are refused.
+#[derive(Debug)]
+pub struct Inboxes {
+    /// For the ResourceManager.
+    pub resource_manager: Inbox<ResourceManagerRequest>,
+    /// For the JobMaster.
+    pub job_master: Inbox<JobMasterRequest>,
+    /// For a worker.
+    pub task_executor: Inbox<TaskExecutorRequest>,
+}
+
+/// The authenticated requests of one gateway, for an [`Endpoint`](crate::Endpoint) to answer.
+#[derive(Debug)]
+pub struct Inbox<R>(pub(crate) mpsc::Receiver<Incoming<R>>);
+
+#[derive(Debug)]
+pub(crate) struct Incoming<R> {
+    pub(crate) epoch: Epoch,
+    pub(crate) request: R,
+    pub(crate) reply: oneshot::Sender<Result<Reply, RpcError>>,
+}
+
+impl Server {
+    /// Starts to serve callers that know `secret`, on the current tokio runtime.
+    pub fn start(bound: Bound, secret: Secret) -> (Self, Inboxes) {
+        let (to_resource_manager, resource_manager) = Gateway::open();
+        let (to_job_master, job_master) = Gateway::open();
+        let (to_task_executor, task_executor) = Gateway::open();
+        let limit = MAX_MESSAGE_BYTES;
+        let router = tonic::transport::Server::builder()
+            .layer(InterceptorLayer::new(move |request| authenticate(request, &secret)))
+            .add_service(
+                ResourceManagerServer::new(to_resource_manager).max_decoding_message_size(limit),
+            )
+            .add_service(JobMasterServer::new(to_job_master).max_decoding_message_size(limit))
+            .add_service(
+                TaskExecutorServer::new(to_task_executor).max_decoding_message_size(limit),
+            );
+
+        let connections = TcpIncoming::from(bound.listener).with_nodelay(Some(true));
+        let (stop, stopped) = oneshot::channel();
+        tokio::spawn(async move {
+            let stopped = async { stopped.await.unwrap_or_default() };
+            if let Err(error) = router.serve_with_incoming_shutdown(connections, stopped).await {
+                tracing::error!("the gateways have stopped: {}", describe(&error));
+            }
+        });
+        let inboxes = Inboxes { resource_manager, job_master, task_executor };
+        (Self { address: bound.address, _stop: stop }, inboxes)
+    }
+
+    /// The `host:port` that callers are to use.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+}
+
+/// Runs on the headers, so a stranger's body is never read, and no method's existence is revealed.
+fn authenticate(request: tonic::Request<()>, secret: &Secret) -> tonic::Result<tonic::Request<()>> {
+    let given = request.metadata().get(SECRET_HEADER).and_then(Secret::parse);
+    if given.as_ref() == Some(secret) { Ok(request) } else { Err(Status::unauthenticated("")) }
+}
+
+/// The sending side of an [`Inbox`].
+pub(crate) struct Gateway<R>(mpsc::Sender<Incoming<R>>);
+
+impl<R> Gateway<R> {
+    fn open() -> (Self, Inbox<R>) {
+        let (sender, receiver) = mpsc::channel(INBOX_CAPACITY);
+        (Self(sender), Inbox(receiver))
+    }
+
+    pub(crate) async fn answer<T: Wire>(
+        &self,
+        request: tonic::Request<T::Pb>,
+        variant: fn(T) -> R,
+    ) -> pb::Reply {
+        let reply = self.forward(request, variant).await.encode();
+        if reply.encoded_len() > MAX_MESSAGE_BYTES {
+            Err(RpcError::TooLarge).encode()
+        } else {
+            reply
+        }
+    }
+
+    async fn forward<T: Wire>(
+        &self,
+        request: tonic::Request<T::Pb>,
+        variant: fn(T) -> R,
+    ) -> Result<Reply, RpcError> {
+        let header = request.metadata().get(EPOCH_HEADER);
+        let epoch = header.and_then(|value| value.to_str().ok()?.parse().ok());
+        let epoch = epoch.ok_or_else(|| RpcError::Malformed("the call has no epoch".into()))?;
+        let request = variant(T::decode(request.into_inner())?);
+        let (reply, replied) = oneshot::channel();
+        let closed = || RpcError::NotReady("its gateway is not running".into());
+        self.0.send(Incoming { epoch, request, reply }).await.map_err(|_| closed())?;
+        replied.await.map_err(|_| closed())?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tonic::Code;
+    use yarnflow_core::config::{PortRange, Value};
+
+    use super::*;
+    use crate::wire::pb::task_executor_client::TaskExecutorClient;
+
+    /// Sends what [`Client`](crate::Client) never would: an empty heartbeat with these headers.
+    async fn send(
+        with_secret: bool,
+        epoch: Option<&str>,
+    ) -> tonic::Result<Result<Reply, RpcError>> {
+        let secret = Secret::random();
+        let bound = crate::bind("127.0.0.1", &PortRange::parse("0").unwrap()).await.unwrap();
+        let (server, inboxes) = Server::start(bound, secret.clone());
+        let mut request = tonic::Request::new(pb::Heartbeat::default());
+        if with_secret {
+            request.metadata_mut().insert(SECRET_HEADER, secret.expose().parse().unwrap());
+        }
+        if let Some(epoch) = epoch {
+            request.metadata_mut().insert(EPOCH_HEADER, epoch.parse().unwrap());
+        }
+        let client = TaskExecutorClient::connect(format!("http://{}", server.address())).await;
+        let response = client.unwrap().heartbeat(request).await;
+        assert!(inboxes.task_executor.0.is_empty());
+        Ok(Wire::decode(response?.into_inner()).unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_caller_without_a_secret_learns_nothing() {
+        let status = send(false, Some("1-1-1")).await.unwrap_err();
+        assert_eq!((status.code(), status.message()), (Code::Unauthenticated, ""));
+    }
+
+    #[tokio::test]
+    async fn a_call_without_an_epoch_is_refused() {
+        let reply = send(true, None).await.unwrap();
+        assert_eq!(reply, Err(RpcError::Malformed("the call has no epoch".into())));
+    }
+
+    #[tokio::test]
+    async fn a_missing_field_is_named() {
+        let reply = send(true, Some("1-1-1")).await.unwrap();
+        assert_eq!(reply, Err(RpcError::Malformed("`slots` is missing".into())));
+    }
+}
