@@ -1,0 +1,475 @@
+//! Takes one checkpoint at a time, and sees the job's last one through.
+//!
+//! Once a barrier that ends the job is published, some sinks may have committed it. From then on
+//! the job is *concluding*: every further attempt restores from that checkpoint, which commits it,
+//! and heads straight for the same end.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use yarnflow_core::checkpoint::{Barrier, BarrierKind, StatePart};
+use yarnflow_core::config::{Retention, keys};
+use yarnflow_core::graph::TaskId;
+use yarnflow_core::task::Snapshot;
+use yarnflow_core::{CheckpointId, Config, Failure, FailureKind, JobGraph, JobId, JobOutcome};
+use yarnflow_storage::StoragePath;
+
+use super::cadence::Cadence;
+use super::janitor::{Janitor, Sweep};
+use super::pending::{Checkpoint, Pending};
+use super::{
+    DIRECTORY_PREFIX, RequestId, SavepointAnswer, SavepointError, SavepointMode, SavepointRequest,
+};
+use crate::CheckpointStats;
+use crate::scheduler::Progress;
+
+const MAX_WAITING_SAVEPOINTS: usize = 64;
+
+/// What a master starts from.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Recovery {
+    /// The checkpoint or savepoint that the user named, verified.
+    pub restore: Option<Checkpoint>,
+    /// What earlier masters of this job published, oldest first. The newest outranks `restore`.
+    pub published: Vec<Checkpoint>,
+    /// The highest id that is known to have been used.
+    pub last_id: CheckpointId,
+}
+
+/// A checkpoint that every task has answered.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Publication {
+    /// The checkpoint.
+    pub checkpoint: Checkpoint,
+    /// The contents of its manifest.
+    pub parts: Vec<StatePart>,
+}
+
+/// Why a [`Publication`] did not succeed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PublishError {
+    /// No master will ever recover from it.
+    Failed(String),
+    /// Another master may recover from it, or has taken over. This one may neither commit it nor go
+    /// back to an earlier one, and must leave all files alone.
+    InDoubt(String),
+}
+
+/// What the coordinator wants done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Trigger(Barrier),
+    Drain,
+    Commit(CheckpointId),
+    Abort(CheckpointId),
+    Publish(Publication),
+    Sweep(Sweep),
+    Answer(RequestId, SavepointAnswer),
+    /// The attempt has failed.
+    Fail(Failure),
+    /// Drained sources cannot go on, so the job must start again, through no fault of its own.
+    UndoDrain(Failure),
+}
+
+#[derive(Debug)]
+enum Phase {
+    Idle,
+    Draining { since: Instant },
+    Collecting(Pending),
+    Publishing(Pending),
+}
+
+#[derive(Debug)]
+pub(crate) struct CheckpointCoordinator {
+    job: JobId,
+    tasks: usize,
+    root: StoragePath,
+    timeout: Duration,
+    tolerated_failures: u32,
+    retention: Retention,
+    random: fastrand::Rng,
+    cadence: Cadence,
+    janitor: Janitor,
+
+    phase: Phase,
+    /// How far the attempt's tasks are. `None` while no attempt is open to further barriers.
+    progress: Option<Progress>,
+    /// Whether the attempt's sources were told to end early.
+    drained: bool,
+    /// Why the attempt was halted, until the requests that it strands are told.
+    halt_reason: Option<String>,
+    /// The one being served stays in front until it is answered.
+    requests: VecDeque<SavepointRequest>,
+    last_id: CheckpointId,
+    failures_in_a_row: u32,
+    recovery_point: Option<Checkpoint>,
+    /// The published checkpoint that ends the job.
+    conclusion: Option<Checkpoint>,
+    in_doubt: bool,
+    stats: CheckpointStats,
+    decisions: VecDeque<Decision>,
+}
+
+impl CheckpointCoordinator {
+    /// A coordinator whose checkpoints go to `root/chk-<n>`.
+    pub(crate) fn new(graph: &JobGraph, config: &Config, root: StoragePath, seed: u64) -> Self {
+        Self {
+            job: graph.id,
+            tasks: graph.tasks().count(),
+            root,
+            timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
+            tolerated_failures: config.get(&keys::CHECKPOINT_TOLERATED_FAILURES),
+            retention: config.get(&keys::CHECKPOINT_RETENTION),
+            random: fastrand::Rng::with_seed(seed),
+            cadence: Cadence::new(config),
+            janitor: Janitor::new(config.get(&keys::CHECKPOINTS_RETAINED).get() as usize),
+            phase: Phase::Idle,
+            progress: None,
+            drained: false,
+            halt_reason: None,
+            requests: VecDeque::new(),
+            last_id: CheckpointId::default(),
+            failures_in_a_row: 0,
+            recovery_point: None,
+            conclusion: None,
+            in_doubt: false,
+            stats: CheckpointStats::default(),
+            decisions: VecDeque::new(),
+        }
+    }
+
+    pub(crate) fn recover(&mut self, Recovery { restore, mut published, last_id }: Recovery) {
+        self.last_id = last_id;
+        self.janitor.adopt(published.iter().map(|checkpoint| checkpoint.id).collect(), last_id);
+        let newest = published.pop();
+        self.recovery_point = newest.clone().or(restore);
+        self.conclusion = newest.filter(|newest| newest.kind == BarrierKind::Final);
+    }
+
+    /// Opens an attempt, and returns what it restores from.
+    pub(crate) fn start_attempt(&mut self) -> Option<StoragePath> {
+        self.progress = Some(Progress::Starting);
+        self.drained = false;
+        self.failures_in_a_row = 0;
+        self.stats.restored += u64::from(self.recovery_point.is_some());
+        if self.stats.failed > 0 {
+            self.janitor.suspect_late_files();
+        }
+        self.stats.restored_from.clone_from(&self.recovery_point);
+        self.recovery_point.as_ref().map(|point| point.directory.clone())
+    }
+
+    /// Whether an attempt resumes a stop whose sources were drained, and so must read nothing.
+    pub(crate) fn resumes_drained(&self) -> bool {
+        self.conclusion.as_ref().is_some_and(Checkpoint::is_savepoint)
+            && self.requests.front().is_some_and(|stop| stop.mode == SavepointMode::Drain)
+    }
+
+    /// Closes the attempt. A publication cannot be recalled, so one that is under way goes on.
+    pub(crate) fn halt(&mut self, reason: String) {
+        self.progress = None;
+        self.halt_reason = Some(reason);
+        match std::mem::replace(&mut self.phase, Phase::Idle) {
+            Phase::Collecting(pending) => self.discard(&pending.checkpoint),
+            Phase::Publishing(pending) => self.phase = Phase::Publishing(pending),
+            Phase::Idle | Phase::Draining { .. } => {}
+        }
+        self.refuse_stranded_requests();
+    }
+
+    pub(crate) fn request(&mut self, request: SavepointRequest) {
+        let refusal = if self.requests.back().is_some_and(|last| last.mode.stops()) {
+            SavepointError::Stopping
+        } else if self.requests.len() >= MAX_WAITING_SAVEPOINTS {
+            SavepointError::TooMany
+        } else {
+            return self.requests.push_back(request);
+        };
+        self.decisions.push_back(Decision::Answer(request.id, Err(refusal)));
+    }
+
+    /// Takes a task's answer to a barrier.
+    pub(crate) fn acknowledge(&mut self, task: TaskId, snapshot: Snapshot, now: Instant) {
+        let pending = match &mut self.phase {
+            Phase::Collecting(pending) if pending.checkpoint.id == snapshot.checkpoint => pending,
+            _ => return self.janitor.suspect_late_files(),
+        };
+        match snapshot.outcome {
+            Ok(parts) => pending.add(task, parts),
+            Err(reason) => return self.give_up(&reason, now),
+        }
+        if pending.answered() == self.tasks
+            && let Phase::Collecting(mut pending) = std::mem::replace(&mut self.phase, Phase::Idle)
+        {
+            let (checkpoint, parts) = (pending.checkpoint.clone(), pending.take_parts());
+            self.decisions.push_back(Decision::Publish(Publication { checkpoint, parts }));
+            self.phase = Phase::Publishing(pending);
+        }
+    }
+
+    /// Takes the outcome of a [`Decision::Publish`].
+    pub(crate) fn published(
+        &mut self,
+        id: CheckpointId,
+        outcome: Result<(), PublishError>,
+        now: Instant,
+    ) {
+        let (checkpoint, summary) = match &self.phase {
+            Phase::Publishing(pending) if pending.checkpoint.id == id => {
+                (pending.checkpoint.clone(), pending.summary(now))
+            }
+            _ => return,
+        };
+        match outcome {
+            Ok(()) => {
+                let (size, millis) = (summary.size, summary.duration.as_millis());
+                tracing::info!("Completed checkpoint {id} ({size} bytes in {millis} ms)");
+                self.stats.record(summary);
+                self.complete(checkpoint, now);
+            }
+            Err(PublishError::Failed(reason)) => self.give_up(&reason, now),
+            Err(PublishError::InDoubt(reason)) => {
+                (self.phase, self.in_doubt) = (Phase::Idle, true);
+                let message = format!("checkpoint {id} may or may not be published: {reason}");
+                self.end_attempt(Decision::Fail(Failure::new(FailureKind::Unrecoverable, message)));
+            }
+        }
+        self.refuse_stranded_requests();
+    }
+
+    pub(crate) fn swept(&mut self) {
+        self.janitor.swept();
+    }
+
+    /// Does what is due, given how far the tasks are. Returns whether there are decisions.
+    pub(crate) fn advance(&mut self, progress: Progress, now: Instant) -> bool {
+        let Some(known) = &mut self.progress else { return false };
+        if std::mem::replace(known, progress) == Progress::Starting {
+            self.cadence.start_interval(now);
+        }
+        let due = self.deadline().is_some_and(|deadline| deadline <= now);
+        match &self.phase {
+            Phase::Idle => self.start_next(progress, due, now),
+            Phase::Draining { .. } if progress == Progress::Exhausted => {
+                self.trigger(BarrierKind::Stop, now);
+            }
+            Phase::Draining { .. } if due => {
+                self.give_up(&format!("the job did not drain {}", self.within_timeout()), now);
+            }
+            Phase::Collecting(pending) if due => {
+                let (answered, tasks) = (pending.answered(), self.tasks);
+                let reason =
+                    format!("only {answered} of {tasks} tasks answered {}", self.within_timeout());
+                self.give_up(&reason, now);
+            }
+            Phase::Draining { .. } | Phase::Collecting(_) | Phase::Publishing(_) => {}
+        }
+        !self.decisions.is_empty()
+    }
+
+    /// When [`Self::advance`] next has something to do by itself.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        match (&self.phase, self.progress?) {
+            (Phase::Draining { since }, _) => Some(*since + self.timeout),
+            (Phase::Collecting(pending), _) => Some(pending.triggered + self.timeout),
+            (Phase::Idle, Progress::Exhausted) => self.cadence.final_retry(),
+            (Phase::Idle, Progress::Running) if self.conclusion.is_none() => {
+                self.cadence.periodic_due()
+            }
+            (Phase::Idle | Phase::Publishing(_), _) => None,
+        }
+    }
+
+    pub(crate) fn next_decision(&mut self) -> Option<Decision> {
+        // The end of the job brings a sweep of its own, so the last commit need not share the disk.
+        let may_sweep = !self.in_doubt && self.conclusion.is_none();
+        self.decisions
+            .pop_front()
+            .or_else(|| may_sweep.then(|| self.janitor.next_sweep())?.map(Decision::Sweep))
+    }
+
+    /// Answers the requests that were waiting for the job's end.
+    pub(crate) fn finish(&mut self, outcome: &JobOutcome) {
+        let savepoint = self.conclusion.as_ref().filter(|last| last.is_savepoint());
+        for request in self.requests.drain(..) {
+            let answer = match outcome {
+                JobOutcome::Finished if request.mode.stops() => {
+                    Ok(savepoint.map(|savepoint| savepoint.directory.clone()))
+                }
+                JobOutcome::Failed(cause) => Err(SavepointError::Failed(cause.to_string())),
+                _ => Err(SavepointError::NotRunning(outcome.status())),
+            };
+            self.decisions.push_back(Decision::Answer(request.id, answer));
+        }
+    }
+
+    /// What to remove once the job's result is safely published.
+    pub(crate) fn last_sweep(&self, outcome: &JobOutcome) -> Option<Sweep> {
+        let retain = match outcome {
+            JobOutcome::Finished => false,
+            JobOutcome::Canceled => self.retention == Retention::OnFailureOrCancellation,
+            // Only the conclusion can complete an output that is committed in part.
+            JobOutcome::Failed(_) => self.retention != Retention::Never || self.is_concluding(),
+        };
+        (!self.in_doubt).then(|| self.janitor.sweep(retain))
+    }
+
+    pub(crate) fn is_publishing(&self) -> bool {
+        matches!(self.phase, Phase::Publishing(_))
+    }
+
+    /// Whether a checkpoint that ends the job is published, or may be at any moment.
+    pub(crate) fn is_concluding(&self) -> bool {
+        self.conclusion.is_some()
+            || matches!(&self.phase, Phase::Publishing(last) if last.checkpoint.kind.ends_job())
+    }
+
+    pub(crate) fn conclusion(&self) -> Option<&Checkpoint> {
+        self.conclusion.as_ref()
+    }
+
+    pub(crate) fn stats(&self) -> CheckpointStats {
+        let in_progress = match &self.phase {
+            Phase::Collecting(pending) | Phase::Publishing(pending) => Some(pending.checkpoint.id),
+            Phase::Idle | Phase::Draining { .. } => None,
+        };
+        CheckpointStats { in_progress, ..self.stats.clone() }
+    }
+
+    fn start_next(&mut self, progress: Progress, due: bool, now: Instant) {
+        // A final checkpoint holds no keyed state, so no savepoint may follow one.
+        let after_final = self.conclusion.as_ref().is_some_and(|last| !last.is_savepoint());
+        match (progress, self.requests.front().filter(|_| !after_final).map(|first| first.mode)) {
+            (Progress::Starting, _) => {}
+            (Progress::Running, Some(SavepointMode::Drain)) => {
+                (self.phase, self.drained) = (Phase::Draining { since: now }, true);
+                self.decisions.push_back(Decision::Drain);
+            }
+            (_, Some(mode)) => self.trigger(mode.barrier(), now),
+            (Progress::Exhausted, None) if due || self.cadence.final_retry().is_none() => {
+                self.trigger(BarrierKind::Final, now);
+            }
+            (Progress::Running, None) if due => self.trigger(BarrierKind::Checkpoint, now),
+            (Progress::Running | Progress::Exhausted, None) => {}
+        }
+    }
+
+    fn trigger(&mut self, kind: BarrierKind, now: Instant) {
+        self.last_id = self.last_id.next();
+        let directory = match (kind, self.requests.front()) {
+            (BarrierKind::Savepoint | BarrierKind::Stop, Some(request)) => {
+                let (job, random) = (self.job.to_string(), self.random.u64(..1 << 48));
+                request.target.join(&format!("savepoint-{job:.6}-{random:012x}"))
+            }
+            _ => {
+                self.cadence.start_interval(now);
+                self.root.join(&format!("{DIRECTORY_PREFIX}{}", self.last_id))
+            }
+        };
+        let checkpoint = Checkpoint { id: self.last_id, kind, directory };
+        tracing::debug!("Triggering checkpoint {} ({kind:?})", checkpoint.id);
+        self.decisions.push_back(Decision::Trigger(checkpoint.barrier()));
+        self.phase = Phase::Collecting(Pending::new(checkpoint, now));
+    }
+
+    fn complete(&mut self, checkpoint: Checkpoint, now: Instant) {
+        self.phase = Phase::Idle;
+        self.janitor.completed(checkpoint.id, checkpoint.kind.commits());
+        if !checkpoint.kind.commits() {
+            return self.answer(Ok(Some(checkpoint.directory)));
+        }
+        self.failures_in_a_row = 0;
+        self.cadence.start_pause(now);
+        self.recovery_point = Some(checkpoint.clone());
+        // Tasks that are being cancelled commit nothing further. The restore will.
+        if self.progress.is_some() {
+            self.decisions.push_back(Decision::Commit(checkpoint.id));
+        }
+        if checkpoint.kind.ends_job() {
+            self.progress = None;
+            if let Some(earlier) = self.conclusion.replace(checkpoint)
+                && earlier.is_savepoint()
+            {
+                self.janitor.superseded(earlier.directory);
+            }
+        }
+    }
+
+    /// Gives up the drain or the checkpoint in progress.
+    fn give_up(&mut self, reason: &str, now: Instant) {
+        if let Phase::Collecting(pending) | Phase::Publishing(pending) =
+            std::mem::replace(&mut self.phase, Phase::Idle)
+        {
+            tracing::warn!("Checkpoint {} failed: {reason}", pending.checkpoint.id);
+            self.discard(&pending.checkpoint);
+            if !pending.checkpoint.is_savepoint() {
+                return self.count_failure(&pending.checkpoint, reason, now);
+            }
+        }
+        let failure = Failure::new(FailureKind::Checkpoint, format!("the stop failed: {reason}"));
+        if self.conclusion.is_some() {
+            return self.end_attempt(Decision::Fail(failure));
+        }
+        self.answer(Err(SavepointError::Failed(reason.to_owned())));
+        if self.drained {
+            self.end_attempt(Decision::UndoDrain(failure));
+        }
+    }
+
+    fn discard(&mut self, checkpoint: &Checkpoint) {
+        self.stats.failed += 1;
+        let savepoint = checkpoint.is_savepoint().then(|| checkpoint.directory.clone());
+        self.janitor.aborted(checkpoint.id, savepoint);
+        // Tasks that paused at a stop barrier would take an abort as leave to go on.
+        if self.progress.is_some() {
+            self.decisions.push_back(Decision::Abort(checkpoint.id));
+        }
+    }
+
+    fn count_failure(&mut self, checkpoint: &Checkpoint, reason: &str, now: Instant) {
+        self.cadence.start_pause(now);
+        if checkpoint.kind == BarrierKind::Final {
+            self.cadence.delay_final(now);
+        }
+        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+        if self.failures_in_a_row > self.tolerated_failures {
+            let message = format!(
+                "checkpoint {} failed, and `{}` is {}: {reason}",
+                checkpoint.id,
+                keys::CHECKPOINT_TOLERATED_FAILURES.name(),
+                self.tolerated_failures
+            );
+            self.end_attempt(Decision::Fail(Failure::new(FailureKind::Checkpoint, message)));
+        }
+    }
+
+    fn end_attempt(&mut self, decision: Decision) {
+        self.progress = None;
+        self.decisions.push_back(decision);
+    }
+
+    /// Fails the requests that a halted attempt leaves behind, unless the job's end answers them.
+    fn refuse_stranded_requests(&mut self) {
+        if !self.is_publishing()
+            && let Some(reason) = self.halt_reason.take()
+            && self.conclusion.is_none()
+        {
+            while !self.requests.is_empty() {
+                self.answer(Err(SavepointError::Failed(reason.clone())));
+            }
+        }
+    }
+
+    fn answer(&mut self, answer: SavepointAnswer) {
+        if let Some(request) = self.requests.pop_front() {
+            self.decisions.push_back(Decision::Answer(request.id, answer));
+        }
+    }
+
+    fn within_timeout(&self) -> String {
+        format!("within {:?} (`{}`)", self.timeout, keys::CHECKPOINT_TIMEOUT.name())
+    }
+}
+
+#[cfg(test)]
+mod tests;

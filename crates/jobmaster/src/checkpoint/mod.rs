@@ -1,0 +1,17 @@
+//! Decisions about checkpoints and savepoints. [`crate::store`] does their I/O.
+
+mod cadence;
+mod coordinator;
+mod janitor;
+mod pending;
+mod savepoint;
+
+pub(crate) use cadence::interval;
+pub(crate) use coordinator::{CheckpointCoordinator, Decision};
+pub use coordinator::{Publication, PublishError, Recovery};
+pub use janitor::Sweep;
+pub use pending::Checkpoint;
+pub use savepoint::{RequestId, SavepointAnswer, SavepointError, SavepointMode, SavepointRequest};
+
+/// With its id, the name of a checkpoint's directory.
+pub(crate) const DIRECTORY_PREFIX: &str = "chk-";

@@ -1,0 +1,130 @@
+//! The Dispatcher's hold on a running job.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use yarnflow_core::config::keys;
+use yarnflow_core::{
+    Config, Failure, FailureKind, JobId, JobOutcome, JobResult, JobStatus, describe,
+};
+use yarnflow_storage::{Storage, StoragePath};
+
+use crate::endpoint::Command;
+use crate::store::DIRECTORY_MODE;
+use crate::{JobReport, SavepointAnswer, SavepointError, SavepointMode};
+
+const CRASHED: &str = "the JobMaster has crashed; its log says why";
+
+/// Reads and steers one job.
+#[derive(Debug, Clone)]
+pub struct JobHandle {
+    job: JobId,
+    savepoint_directory: Option<String>,
+    storage: Storage,
+    commands: mpsc::UnboundedSender<Command>,
+    reports: watch::Receiver<JobReport>,
+}
+
+impl JobHandle {
+    pub(crate) fn new(
+        job: JobId,
+        config: &Config,
+        storage: Storage,
+        commands: mpsc::UnboundedSender<Command>,
+        reports: watch::Receiver<JobReport>,
+    ) -> Self {
+        let savepoint_directory = config.get(&keys::SAVEPOINT_DIRECTORY);
+        Self { job, savepoint_directory, storage, commands, reports }
+    }
+
+    /// The job as it stands.
+    pub fn report(&self) -> JobReport {
+        self.reports.borrow().clone()
+    }
+
+    /// Follows the job's changes.
+    pub fn watch(&self) -> watch::Receiver<JobReport> {
+        self.reports.clone()
+    }
+
+    /// Cancels the job. If its last checkpoint is already published, it commits that and finishes.
+    pub fn cancel(&self) {
+        self.send(Command::Cancel);
+    }
+
+    /// Fails the job, whatever its restart strategy.
+    pub fn fail(&self, failure: Failure) {
+        self.send(Command::Fail(failure));
+    }
+
+    /// Takes a savepoint in `directory`, or else in the configured one, and returns its URL.
+    pub async fn savepoint(&self, directory: Option<String>) -> Result<String, SavepointError> {
+        let savepoint = self.request(directory, SavepointMode::Continue).await?;
+        Ok(savepoint.ok_or(SavepointError::NotRunning(JobStatus::Finished))?.to_string())
+    }
+
+    /// Stops the job with a savepoint, and returns that one's URL when the job has finished. A job
+    /// that finishes by itself first has none.
+    pub async fn stop(
+        &self,
+        directory: Option<String>,
+        drain: bool,
+    ) -> Result<Option<String>, SavepointError> {
+        if self.status() == JobStatus::Finished {
+            return Ok(None);
+        }
+        let mode = if drain { SavepointMode::Drain } else { SavepointMode::Stop };
+        Ok(self.request(directory, mode).await?.map(|savepoint| savepoint.to_string()))
+    }
+
+    /// Waits for the job to end.
+    pub async fn result(&self) -> JobResult {
+        let mut reports = self.watch();
+        let ended = reports.wait_for(|report| report.result.is_some()).await;
+        ended.ok().and_then(|report| report.result.clone()).unwrap_or_else(|| JobResult {
+            job: self.job,
+            outcome: JobOutcome::Failed(Failure::new(FailureKind::Unrecoverable, CRASHED)),
+            runtime: Duration::ZERO,
+        })
+    }
+
+    /// Removes the checkpoints of an ended job that are not to be retained.
+    ///
+    /// Publish the result first: until then, a later master would need them.
+    pub async fn clean_up(&self) {
+        let (done, finished) = oneshot::channel();
+        self.send(Command::CleanUp(done));
+        // Dropping the sender is the signal.
+        let _ = finished.await;
+    }
+
+    async fn request(&self, directory: Option<String>, mode: SavepointMode) -> SavepointAnswer {
+        let directory = directory.or_else(|| self.savepoint_directory.clone());
+        let directory = directory.filter(|text| !text.is_empty());
+        let target = self.prepare(&directory.ok_or(SavepointError::NoDirectory)?).await?;
+        let (answer, answered) = oneshot::channel();
+        self.send(Command::Savepoint { target, mode, answer });
+        answered.await.unwrap_or_else(|_| Err(SavepointError::Failed(CRASHED.into())))
+    }
+
+    /// Finds out that a directory is unusable before any task is paused or drained for it.
+    async fn prepare(&self, directory: &str) -> Result<StoragePath, SavepointError> {
+        let failed = |error: &dyn std::error::Error| SavepointError::Failed(describe(error));
+        let target = StoragePath::parse(directory).map_err(|error| failed(&error))?;
+        let target = self.storage.qualify(&target).map_err(|error| failed(&error))?;
+        if self.status() == JobStatus::Running {
+            let created = self.storage.create_dir(&target, DIRECTORY_MODE).await;
+            created.map_err(|error| failed(&error))?;
+        }
+        Ok(target)
+    }
+
+    fn status(&self) -> JobStatus {
+        self.reports.borrow().status
+    }
+
+    fn send(&self, command: Command) {
+        // An endpoint that is gone has crashed, which every wait reports.
+        let _ = self.commands.send(command);
+    }
+}

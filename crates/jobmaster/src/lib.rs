@@ -1,0 +1,34 @@
+//! Runs one job: schedules its tasks, takes its checkpoints, and restarts it after a failure.
+//!
+//! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
+//!
+//! Every decision is made by [`JobMaster`], a synchronous state machine. [`start`] runs one as an
+//! endpoint, does its storage I/O, and returns a [`JobHandle`].
+//!
+//! - Tasks are told to commit a checkpoint only after it is published.
+//! - An attempt starts when every task of the one before has ended or is lost, and no publication
+//!   is under way. It restores the newest published checkpoint that commits.
+//! - Once the checkpoint that ends the job is published, a cancellation waits for its commit.
+//! - A job is `FINISHED` only when every task has committed that checkpoint.
+//! - State that cannot be restored fails the job before it asks for a slot.
+//! - Of a savepoint that was handed to a user, nothing is removed except by [`dispose_savepoint`].
+
+mod checkpoint;
+mod endpoint;
+#[cfg(test)]
+mod fixtures;
+mod handle;
+mod master;
+mod report;
+mod scheduler;
+mod store;
+
+pub use checkpoint::{
+    Checkpoint, Publication, PublishError, Recovery, RequestId, SavepointAnswer, SavepointError,
+    SavepointMode, SavepointRequest, Sweep,
+};
+pub use endpoint::{Launch, start};
+pub use handle::JobHandle;
+pub use master::{Effect, Event, JobMaster, Setup};
+pub use report::{CheckpointStats, CompletedCheckpoint, JobReport, TaskCounts};
+pub use store::{DisposeError, dispose_savepoint};

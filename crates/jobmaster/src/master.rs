@@ -1,0 +1,376 @@
+//! The JobMaster: joins the SlotPool, the scheduler and the checkpoint coordinator.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use yarnflow_core::config::keys;
+use yarnflow_core::graph::SlotLayout;
+use yarnflow_core::{
+    CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome, JobResult, JobStatus,
+    Step,
+};
+use yarnflow_rpc::{
+    Call, Coordinator, JobMasterRequest, Outbox, Reply, Request, RpcError, TaskExecutorRequest,
+    TaskUpdate,
+};
+use yarnflow_slotpool::{SlotEvent, SlotPool};
+use yarnflow_storage::StoragePath;
+
+use crate::JobReport;
+use crate::checkpoint::{
+    CheckpointCoordinator, Decision, Publication, PublishError, Recovery, RequestId,
+    SavepointAnswer, SavepointError, SavepointRequest, Sweep,
+};
+use crate::scheduler::Scheduler;
+
+/// How often a job that was cancelled too late may still restart to complete its last commit.
+const RESTARTS_AFTER_LATE_CANCEL: u32 = 1;
+
+/// What a [`JobMaster`] is made from.
+#[derive(Debug, Clone)]
+pub struct Setup {
+    /// The job, validated.
+    pub graph: Arc<JobGraph>,
+    /// Its configuration.
+    pub config: Config,
+    /// This master's epoch.
+    pub epoch: Epoch,
+    /// The `host:port` of the master's gateways.
+    pub address: String,
+    /// The directory that holds the job's `chk-<n>` directories.
+    pub checkpoints: StoragePath,
+    /// Decides the jitter of restarts and the names of savepoints.
+    pub seed: u64,
+}
+
+/// What happens to a [`JobMaster`], apart from calls and time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// It is known what the job starts from. Until then no slot is asked for.
+    Recovered(Result<Recovery, Failure>),
+    /// The outcome of an [`Effect::Publish`].
+    Published(CheckpointId, Result<(), PublishError>),
+    /// An [`Effect::Sweep`] is over.
+    Swept,
+    /// A user asks for a savepoint.
+    Savepoint(SavepointRequest),
+    /// A user cancels the job.
+    Cancel,
+    /// The job cannot go on, for a reason that lies outside it.
+    Fail(Failure),
+}
+
+/// What a [`JobMaster`] wants done, apart from calls.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Effect {
+    /// Show this report in place of the last.
+    Report(Box<JobReport>),
+    /// Store a checkpoint's manifest and, if it commits, publish it to later masters.
+    Publish(Publication),
+    /// Remove what is no longer needed.
+    Sweep(Sweep),
+    /// Answer an [`Event::Savepoint`].
+    Answer(RequestId, SavepointAnswer),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Cancel {
+    NotAsked,
+    /// Asked for, and waiting for the job's last commit if that has begun.
+    Asked {
+        patience: Instant,
+    },
+    Settled,
+}
+
+/// Runs one job, as a state machine with no socket, clock or file of its own.
+#[derive(Debug)]
+pub struct JobMaster {
+    graph: Arc<JobGraph>,
+    epoch: Epoch,
+    started: Instant,
+    commit_timeout: Duration,
+    pool: SlotPool,
+    scheduler: Scheduler,
+    checkpoints: CheckpointCoordinator,
+    /// Whether the checkpoint coordinator believes that an attempt runs.
+    attempt_open: bool,
+    cancel: Cancel,
+    result: Option<JobResult>,
+    shown: Option<JobReport>,
+}
+
+impl JobMaster {
+    /// A master that waits for [`Event::Recovered`].
+    pub fn new(setup: Setup, now: Instant) -> Self {
+        let Setup { graph, config, epoch, address, checkpoints, seed } = setup;
+        Self {
+            epoch,
+            started: now,
+            commit_timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
+            pool: SlotPool::new(&config, graph.id, epoch, address, now),
+            scheduler: Scheduler::new(graph.clone(), &config, epoch, seed),
+            checkpoints: CheckpointCoordinator::new(&graph, &config, checkpoints, !seed),
+            graph,
+            attempt_open: false,
+            cancel: Cancel::NotAsked,
+            result: None,
+            shown: None,
+        }
+    }
+
+    /// The job as it stands.
+    pub fn report(&self) -> JobReport {
+        JobReport {
+            status: self.scheduler.status(),
+            restarts: self.scheduler.restarts(),
+            failure: self.scheduler.failure().cloned(),
+            vertices: self.scheduler.vertices(),
+            checkpoints: self.checkpoints.stats(),
+            result: self.result.clone(),
+        }
+    }
+
+    /// What to remove once the job has ended and its result is published. Any earlier, a next
+    /// master could still need the checkpoints.
+    pub fn last_sweep(&self) -> Option<Sweep> {
+        self.checkpoints.last_sweep(self.scheduler.outcome()?)
+    }
+
+    fn merge(&mut self, TaskUpdate { worker, reports }: TaskUpdate, now: Instant) {
+        for report in reports {
+            let task = report.task;
+            let snapshot = self.scheduler.merge(&worker, report, now);
+            self.close_halted_attempt();
+            if let Some(snapshot) = snapshot {
+                self.checkpoints.acknowledge(task, snapshot, now);
+            }
+        }
+    }
+
+    fn request_savepoint(&mut self, request: SavepointRequest, out: &mut Outbox<Effect>) {
+        let answer = match self.scheduler.status() {
+            JobStatus::Running => return self.checkpoints.request(request),
+            JobStatus::Finished if request.mode.stops() => Ok(None),
+            status => Err(SavepointError::NotRunning(status)),
+        };
+        out.effects.push(Effect::Answer(request.id, answer));
+    }
+
+    /// Draws every consequence of an input.
+    fn settle(&mut self, now: Instant, out: &mut Outbox<Effect>) {
+        let first_effect = out.effects.len();
+        while self.step(now, out) {}
+        self.scheduler.announce(&mut out.calls);
+        let report = self.report();
+        if self.shown.as_ref() != Some(&report) {
+            if self.shown.as_ref().is_none_or(|shown| shown.status != report.status) {
+                tracing::info!("Job {} is {}", self.graph.id, report.status);
+            }
+            // Ahead of any answer, so that whoever gets one finds the report up to date.
+            out.effects.insert(first_effect, Effect::Report(Box::new(report.clone())));
+            self.shown = Some(report);
+        }
+    }
+
+    /// Takes the most urgent step, if there is one.
+    fn step(&mut self, now: Instant, out: &mut Outbox<Effect>) -> bool {
+        self.close_halted_attempt();
+        if let Some(event) = self.pool.poll_event() {
+            self.on_slots(event, now);
+        } else if let Some(decision) = self.checkpoints.next_decision() {
+            self.carry_out(decision, now, out);
+        } else if self.settle_cancel(now) {
+        } else if !self.checkpoints.is_publishing() && self.scheduler.advance(now) {
+            // A publication decides what the next attempt restores, so it is waited for.
+            self.follow_attempt(now, out);
+        } else if self.scheduler.waits_for_slots() && self.pool.is_ready() {
+            self.deploy(out);
+        } else {
+            let progress = self.scheduler.progress();
+            return progress.is_some_and(|progress| self.checkpoints.advance(progress, now));
+        }
+        true
+    }
+
+    fn on_slots(&mut self, event: SlotEvent, now: Instant) {
+        match event {
+            SlotEvent::Ready => {}
+            SlotEvent::Lost { worker, allocations, cause } => {
+                self.scheduler.lose(&worker, &allocations, cause, now);
+            }
+            SlotEvent::Unavailable(cause) => {
+                if self.scheduler.waits_for_slots() || cause.kind == FailureKind::Unrecoverable {
+                    self.scheduler.fail(cause, now);
+                }
+            }
+        }
+    }
+
+    fn carry_out(&mut self, decision: Decision, now: Instant, out: &mut Outbox<Effect>) {
+        match decision {
+            Decision::Trigger(barrier) => self.scheduler.direct(|it| it.barrier = Some(barrier)),
+            Decision::Drain => self.scheduler.direct(|it| it.drain = true),
+            Decision::Commit(id) => self.scheduler.direct(|it| it.committed = Some(id)),
+            Decision::Abort(id) => self.scheduler.direct(|it| it.aborted = Some(id)),
+            Decision::Publish(publication) => out.effects.push(Effect::Publish(publication)),
+            Decision::Sweep(sweep) => out.effects.push(Effect::Sweep(sweep)),
+            Decision::Answer(id, answer) => out.effects.push(Effect::Answer(id, answer)),
+            Decision::Fail(cause) => self.scheduler.fail(cause, now),
+            Decision::UndoDrain(cause) => self.scheduler.restart(cause, now),
+        }
+    }
+
+    /// Acts on a cancellation, unless it came too late: stopping the last commit halfway would
+    /// leave a part of the output visible for good.
+    fn settle_cancel(&mut self, now: Instant) -> bool {
+        let Cancel::Asked { patience } = self.cancel else { return false };
+        if !self.checkpoints.is_concluding() {
+            self.scheduler.cancel();
+        } else if patience <= now {
+            let message = format!(
+                "the job was cancelled during its last commit, which did not end within `{}`",
+                keys::CHECKPOINT_TIMEOUT.name()
+            );
+            self.scheduler.abandon(Failure::new(FailureKind::Checkpoint, message));
+        } else {
+            return false;
+        }
+        self.cancel = Cancel::Settled;
+        true
+    }
+
+    fn close_halted_attempt(&mut self) {
+        if self.attempt_open && !self.scheduler.is_running() {
+            self.attempt_open = false;
+            self.checkpoints.halt(match (self.scheduler.status(), self.scheduler.failure()) {
+                (JobStatus::Restarting | JobStatus::Failing, Some(cause)) => cause.to_string(),
+                (status, _) => format!("the job is {status}"),
+            });
+        }
+    }
+
+    fn follow_attempt(&mut self, now: Instant, out: &mut Outbox<Effect>) {
+        let Some(mut outcome) = self.scheduler.outcome().cloned() else {
+            return self.require_slots(now, out);
+        };
+        if let (JobOutcome::Failed(cause), Some(last)) =
+            (&mut outcome, self.checkpoints.conclusion())
+        {
+            cause.message += &format!(
+                "; the output may be incomplete, because {} was not committed in full",
+                last.directory
+            );
+        }
+        self.checkpoints.finish(&outcome);
+        self.pool.require(now, 0, &mut out.calls);
+        self.result = Some(JobResult { job: self.graph.id, outcome, runtime: now - self.started });
+    }
+
+    fn require_slots(&mut self, now: Instant, out: &mut Outbox<Effect>) {
+        self.pool.require(now, SlotLayout::of(&self.graph).slots(), &mut out.calls);
+    }
+
+    fn deploy(&mut self, out: &mut Outbox<Effect>) {
+        let restore = self.checkpoints.start_attempt().map(|path| path.to_string());
+        Step::DeployTasks.log(format_args!(
+            "deploying {} task(s) to {} worker(s){}",
+            self.graph.tasks().count(),
+            self.pool.slots().count(),
+            restore.as_ref().map(|path| format!(", restoring {path}")).unwrap_or_default()
+        ));
+        let drained = self.checkpoints.resumes_drained();
+        self.scheduler.deploy(self.pool.slots(), restore, drained, &mut out.calls);
+        self.attempt_open = true;
+    }
+}
+
+impl Coordinator for JobMaster {
+    type Request = JobMasterRequest;
+    type Event = Event;
+    type Effect = Effect;
+
+    fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    fn on_request(
+        &mut self,
+        now: Instant,
+        request: JobMasterRequest,
+        out: &mut Outbox<Effect>,
+    ) -> Result<Reply, RpcError> {
+        let reply = match request {
+            JobMasterRequest::UpdateTasks(update) => {
+                self.merge(update, now);
+                Ok(Reply::Done)
+            }
+            request => self.pool.on_request(now, request),
+        };
+        self.settle(now, out);
+        reply
+    }
+
+    fn on_reply(
+        &mut self,
+        now: Instant,
+        call: Call,
+        reply: Result<Reply, RpcError>,
+        out: &mut Outbox<Effect>,
+    ) {
+        self.pool.on_reply(now, &call, &reply, &mut out.calls);
+        match (call.request, reply) {
+            (Request::TaskExecutor(TaskExecutorRequest::SubmitTasks(submission)), reply) => {
+                self.scheduler.dispatched(&call.to, submission.deployment.attempt, reply.is_ok());
+            }
+            (_, Ok(Reply::Tasks(update))) => {
+                self.merge(update, now);
+                self.scheduler.dispatch(&call.to, &mut out.calls);
+            }
+            // The next heartbeat repairs any other failed call, or its absence loses the worker.
+            _ => {}
+        }
+        self.settle(now, out);
+    }
+
+    fn on_event(&mut self, now: Instant, event: Event, out: &mut Outbox<Effect>) {
+        match event {
+            Event::Recovered(Ok(recovery)) => {
+                if self.scheduler.initialized() {
+                    self.checkpoints.recover(recovery);
+                    self.require_slots(now, out);
+                }
+            }
+            Event::Recovered(Err(cause)) | Event::Fail(cause) => self.scheduler.abandon(cause),
+            Event::Published(id, outcome) => self.checkpoints.published(id, outcome, now),
+            Event::Swept => self.checkpoints.swept(),
+            Event::Savepoint(request) => self.request_savepoint(request, out),
+            Event::Cancel if self.cancel == Cancel::NotAsked && self.result.is_none() => {
+                self.cancel = Cancel::Asked { patience: now + self.commit_timeout };
+                self.scheduler.limit_restarts(RESTARTS_AFTER_LATE_CANCEL);
+            }
+            Event::Cancel => {}
+        }
+        self.settle(now, out);
+    }
+
+    fn on_time(&mut self, now: Instant, out: &mut Outbox<Effect>) {
+        self.pool.on_time(now, self.scheduler.directive(), &mut out.calls);
+        self.settle(now, out);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let restart = self.scheduler.deadline().filter(|_| !self.checkpoints.is_publishing());
+        let patience = match self.cancel {
+            Cancel::Asked { patience } => Some(patience),
+            Cancel::NotAsked | Cancel::Settled => None,
+        };
+        [self.pool.deadline(), self.checkpoints.deadline(), restart, patience]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+}
+
+#[cfg(test)]
+mod tests;

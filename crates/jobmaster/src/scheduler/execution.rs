@@ -1,0 +1,235 @@
+//! One attempt: where each task runs, and how far it has come.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use yarnflow_core::graph::{SlotLayout, TaskId};
+use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
+use yarnflow_core::{
+    AllocationId, Attempt, CheckpointId, Failure, FailureKind, JobGraph, WorkerId,
+};
+use yarnflow_rpc::WorkerInfo;
+
+use crate::TaskCounts;
+
+/// How far all of an attempt's tasks have come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// Some are still deploying.
+    Starting,
+    /// All can handle barriers.
+    Running,
+    /// None has input left.
+    Exhausted,
+}
+
+/// What a report says that was not known.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct News {
+    pub(super) snapshot: Option<Snapshot>,
+    pub(super) failure: Option<Failure>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Delivery {
+    Unsent,
+    InFlight,
+    Confirmed,
+}
+
+/// One worker's part of the attempt.
+#[derive(Debug)]
+struct Share {
+    worker: WorkerInfo,
+    slots: Vec<SlotAssignment>,
+    delivery: Delivery,
+    live_tasks: usize,
+}
+
+#[derive(Debug)]
+struct Task {
+    share: usize,
+    state: TaskState,
+    answered: Option<CheckpointId>,
+}
+
+#[derive(Debug)]
+pub(super) struct ExecutionGraph {
+    graph: Arc<JobGraph>,
+    layout: SlotLayout,
+    restore: Option<String>,
+    pub(super) directive: Directive,
+    shares: Vec<Share>,
+    by_id: BTreeMap<WorkerId, usize>,
+    by_address: BTreeMap<String, usize>,
+    /// By vertex, then by subtask.
+    tasks: Vec<Vec<Task>>,
+    vertices: Vec<TaskCounts>,
+    total: TaskCounts,
+}
+
+impl ExecutionGraph {
+    /// Places the job on `slots`, which are as many as its layout has. A worker gets consecutive
+    /// ones.
+    pub(super) fn new<'a>(
+        graph: Arc<JobGraph>,
+        attempt: Attempt,
+        restore: Option<String>,
+        slots: impl Iterator<Item = (&'a WorkerInfo, &'a BTreeSet<AllocationId>)>,
+    ) -> Self {
+        let layout = SlotLayout::of(&graph);
+        let (mut shares, mut owners) = (Vec::new(), Vec::new());
+        for (worker, allocations) in slots {
+            let numbered = (owners.len() as u32..).zip(allocations);
+            let slots: Vec<_> =
+                numbered.map(|(slot, &allocation)| SlotAssignment { slot, allocation }).collect();
+            owners.resize(owners.len() + slots.len(), shares.len());
+            let live_tasks = slots.iter().map(|each| layout.tasks_in(each.slot).count()).sum();
+            let (worker, delivery) = (worker.clone(), Delivery::Unsent);
+            shares.push(Share { worker, slots, delivery, live_tasks });
+        }
+        let mut tasks: Vec<Vec<Task>> = graph.vertices.iter().map(|_| Vec::new()).collect();
+        for task in graph.tasks() {
+            let share = owners[layout.slot_of(task) as usize];
+            let placed = Task { share, state: TaskState::Deploying, answered: None };
+            tasks[task.vertex.0 as usize].push(placed);
+        }
+        let deploying = |deploying| TaskCounts { deploying, ..TaskCounts::default() };
+        Self {
+            layout,
+            restore,
+            directive: Directive { attempt, ..Directive::default() },
+            by_id: shares.iter().map(|share| share.worker.id.clone()).zip(0..).collect(),
+            by_address: shares.iter().map(|share| share.worker.address.clone()).zip(0..).collect(),
+            shares,
+            tasks,
+            vertices: graph.vertices.iter().map(|vertex| deploying(vertex.parallelism)).collect(),
+            total: deploying(graph.vertices.iter().map(|vertex| vertex.parallelism).sum()),
+            graph,
+        }
+    }
+
+    /// The gateways of the workers that have tasks which have not ended.
+    pub(super) fn busy_workers(&self) -> impl Iterator<Item = &str> {
+        let busy = self.shares.iter().filter(|share| share.live_tasks > 0);
+        busy.map(|share| share.worker.address.as_str())
+    }
+
+    /// The deployment to send to this gateway, unless it has arrived or is on its way.
+    pub(super) fn dispatch(&mut self, address: &str) -> Option<Deployment> {
+        let share = &mut self.shares[*self.by_address.get(address)?];
+        if share.delivery != Delivery::Unsent || share.live_tasks == 0 {
+            return None;
+        }
+        share.delivery = Delivery::InFlight;
+        let slots = share.slots.clone();
+        let addresses = self.shares.iter().flat_map(|share| {
+            std::iter::repeat_n(&share.worker.data_address, share.slots.len()).cloned()
+        });
+        let (attempt, restore) = (self.directive.attempt, self.restore.clone());
+        Some(Deployment { attempt, slots, addresses: addresses.collect(), restore })
+    }
+
+    /// Notes whether the deployment that was sent to this gateway has arrived.
+    pub(super) fn dispatched(&mut self, address: &str, arrived: bool) {
+        if let Some(&index) = self.by_address.get(address)
+            && let delivery @ Delivery::InFlight = &mut self.shares[index].delivery
+        {
+            *delivery = if arrived { Delivery::Confirmed } else { Delivery::Unsent };
+        }
+    }
+
+    /// Merges a report. One that is stale, or about a task that is not the worker's, has no news.
+    pub(super) fn merge(&mut self, worker: &WorkerId, report: TaskReport) -> News {
+        let TaskReport { attempt, task: id, state, snapshot } = report;
+        if attempt != self.directive.attempt || !self.graph.contains(id) {
+            return News::default();
+        }
+        let task = &mut self.tasks[id.vertex.0 as usize][id.subtask as usize];
+        let share = &mut self.shares[task.share];
+        if share.worker.id != *worker {
+            return News::default();
+        }
+        share.delivery = Delivery::Confirmed;
+        let snapshot = snapshot.filter(|snapshot| Some(snapshot.checkpoint) > task.answered);
+        task.answered = task.answered.max(snapshot.as_ref().map(|snapshot| snapshot.checkpoint));
+        let failure = self.advance(id, &state).then(|| self.failure_in(id, state)).flatten();
+        let name_task = |reason| format!("{}: {reason}", self.describe(id));
+        let snapshot = snapshot.map(|it| Snapshot { outcome: it.outcome.map_err(name_task), ..it });
+        News { snapshot, failure }
+    }
+
+    /// Fails the tasks of lost slots. Returns how many had not ended, or `None` if the attempt
+    /// uses none of the slots.
+    pub(super) fn lose(
+        &mut self,
+        worker: &WorkerId,
+        allocations: &[AllocationId],
+        cause: &Failure,
+    ) -> Option<usize> {
+        let share = &self.shares[*self.by_id.get(worker)?];
+        let allocations: BTreeSet<_> = allocations.iter().collect();
+        let is_lost = |slot: &SlotAssignment| allocations.contains(&slot.allocation);
+        if !share.slots.iter().any(is_lost) {
+            return None;
+        }
+        // A worker that lacks one lease refuses the whole deployment, and would report on nothing.
+        let whole = share.delivery != Delivery::Confirmed;
+        let slots = share.slots.iter().filter(|slot| whole || is_lost(slot));
+        let tasks: Vec<_> = slots.flat_map(|slot| self.layout.tasks_in(slot.slot)).collect();
+        let failed = TaskState::Failed(Failure::new(cause.kind, ""));
+        Some(tasks.into_iter().filter(|&task| self.advance(task, &failed)).count())
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        match self.total {
+            TaskCounts { deploying: 1.., .. } => Progress::Starting,
+            TaskCounts { running: 1.., .. } => Progress::Running,
+            _ => Progress::Exhausted,
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.total.live() == 0
+    }
+
+    pub(super) fn vertices(&self) -> &[TaskCounts] {
+        &self.vertices
+    }
+
+    /// Moves a task to `next`, if that is forward.
+    fn advance(&mut self, id: TaskId, next: &TaskState) -> bool {
+        let task = &mut self.tasks[id.vertex.0 as usize][id.subtask as usize];
+        if !task.state.precedes(next) {
+            return false;
+        }
+        self.vertices[id.vertex.0 as usize].shift(&task.state, next);
+        self.total.shift(&task.state, next);
+        self.shares[task.share].live_tasks -= usize::from(next.is_terminal());
+        task.state = next.clone();
+        true
+    }
+
+    /// The failure that it is for a task to enter `state`, if it is one.
+    fn failure_in(&self, id: TaskId, state: TaskState) -> Option<Failure> {
+        let Directive { barrier, committed, cancel, .. } = &self.directive;
+        let may_finish = barrier
+            .as_ref()
+            .is_some_and(|last| last.kind.ends_job() && Some(last.id) == *committed);
+        let unasked = match state {
+            TaskState::Failed(failure) => return Some(failure),
+            TaskState::Canceled if !cancel => "was cancelled by its worker",
+            TaskState::Finished if !may_finish => "finished before the job's last checkpoint",
+            _ => return None,
+        };
+        Some(Failure::new(FailureKind::WorkerLost, format!("{} {unasked}", self.describe(id))))
+    }
+
+    fn describe(&self, id: TaskId) -> String {
+        let vertex = self.graph.vertex(id.vertex);
+        format!("task `{}` ({}/{})", vertex.name(), id.subtask + 1, vertex.parallelism)
+    }
+}
+
+#[cfg(test)]
+mod tests;

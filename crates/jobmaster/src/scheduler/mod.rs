@@ -1,0 +1,332 @@
+//! Deploys the job, and decides what follows when an attempt ends.
+
+mod execution;
+mod restart;
+mod state;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use yarnflow_core::task::{Directive, Snapshot, TaskReport};
+use yarnflow_core::{
+    AllocationId, Attempt, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome, JobStatus,
+    WorkerId,
+};
+use yarnflow_rpc::{Call, Submission, TaskExecutorRequest, WorkerInfo};
+
+use self::execution::ExecutionGraph;
+pub(crate) use self::execution::Progress;
+use self::restart::RestartPolicy;
+use self::state::State;
+use crate::TaskCounts;
+
+/// How long a broken exchange is given to turn out to be the echo of a lost worker.
+const ECHO_GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(crate) struct Scheduler {
+    graph: Arc<JobGraph>,
+    epoch: Epoch,
+    policy: RestartPolicy,
+    state: State,
+    /// The newest attempt, also after it has ended.
+    execution: Option<ExecutionGraph>,
+    /// The directive that the workers were last sent.
+    announced: Directive,
+    /// Until when to wait for a better cause than a broken exchange.
+    grace: Option<Instant>,
+    restarts: u32,
+    restart_limit: Option<u32>,
+    last_failure: Option<Failure>,
+}
+
+impl Scheduler {
+    pub(crate) fn new(graph: Arc<JobGraph>, config: &Config, epoch: Epoch, seed: u64) -> Self {
+        Self {
+            graph,
+            epoch,
+            policy: RestartPolicy::new(config, seed),
+            state: State::Initializing,
+            execution: None,
+            announced: Directive::default(),
+            grace: None,
+            restarts: 0,
+            restart_limit: None,
+            last_failure: None,
+        }
+    }
+
+    /// Notes that the job may start. Returns whether it now waits for slots.
+    pub(crate) fn initialized(&mut self) -> bool {
+        let starts = self.state == State::Initializing;
+        if starts {
+            self.state.enter(State::WaitingForSlots);
+        }
+        starts
+    }
+
+    /// Starts an attempt on `slots`. With `drained`, its sources must read nothing.
+    pub(crate) fn deploy<'a>(
+        &mut self,
+        slots: impl Iterator<Item = (&'a WorkerInfo, &'a BTreeSet<AllocationId>)>,
+        restore: Option<String>,
+        drained: bool,
+        calls: &mut Vec<Call>,
+    ) {
+        let attempt = match &self.execution {
+            Some(earlier) => earlier.directive.attempt.next(),
+            None => Attempt::default(),
+        };
+        let mut execution = ExecutionGraph::new(self.graph.clone(), attempt, restore, slots);
+        let workers: Vec<_> = execution.busy_workers().map(str::to_owned).collect();
+        execution.directive.drain = drained;
+        self.announced = execution.directive.clone();
+        self.execution = Some(execution);
+        self.state.enter(State::Running);
+        workers.iter().for_each(|address| self.dispatch(address, calls));
+    }
+
+    /// Sends the worker at `address` its deployment, if it may lack it. Even a cancelled attempt
+    /// needs that, because a worker reports only on tasks that it was given.
+    pub(crate) fn dispatch(&mut self, address: &str, calls: &mut Vec<Call>) {
+        if let Some(execution) = &mut self.execution
+            && let Some(deployment) = execution.dispatch(address)
+        {
+            let submission = Submission { deployment, directive: execution.directive.clone() };
+            calls.push(Call::new(
+                address,
+                self.epoch,
+                TaskExecutorRequest::SubmitTasks(submission),
+            ));
+        }
+    }
+
+    /// Notes whether a deployment has arrived.
+    pub(crate) fn dispatched(&mut self, address: &str, attempt: Attempt, arrived: bool) {
+        if let Some(execution) = &mut self.execution
+            && execution.directive.attempt == attempt
+        {
+            execution.dispatched(address, arrived);
+        }
+    }
+
+    /// Changes what is wanted of the running attempt.
+    pub(crate) fn direct(&mut self, change: impl FnOnce(&mut Directive)) {
+        if let (State::Running, Some(execution)) = (&self.state, &mut self.execution) {
+            change(&mut execution.directive);
+        }
+    }
+
+    /// Tells the workers of the changes to the directive since the last call.
+    pub(crate) fn announce(&mut self, calls: &mut Vec<Call>) {
+        let Some(execution) = self.execution.as_ref().filter(|it| it.directive != self.announced)
+        else {
+            return;
+        };
+        self.announced = execution.directive.clone();
+        calls.extend(execution.busy_workers().map(|address| {
+            Call::new(address, self.epoch, TaskExecutorRequest::Direct(self.announced.clone()))
+        }));
+    }
+
+    /// Merges a task's report, and returns its answer to a barrier if that is new.
+    pub(crate) fn merge(
+        &mut self,
+        worker: &WorkerId,
+        report: TaskReport,
+        now: Instant,
+    ) -> Option<Snapshot> {
+        let news = self.execution.as_mut()?.merge(worker, report);
+        if let Some(failure) = news.failure {
+            self.fail(failure, now);
+        }
+        news.snapshot
+    }
+
+    pub(crate) fn lose(
+        &mut self,
+        worker: &WorkerId,
+        allocations: &[AllocationId],
+        cause: Failure,
+        now: Instant,
+    ) {
+        let interrupted =
+            self.execution.as_mut().and_then(|it| it.lose(worker, allocations, &cause));
+        let matters = match self.state {
+            // Tasks that have finished need their worker no more.
+            State::Running => interrupted > Some(0),
+            State::Restarting { .. } | State::Failing { .. } => interrupted.is_some(),
+            _ => false,
+        };
+        if matters || cause.kind == FailureKind::Unrecoverable {
+            self.fail(cause, now);
+        }
+    }
+
+    /// Fails the attempt, or improves on the cause of one that has failed.
+    pub(crate) fn fail(&mut self, cause: Failure, now: Instant) {
+        let (fatal, echo) =
+            (cause.kind == FailureKind::Unrecoverable, cause.kind == FailureKind::Exchange);
+        match &mut self.state {
+            State::Cancelling | State::Ended(_) => {}
+            State::Failing { cause: known } | State::Restarting { cause: known, .. }
+                if known.kind == FailureKind::Exchange && !echo =>
+            {
+                (*known, self.grace) = (cause.clone(), None);
+                if fatal {
+                    self.abandon(cause);
+                }
+            }
+            _ if fatal => self.abandon(cause),
+            State::Failing { .. } | State::Restarting { .. } => {}
+            State::Initializing => self.abandon(cause),
+            State::WaitingForSlots | State::Running => {
+                self.grace = echo.then(|| now + ECHO_GRACE);
+                let allowed = self.restart_limit.is_none_or(|limit| self.restarts < limit);
+                let pause = self.policy.on_failure(now).filter(|_| allowed);
+                self.wind_down(match pause {
+                    Some(pause) => State::Restarting { cause, not_before: now + pause },
+                    None => State::Failing { cause },
+                });
+            }
+        }
+    }
+
+    /// Fails the job, whatever its restart strategy.
+    pub(crate) fn abandon(&mut self, cause: Failure) {
+        if self.has_future() {
+            self.grace = None;
+            self.wind_down(State::Failing { cause });
+        }
+    }
+
+    /// Restarts a running job at once, without charging its restart strategy.
+    pub(crate) fn restart(&mut self, cause: Failure, now: Instant) {
+        if self.is_running() {
+            self.wind_down(State::Restarting { cause, not_before: now });
+        }
+    }
+
+    /// Allows no more than `further` restarts beyond one that is already decided.
+    pub(crate) fn limit_restarts(&mut self, further: u32) {
+        let decided = u32::from(matches!(self.state, State::Restarting { .. }));
+        self.restart_limit = Some(self.restarts.saturating_add(decided + further));
+    }
+
+    /// Cancels the job, unless its end is already decided.
+    pub(crate) fn cancel(&mut self) {
+        if self.has_future() {
+            self.grace = None;
+            self.wind_down(State::Cancelling);
+        }
+    }
+
+    /// Moves on from an attempt whose tasks have all ended. Returns whether it did.
+    pub(crate) fn advance(&mut self, now: Instant) -> bool {
+        if !self.is_quiet() || self.deadline().is_some_and(|deadline| now < deadline) {
+            return false;
+        }
+        let next = match &self.state {
+            // Any other end of a task would have failed the attempt.
+            State::Running => State::Ended(JobOutcome::Finished),
+            State::Restarting { cause, .. } => {
+                tracing::warn!("Restarting the job: {cause}");
+                self.restarts = self.restarts.saturating_add(1);
+                self.last_failure = Some(cause.clone());
+                State::WaitingForSlots
+            }
+            State::Failing { cause } => State::Ended(JobOutcome::Failed(cause.clone())),
+            State::Cancelling => State::Ended(JobOutcome::Canceled),
+            State::Initializing | State::WaitingForSlots | State::Ended(_) => return false,
+        };
+        self.grace = None;
+        self.state.enter(next);
+        true
+    }
+
+    /// Until when [`Self::advance`] has nothing to wait for but time.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        let restart = match self.state {
+            State::Restarting { not_before, .. } => Some(not_before),
+            _ => None,
+        };
+        restart.max(self.grace).filter(|_| self.is_quiet())
+    }
+
+    pub(crate) fn status(&self) -> JobStatus {
+        match &self.state {
+            State::Initializing => JobStatus::Initializing,
+            State::WaitingForSlots if self.restarts == 0 => JobStatus::Created,
+            State::WaitingForSlots | State::Restarting { .. } => JobStatus::Restarting,
+            State::Running => JobStatus::Running,
+            State::Failing { .. } => JobStatus::Failing,
+            State::Cancelling => JobStatus::Cancelling,
+            State::Ended(outcome) => outcome.status(),
+        }
+    }
+
+    pub(crate) fn waits_for_slots(&self) -> bool {
+        self.state == State::WaitingForSlots
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.state == State::Running
+    }
+
+    /// How far the tasks are, while they run.
+    pub(crate) fn progress(&self) -> Option<Progress> {
+        self.execution.as_ref().filter(|_| self.is_running()).map(ExecutionGraph::progress)
+    }
+
+    /// The directive for heartbeats to carry.
+    pub(crate) fn directive(&self) -> &Directive {
+        &self.announced
+    }
+
+    pub(crate) fn outcome(&self) -> Option<&JobOutcome> {
+        match &self.state {
+            State::Ended(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    /// The best known cause of the newest failure.
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        match &self.state {
+            State::Restarting { cause, .. }
+            | State::Failing { cause }
+            | State::Ended(JobOutcome::Failed(cause)) => Some(cause),
+            _ => self.last_failure.as_ref(),
+        }
+    }
+
+    pub(crate) fn restarts(&self) -> u32 {
+        self.restarts
+    }
+
+    pub(crate) fn vertices(&self) -> Vec<TaskCounts> {
+        let created = |created| TaskCounts { created, ..TaskCounts::default() };
+        match &self.execution {
+            Some(execution) if !self.waits_for_slots() => execution.vertices().to_vec(),
+            _ => self.graph.vertices.iter().map(|vertex| created(vertex.parallelism)).collect(),
+        }
+    }
+
+    /// Whether the job may still run.
+    fn has_future(&self) -> bool {
+        !matches!(self.state, State::Failing { .. } | State::Cancelling | State::Ended(_))
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.execution.as_ref().is_none_or(ExecutionGraph::has_ended)
+    }
+
+    fn wind_down(&mut self, next: State) {
+        self.direct(|directive| directive.cancel = true);
+        self.state.enter(next);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,91 @@
+//! Finds what a master starts from, and makes sure that the job can restore it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use yarnflow_core::config::keys;
+use yarnflow_core::{Failure, FailureKind, describe};
+use yarnflow_storage::{CheckpointPointer, MANIFEST_FILE, Manifest, StoragePath};
+
+use super::Store;
+use crate::{Checkpoint, Recovery};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RestoreError {
+    #[error(transparent)]
+    Storage(#[from] yarnflow_storage::Error),
+    #[error(
+        "{directory} has {stored} key groups and the job has {planned}; set `{}` to {stored}",
+        keys::KEY_GROUPS.name()
+    )]
+    KeyGroups { directory: StoragePath, stored: u32, planned: u32 },
+    #[error(
+        "{directory} holds state of {operators}, which the job no longer has; to drop that state, \
+         pass `--allowNonRestoredState` or set `{}`",
+        keys::ALLOW_UNCLAIMED_STATE.name()
+    )]
+    Unclaimed { directory: StoragePath, operators: String },
+}
+
+impl Store {
+    pub(crate) async fn recover(&self) -> Result<Recovery, Failure> {
+        self.find_start().await.map_err(|error| {
+            let message = format!("the job cannot start: {}", describe(&error));
+            Failure::new(FailureKind::Unrecoverable, message)
+        })
+    }
+
+    async fn find_start(&self) -> Result<Recovery, RestoreError> {
+        let (pointers, directories) = tokio::try_join!(self.pointers(), self.directories())?;
+        let mut published = Vec::new();
+        for (_, path) in &pointers {
+            let CheckpointPointer { id, kind, directory } = self.storage.read_record(path).await?;
+            published.push(Checkpoint { id, kind, directory });
+        }
+        let restore = match (published.last(), &self.restore) {
+            // Workers verify the bytes as they read them, and a failover should be quick.
+            (Some(Checkpoint { directory, .. }), _) => {
+                self.storage.check_files(directory, &self.read_manifest(directory).await?).await?;
+                None
+            }
+            (None, Some(directory)) => Some(self.verify(directory).await?),
+            (None, None) => None,
+        };
+        let used = pointers.iter().chain(&directories).map(|(id, _)| *id);
+        let last_id = used.chain(restore.as_ref().map(|restore| restore.id)).max();
+        Ok(Recovery { restore, published, last_id: last_id.unwrap_or_default() })
+    }
+
+    pub(super) async fn verify(&self, directory: &StoragePath) -> Result<Checkpoint, RestoreError> {
+        let manifest = self.read_manifest(directory).await?;
+        self.storage.verify_files(directory, &manifest).await?;
+        Ok(Checkpoint { id: manifest.id, kind: manifest.kind, directory: directory.clone() })
+    }
+
+    /// Reads a manifest, and checks that it fits the job.
+    async fn read_manifest(&self, directory: &StoragePath) -> Result<Manifest, RestoreError> {
+        let manifest: Manifest = self.storage.read_record(&directory.join(MANIFEST_FILE)).await?;
+        let (stored, planned) = (manifest.key_groups, self.graph.key_groups);
+        if stored != planned {
+            return Err(RestoreError::KeyGroups { directory: directory.clone(), stored, planned });
+        }
+        if let Some(operators) = self.unclaimed(&manifest) {
+            if !self.allow_unclaimed_state {
+                return Err(RestoreError::Unclaimed { directory: directory.clone(), operators });
+            }
+            tracing::warn!("Dropping the state of {operators}, which the job no longer has");
+        }
+        Ok(manifest)
+    }
+
+    /// Names the operators that have state in `manifest` and are not in the job.
+    fn unclaimed(&self, manifest: &Manifest) -> Option<String> {
+        let operators = self.graph.vertices.iter().flat_map(|vertex| &vertex.operators);
+        let claimed: HashSet<_> = operators.map(|operator| operator.id).collect();
+        let labels = manifest.parts.iter().map(|part| &part.label);
+        let names: BTreeSet<_> = labels
+            .filter(|label| !claimed.contains(&label.operator))
+            .map(|label| format!("operator `{}` ({})", label.operator_name, label.operator))
+            .collect();
+        (!names.is_empty()).then(|| Vec::from_iter(names).join(" and "))
+    }
+}
