@@ -1,0 +1,138 @@
+//! The one error type.
+
+use std::error::Error as StdError;
+use std::fmt;
+
+/// The result of a call to this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. A job that ran and failed is no error: see [`JobResult`](crate::JobResult).
+///
+/// Its `Display` says what failed, and its [`source`](StdError::source) why. The alternate form,
+/// `{:#}`, prints the whole chain on one line.
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    exit_code: Option<i32>,
+    source: Option<Box<dyn StdError + Send + Sync>>,
+}
+
+/// The kinds of [`Error`] that call for different handling.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting, an id, a path or Hadoop's configuration is wrong or missing.
+    Configuration,
+    /// An executable is missing, is no Yarnflow job, or is built for another system.
+    Executable,
+    /// The job's executable gave no plan: it refused its arguments, say, or printed its help.
+    Planning,
+    /// YARN, HDFS or the job refused the request.
+    Refused,
+    /// The application failed or was killed before its master answered.
+    NotStarted,
+    /// There is no such job or savepoint, or it has been forgotten.
+    NotFound,
+    /// The job has ended, so the request came too late.
+    Ended,
+    /// A savepoint could not be taken or disposed of.
+    Savepoint,
+    /// A service did not answer. This says nothing about the state of a job.
+    Unreachable,
+    /// Contact was lost during a deployment, so its job may have run, or may still start.
+    InDoubt,
+    /// Something failed on this machine: its disk is full, say.
+    Io,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), exit_code: None, source: None }))
+    }
+
+    /// An error that reads as `cause` does.
+    pub(crate) fn wrap(kind: ErrorKind, cause: impl StdError) -> Self {
+        Self::new(kind, yarnflow_core::describe(&cause))
+    }
+
+    pub(crate) fn because(mut self, cause: impl StdError + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Box::new(cause));
+        self
+    }
+
+    pub(crate) fn with_exit_code(mut self, code: Option<i32>) -> Self {
+        self.0.exit_code = code;
+        self
+    }
+
+    /// What went wrong, for code that branches on it.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether the same call may succeed later, and repeating it is safe.
+    ///
+    /// A deployment that fails with such an error has left no application that could run.
+    pub fn is_retryable(&self) -> bool {
+        self.0.kind == ErrorKind::Unreachable
+    }
+
+    /// For [`ErrorKind::Planning`], the code with which the executable exited. It is 0 if the job
+    /// had nothing to run, as after `--help`.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.0.exit_code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            f.write_str(&yarnflow_core::describe(self))
+        } else {
+            f.write_str(&self.0.message)
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self:#}", self.0.kind)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Turns the error of another crate into ours, and keeps it as the cause.
+pub(crate) trait Context<T> {
+    fn context(self, kind: ErrorKind, what: impl fmt::Display) -> Result<T>;
+}
+
+impl<T, E: StdError + Send + Sync + 'static> Context<T> for Result<T, E> {
+    fn context(self, kind: ErrorKind, what: impl fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::new(kind, what.to_string()).because(cause))
+    }
+}
+
+pub(crate) fn storage_kind(error: &yarnflow_storage::Error) -> ErrorKind {
+    use yarnflow_storage::ErrorKind as Storage;
+    match error.kind() {
+        Storage::NotFound => ErrorKind::NotFound,
+        Storage::Configuration => ErrorKind::Configuration,
+        Storage::TimedOut => ErrorKind::Unreachable,
+        Storage::Other if error.path().is_local() => ErrorKind::Io,
+        Storage::Other => ErrorKind::Unreachable,
+        _ => ErrorKind::Refused,
+    }
+}
+
+/// For `map_err`: a storage error as the cause of `what`.
+pub(crate) fn in_storage(what: impl Into<String>) -> impl FnOnce(yarnflow_storage::Error) -> Error {
+    |cause| Error::new(storage_kind(&cause), what).because(cause)
+}

@@ -1,0 +1,90 @@
+//! The progress of a deployment.
+
+use tokio::sync::mpsc;
+
+use crate::{ApplicationId, JobId};
+
+/// Something that happened during a [`Deployment`](crate::Deployment).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The job's executable printed something while it planned: its help, say, or a usage error.
+    #[non_exhaustive]
+    Printed {
+        /// The first MiB of its standard output.
+        stdout: Vec<u8>,
+        /// The first MiB of its standard error.
+        stderr: Vec<u8>,
+    },
+    /// The job has a plan.
+    #[non_exhaustive]
+    Planned {
+        /// The job's id.
+        job_id: JobId,
+        /// Its name.
+        name: String,
+    },
+    /// Something is probably not as the submitter wants it.
+    #[non_exhaustive]
+    Warning {
+        /// What it is.
+        message: String,
+    },
+    /// YARN has issued the application's id. Nothing has been uploaded or submitted yet.
+    #[non_exhaustive]
+    Created {
+        /// The id.
+        application_id: ApplicationId,
+    },
+    /// The job's files are being uploaded.
+    #[non_exhaustive]
+    Uploading {
+        /// The bytes that have been sent.
+        sent: u64,
+        /// The bytes to send in all.
+        total: u64,
+    },
+    /// YARN has taken the application.
+    #[non_exhaustive]
+    Submitted {
+        /// Its id.
+        application_id: ApplicationId,
+    },
+    /// YARN has placed the application in a queue, which need not be the one that was asked for.
+    #[non_exhaustive]
+    Queued {
+        /// The queue.
+        queue: String,
+    },
+    /// YARN has a new reason for which the master does not run yet.
+    #[non_exhaustive]
+    Waiting {
+        /// The reason, in YARN's words.
+        reason: String,
+    },
+    /// The job's REST endpoint has answered.
+    #[non_exhaustive]
+    Started {
+        /// Its `host:port`.
+        address: String,
+    },
+}
+
+/// Where a deployment reports. It never waits for a reader, and needs none.
+#[derive(Clone)]
+pub(crate) struct Events(mpsc::UnboundedSender<Event>);
+
+impl Events {
+    pub(crate) fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), receiver)
+    }
+
+    pub(crate) fn emit(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+
+    pub(crate) fn warn(&self, message: String) {
+        self.emit(Event::Warning { message });
+    }
+}

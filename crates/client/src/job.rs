@@ -1,0 +1,202 @@
+//! The description of a job to deploy.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+
+use yarnflow_core::Config;
+use yarnflow_core::config::keys;
+use yarnflow_core::graph::Program;
+use yarnflow_core::launch::ENTRYPOINT_FILE;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Where a job runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// In processes on this machine. This is the default.
+    Local,
+    /// In a YARN application of its own.
+    YarnPerJob,
+}
+
+/// A job to deploy: what to run, with which arguments and settings.
+///
+/// Most methods are shorthands for [`set`](Self::set), so the last call for a key wins. Nothing is
+/// checked until the job is [deployed](crate::Client::deploy).
+///
+/// ```
+/// use yarnflow_client::{Job, Target};
+///
+/// let job = Job::new("target/release/wordcount")
+///     .args(["--input", "hdfs:///in", "--output", "hdfs:///out"])
+///     .target(Target::YarnPerJob)
+///     .parallelism(4)
+///     .set("taskmanager.numberOfTaskSlots", "2");
+/// ```
+#[derive(Clone)]
+#[must_use = "a job does nothing until it is deployed"]
+pub struct Job {
+    pub(crate) executable: PathBuf,
+    pub(crate) program: Program,
+    pub(crate) settings: Settings,
+    pub(crate) detached: bool,
+}
+
+impl Job {
+    /// The job that `executable` holds. The same file serves as its master and its workers.
+    ///
+    /// A relative path starts at the working directory. `PATH` is not searched.
+    pub fn new(executable: impl Into<PathBuf>) -> Self {
+        Self {
+            executable: executable.into(),
+            program: Program::default(),
+            settings: Settings::default(),
+            detached: false,
+        }
+    }
+
+    /// One of the named jobs of a `taskexecutor` executable, under the stock `entrypoint` in the
+    /// same directory. `yarnflow.entrypoint.executable` names one elsewhere.
+    ///
+    /// ```
+    /// # use yarnflow_client::Job;
+    /// let job = Job::named("/opt/yarnflow/taskexecutor", "wordcount");
+    /// ```
+    pub fn named(taskexecutor: impl Into<PathBuf>, name: impl Into<String>) -> Self {
+        let mut job = Self::new(taskexecutor);
+        job.program.job = Some(name.into());
+        job
+    }
+
+    /// Adds an argument. It reaches the job byte for byte.
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds several arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.program.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a configuration key, over the client's value for it.
+    pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.push(key.into(), value.into());
+        self
+    }
+
+    /// Where the job runs: `execution.target`.
+    pub fn target(self, target: Target) -> Self {
+        let name = match target {
+            Target::Local => "local",
+            Target::YarnPerJob => "yarn-per-job",
+        };
+        self.set(keys::TARGET.name(), name)
+    }
+
+    /// The parallelism of operators that set none: `parallelism.default`.
+    pub fn parallelism(self, parallelism: u32) -> Self {
+        self.set(keys::PARALLELISM.name(), parallelism.to_string())
+    }
+
+    /// The YARN queue to ask for: `yarn.application.queue`.
+    pub fn queue(self, queue: impl Into<String>) -> Self {
+        self.set(keys::YARN_QUEUE.name(), queue)
+    }
+
+    /// The savepoint or retained checkpoint to start from: `execution.state-recovery.path`.
+    pub fn restore_from(self, path: impl Into<String>) -> Self {
+        self.set(keys::RESTORE_PATH.name(), path)
+    }
+
+    /// Whether stored state that no operator claims may be dropped:
+    /// `execution.state-recovery.ignore-unclaimed-state`.
+    pub fn allow_non_restored_state(self, allow: bool) -> Self {
+        self.set(keys::ALLOW_UNCLAIMED_STATE.name(), allow.to_string())
+    }
+
+    /// Whether a local job outlives its handles and this process, and prints to a
+    /// [log file](crate::JobHandle::log_file). By default it shares this process's standard output
+    /// and error, and is cancelled when its last handle is dropped.
+    ///
+    /// A job on YARN always outlives its client.
+    pub fn detached(mut self, detached: bool) -> Self {
+        self.detached = detached;
+        self
+    }
+
+    /// The master's executable, unless a setting names another.
+    pub(crate) fn default_entrypoint(&self) -> PathBuf {
+        match self.program.job {
+            Some(_) => self.executable.with_file_name(ENTRYPOINT_FILE),
+            None => self.executable.clone(),
+        }
+    }
+}
+
+/// Leaves out the arguments, which may hold a password.
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job")
+            .field("executable", &self.executable)
+            .field("name", &self.program.job)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Settings that have not been checked yet, in the order in which they were made.
+#[derive(Clone, Default)]
+pub(crate) struct Settings(Vec<(String, String)>);
+
+impl Settings {
+    pub(crate) fn push(&mut self, key: String, value: String) {
+        self.0.push((key, value));
+    }
+
+    pub(crate) fn over(&self, mut config: Config) -> Result<Config> {
+        for (key, value) in &self.0 {
+            config.set(key, value).map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
+        }
+        Ok(config)
+    }
+}
+
+/// Shows only the keys, because a value may be a password.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(key, _)| key)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn the_last_setting_wins_over_earlier_ones_and_the_clients() {
+        let mut client = Config::default();
+        client.set("yarn.application.queue", "client").unwrap();
+        client.set("yarn.tags", "kept").unwrap();
+        let job = Job::new("job").set("yarn.application.queue", "first").queue("last");
+        let config = job.settings.over(client).unwrap();
+        assert_eq!(config.get(&keys::YARN_QUEUE).unwrap(), "last");
+        assert_eq!(config.get(&keys::YARN_TAGS).unwrap(), "kept");
+    }
+
+    #[test]
+    fn a_named_job_runs_under_the_entrypoint_beside_it() {
+        assert_eq!(Job::named("/a/worker", "x").default_entrypoint(), Path::new("/a/entrypoint"));
+        assert_eq!(Job::new("/a/job").default_entrypoint(), Path::new("/a/job"));
+    }
+
+    #[test]
+    fn arguments_and_values_stay_out_of_debug_output() {
+        let job = Job::new("job").arg("hunter2").set("containerized.master.env.KEY", "hunter2");
+        assert!(!format!("{job:?}").contains("hunter2"));
+    }
+}

@@ -1,0 +1,54 @@
+//! Deploys, watches and stops Yarnflow jobs, on YARN or on this machine.
+//!
+//! The `yarnflow` command is a thin layer over this crate, which is made to be embedded:
+//!
+//! - It runs on your tokio runtime, with I/O and time enabled. Its futures are `Send`, and safe to
+//!   drop.
+//! - [`Client`] and [`JobHandle`] are cheap to clone. There is no global state, so one process can
+//!   act for many users and clusters.
+//! - An [`Error`] has a [kind](Error::kind), and says whether a [retry](Error::is_retryable) is
+//!   safe. A job that cannot be reached is never reported as failed.
+//! - It links neither the engine nor a job's code: it runs the job's executable to get its plan.
+//!
+//! ```no_run
+//! use yarnflow_client::{Client, Job, Target};
+//!
+//! # async fn example() -> yarnflow_client::Result<()> {
+//! let client = Client::builder().hadoop_conf_dir("/etc/hadoop/conf").user("etl").build()?;
+//! let job = Job::named("/opt/yarnflow/taskexecutor", "wordcount")
+//!     .args(["--input", "hdfs:///in", "--output", "hdfs:///out"])
+//!     .target(Target::YarnPerJob)
+//!     .parallelism(4);
+//!
+//! let handle = client.deploy(job).await?;
+//! let result = handle.wait().await?;
+//! println!("the job {result}");
+//! # Ok(())
+//! # }
+//! ```
+
+mod client;
+mod deployment;
+mod error;
+mod event;
+mod executable;
+mod handle;
+mod ids;
+mod job;
+mod local;
+mod pace;
+mod plan;
+mod rest;
+mod savepoint;
+mod status;
+mod submission;
+mod yarn;
+
+pub use client::{Client, ClientBuilder};
+pub use deployment::Deployment;
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use handle::JobHandle;
+pub use ids::{ApplicationId, JobId};
+pub use job::{Job, Target};
+pub use status::{JobResult, JobStatus};

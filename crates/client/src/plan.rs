@@ -1,0 +1,120 @@
+//! Asks a job's executable for its graph.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+
+use tokio::fs::{self, File};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use yarnflow_core::JobGraph;
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::{JOB_GRAPH_FILE, PlanRequest, Role};
+use yarnflow_storage::Record;
+
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::event::{Event, Events};
+
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+/// How much of a process's output an [`Error`] quotes.
+pub(crate) const MAX_QUOTED_BYTES: usize = 4096;
+
+/// What a run of the executable left behind.
+struct Run {
+    /// `None` if it ran out of time.
+    status: Option<ExitStatus>,
+    /// `None` if it did not even create the file.
+    graph: Option<Vec<u8>>,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+pub(crate) async fn plan(path: &Path, request: &PlanRequest, events: &Events) -> Result<JobGraph> {
+    let name = path.display();
+    let Run { status, graph, stdout, stderr } = run(path, request).await?;
+    let quoted = quote(&stderr);
+    let Some(graph) = graph else {
+        let status = status.map_or("it did not end".into(), |status| status.to_string());
+        let message = format!(
+            "`{name}` is not a Yarnflow job, or cannot start: it did not answer the request for \
+             its plan ({status}){quoted}"
+        );
+        return Err(Error::new(ErrorKind::Executable, message));
+    };
+    if !stdout.is_empty() || !stderr.is_empty() {
+        events.emit(Event::Printed { stdout, stderr });
+    }
+    match status {
+        Some(status) if status.success() && !graph.is_empty() => JobGraph::decode(&graph)
+            .context(ErrorKind::Executable, format_args!("cannot use the plan of `{name}`")),
+        Some(status) => {
+            let message = format!("`{name}` planned no job ({status}){quoted}");
+            Err(Error::new(ErrorKind::Planning, message).with_exit_code(status.code()))
+        }
+        None => {
+            let key = keys::CLIENT_TIMEOUT;
+            let timeout = request.config.get(&key);
+            let message = format!("`{name}` did not plan within {timeout:?} (`{}`)", key.name());
+            Err(Error::new(ErrorKind::Planning, message))
+        }
+    }
+}
+
+async fn run(path: &Path, request: &PlanRequest) -> Result<Run> {
+    let no_files = "cannot use a temporary directory to plan the job";
+    let directory = tempfile::Builder::new()
+        .prefix("yarnflow-plan-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .context(ErrorKind::Io, no_files)?;
+    let directory = directory.path();
+    let mut command = command(path, request, directory).await.context(ErrorKind::Io, no_files)?;
+    let cannot_run = format!("cannot run `{}`", path.display());
+    let mut child = command.spawn().context(ErrorKind::Executable, &cannot_run)?;
+    let timeout = request.config.get(&keys::CLIENT_TIMEOUT);
+    let status = tokio::time::timeout(timeout, child.wait()).await.ok().transpose();
+    let status = status.context(ErrorKind::Io, &cannot_run)?;
+    collect(status, directory).await.context(ErrorKind::Io, no_files)
+}
+
+/// The output goes to files, as a process that the executable leaves behind would hold a pipe open.
+async fn command(path: &Path, request: &PlanRequest, directory: &Path) -> io::Result<Command> {
+    let request_file = directory.join("request.json");
+    fs::write(&request_file, serde_json::to_vec(request)?).await?;
+    let mut command = Command::new(path);
+    command
+        .arg(Role::Plan.argument())
+        .args([request_file, directory.join(JOB_GRAPH_FILE)])
+        .stdin(Stdio::null())
+        .stdout(File::create(directory.join("stdout")).await?.into_std().await)
+        .stderr(File::create(directory.join("stderr")).await?.into_std().await)
+        .kill_on_drop(true);
+    Ok(command)
+}
+
+async fn collect(status: Option<ExitStatus>, directory: &Path) -> io::Result<Run> {
+    let output = async |name| {
+        let mut bytes = Vec::new();
+        File::open(directory.join(name))
+            .await?
+            .take(MAX_OUTPUT_BYTES)
+            .read_to_end(&mut bytes)
+            .await?;
+        io::Result::Ok(bytes)
+    };
+    let graph = match fs::read(directory.join(JOB_GRAPH_FILE)).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        read => Some(read?),
+    };
+    Ok(Run { status, graph, stdout: output("stdout").await?, stderr: output("stderr").await? })
+}
+
+/// The end of a process's output, to append to a message.
+pub(crate) fn quote(output: &[u8]) -> String {
+    match output[output.len().saturating_sub(MAX_QUOTED_BYTES)..].trim_ascii() {
+        [] => String::new(),
+        end => format!(": {}", String::from_utf8_lossy(end)),
+    }
+}

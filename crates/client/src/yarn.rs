@@ -1,0 +1,213 @@
+//! Jobs in a YARN application of their own.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::JOB_GRAPH_FILE;
+use yarnflow_core::rest::STOPPED_AT;
+use yarnflow_core::{Config, JobGraph, describe};
+use yarnflow_yarn::{
+    ApplicationReport, ApplicationState, FinalStatus, JobFiles, UploadProgress, YarnApplication,
+    YarnClusterDescriptor,
+};
+
+use crate::error::{Context, Error, ErrorKind, Result, in_storage, storage_kind};
+use crate::event::{Event, Events};
+use crate::handle::{Cluster, PATIENCE, Whereabouts};
+use crate::pace::Pace;
+use crate::rest::Access;
+use crate::submission::Submission;
+use crate::{ApplicationId, Client, JobHandle, JobResult, JobStatus};
+
+pub(crate) async fn deploy(
+    client: &Client,
+    submission: Submission,
+    events: &Events,
+    started: &mut Option<Cluster>,
+) -> Result<JobHandle> {
+    let access = submission.access(client);
+    let Submission { config, graph, secret, entrypoint, taskexecutor } = submission;
+    let timeout = config.get(&keys::CLIENT_TIMEOUT);
+    let descriptor = descriptor(client, config).await?;
+    let prepared = descriptor.prepare(JobFiles { graph, secret, entrypoint, taskexecutor }).await;
+    let prepared = prepared.map_err(in_yarn("cannot deploy the job"))?;
+
+    let application = prepared.application().clone();
+    let application_id = ApplicationId(application.id());
+    *started = Some(Cluster::Yarn(application.clone()));
+    events.emit(Event::Created { application_id });
+
+    let progress = |UploadProgress { sent, total }| events.emit(Event::Uploading { sent, total });
+    let report = descriptor.deploy_job_cluster(prepared, progress).await;
+    let report = report.map_err(in_yarn("cannot deploy the job"))?;
+    events.emit(Event::Submitted { application_id });
+    events.emit(Event::Queued { queue: report.queue });
+
+    let address = await_master(&application, &access, timeout, events).await?;
+    let handle = JobHandle::new(client, Cluster::Yarn(application), Some(access));
+    handle.seen_at(address);
+    Ok(handle)
+}
+
+/// Returns the address at which the master answered, or `None` if the job has already ended.
+async fn await_master(
+    application: &YarnApplication,
+    access: &Access,
+    timeout: Duration,
+    events: &Events,
+) -> Result<Option<String>> {
+    let pace = Pace::remote();
+    let mut reason = String::new();
+    let mut silent_since = None;
+    loop {
+        let report = patient_report(application).await?;
+        match (report.state, &report.master) {
+            (ApplicationState::Finished, _) => return Ok(None),
+            (ApplicationState::Failed | ApplicationState::Killed, _) => {
+                let message = format!("{} {}", report.id, result(&report));
+                return Err(Error::new(ErrorKind::NotStarted, message));
+            }
+            (_, Some(address)) => match access.at(&address.to_string()).status().await {
+                Ok(_) => {
+                    events.emit(Event::Started { address: address.to_string() });
+                    return Ok(Some(address.to_string()));
+                }
+                Err(error) if silent_since.get_or_insert_with(Instant::now).elapsed() > timeout => {
+                    let message = format!(
+                        "{} runs, but its REST endpoint cannot be reached from here; \
+                         `rest.bind-port` can name ports that a firewall lets through",
+                        report.id
+                    );
+                    return Err(Error::new(ErrorKind::InDoubt, message).because(error));
+                }
+                Err(_) => {}
+            },
+            (_, None) => {
+                silent_since = None;
+                if !report.diagnostics.trim().is_empty() && report.diagnostics != reason {
+                    reason = report.diagnostics;
+                    events.emit(Event::Waiting { reason: reason.trim().to_owned() });
+                }
+            }
+        }
+        pace.sleep().await;
+    }
+}
+
+/// The report of a submitted application, outlasting a ResourceManager's restart.
+async fn patient_report(application: &YarnApplication) -> Result<ApplicationReport> {
+    let pace = Pace::remote();
+    loop {
+        match application.report().await {
+            Err(error) if kind(&error) == ErrorKind::Unreachable && pace.waited() < PATIENCE => {
+                pace.sleep().await;
+            }
+            report => {
+                let lost = format!("lost track of {}", application.id());
+                return report.context(ErrorKind::InDoubt, lost);
+            }
+        }
+    }
+}
+
+pub(crate) async fn attach(client: &Client, id: ApplicationId) -> Result<JobHandle> {
+    let descriptor = descriptor(client, client.config().clone()).await?;
+    let application = descriptor.application(id.0);
+    let unreadable = format!(
+        "cannot read the private files of {id}; attaching needs the user and the `{}` that \
+         deployed it",
+        keys::YARN_STAGING_DIRECTORY.name()
+    );
+    let read = async {
+        let path = application.staging_directory().join(JOB_GRAPH_FILE);
+        let graph = descriptor.storage().read_record::<JobGraph>(&path).await;
+        let job = graph.map_err(in_storage(&unreadable))?.id;
+        let secret = application.read_secret().await.map_err(in_yarn(&unreadable))?;
+        Ok(Access { http: client.http(), job, secret })
+    };
+    let access = match read.await {
+        Ok(access) => Some(access),
+        // The files end with the job.
+        Err(_) if report(&application).await?.state.is_terminal() => None,
+        Err(error) => return Err(error),
+    };
+    Ok(JobHandle::new(client, Cluster::Yarn(application), access))
+}
+
+/// Also removes the staging directory of an application that has ended: a master that crashed or
+/// was killed has not, and one that ended well may not have yet.
+pub(crate) async fn locate(application: &YarnApplication) -> Result<Whereabouts> {
+    let report = report(application).await?;
+    if !report.state.is_terminal() {
+        return Ok(report
+            .master
+            .map_or(Whereabouts::Starting, |at| Whereabouts::At(at.to_string())));
+    }
+    if let Err(error) = application.delete_staging().await {
+        tracing::warn!("the files of {} remain: {}", report.id, describe(&error));
+    }
+    Ok(Whereabouts::Ended(result(&report)))
+}
+
+pub(crate) async fn kill(application: &YarnApplication, reason: &str) -> Result<()> {
+    application.kill(reason).await.map_err(in_yarn(format!("cannot kill {}", application.id())))
+}
+
+pub(crate) async fn abort(application: &YarnApplication) -> Result<()> {
+    let id = application.id();
+    let killed = application.kill("Its client gave up the deployment").await;
+    // Without its files, even an application that escaped the kill cannot start a new container.
+    let deleted = application.delete_staging().await;
+    killed.context(
+        ErrorKind::InDoubt,
+        format_args!("{id} could not be killed, and may be running"),
+    )?;
+    deleted.map_err(in_yarn(format!("cannot remove the staging directory of {id}")))
+}
+
+async fn descriptor(client: &Client, config: Config) -> Result<YarnClusterDescriptor> {
+    let (hadoop, user) = client.hadoop().await?;
+    let descriptor = YarnClusterDescriptor::new(config, hadoop, user);
+    descriptor.context(ErrorKind::Configuration, "cannot use YARN")
+}
+
+async fn report(application: &YarnApplication) -> Result<ApplicationReport> {
+    let unknown = format!("the state of {} is unknown", application.id());
+    application.report().await.map_err(in_yarn(unknown))
+}
+
+/// The result of an application that has ended.
+fn result(report: &ApplicationReport) -> JobResult {
+    let runtime = None;
+    match report.final_status {
+        FinalStatus::Succeeded => JobResult {
+            savepoint: report.diagnostics.split_once(STOPPED_AT).map(|(_, path)| path.to_owned()),
+            ..JobResult::new(JobStatus::Finished, runtime, "")
+        },
+        FinalStatus::Killed => JobResult::new(JobStatus::Canceled, runtime, &report.diagnostics),
+        _ => JobResult::new(JobStatus::Failed, runtime, &report.diagnostics),
+    }
+}
+
+fn in_yarn(what: impl Into<String>) -> impl FnOnce(yarnflow_yarn::Error) -> Error {
+    |cause| Error::new(kind(&cause), what).because(cause)
+}
+
+fn kind(error: &yarnflow_yarn::Error) -> ErrorKind {
+    use yarnflow_hadoop::Error as Hadoop;
+    use yarnflow_yarn::Error as Yarn;
+    match error {
+        Yarn::Hadoop(Hadoop::Unreachable { .. } | Hadoop::Io(_)) | Yarn::Stalled(_) => {
+            ErrorKind::Unreachable
+        }
+        Yarn::Hadoop(Hadoop::Config(_)) | Yarn::Setting { .. } | Yarn::Read { .. } => {
+            ErrorKind::Configuration
+        }
+        Yarn::Storage(error) => storage_kind(error),
+        Yarn::Staging { source, .. } => storage_kind(source),
+        Yarn::Changed(_) => ErrorKind::Executable,
+        Yarn::UnknownApplication(_) => ErrorKind::NotFound,
+        _ => ErrorKind::Refused,
+    }
+}

@@ -1,0 +1,100 @@
+//! What a caller sees of jobs that never reach a cluster.
+
+use std::path::Path;
+
+use yarnflow_client::{Client, Deployment, Error, ErrorKind, Event, Job, JobHandle, Target};
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/job.sh");
+
+fn client() -> Client {
+    Client::builder().build().expect("there are no settings to refuse")
+}
+
+fn script(behaviour: &str) -> Job {
+    Job::new(SCRIPT).set("pipeline.name", behaviour)
+}
+
+async fn refusal(job: Job) -> (Error, Vec<Event>) {
+    let mut deployment = client().deploy(job);
+    let mut events = Vec::new();
+    while let Some(event) = deployment.next_event().await {
+        events.push(event);
+    }
+    let error = deployment.await.expect_err("the job is refused");
+    assert!(!error.is_retryable(), "{error:?}");
+    (error, events)
+}
+
+#[tokio::test]
+async fn what_is_no_job_is_refused_with_the_reason() {
+    for (job, reason) in [
+        (Job::new("/no/such/job"), "cannot read the executable `/no/such/job`: No such file"),
+        (Job::new("true"), "cannot read the executable `true`"),
+        (Job::new("/"), "is not a file"),
+        (Job::new("/usr/bin/true"), "is not a Yarnflow job"),
+        (Job::named(SCRIPT, "wordcount"), "fixtures/entrypoint"),
+        (script("help").target(Target::YarnPerJob), "is a script"),
+        (script("garbage"), "cannot use the plan"),
+    ] {
+        let (error, _) = refusal(job).await;
+        assert_eq!(error.kind(), ErrorKind::Executable, "{error:?}");
+        assert!(format!("{error:#}").contains(reason), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_usage_error_reaches_the_caller() {
+    let (error, _) = refusal(script("usage")).await;
+    assert_eq!((error.kind(), error.exit_code()), (ErrorKind::Planning, Some(2)));
+    assert!(error.to_string().ends_with("unexpected argument"), "{error}");
+}
+
+#[tokio::test]
+async fn help_is_an_event_and_an_exit_code_of_zero() {
+    let (error, events) = refusal(script("help")).await;
+    assert_eq!(error.exit_code(), Some(0));
+    assert!(matches!(&events[..], [Event::Printed { stdout, .. }] if stdout == b"Usage: job\n"));
+}
+
+#[tokio::test]
+async fn planning_has_a_deadline() {
+    let (error, _) = refusal(script("hang").set("client.timeout", "1s")).await;
+    assert!(error.to_string().contains("did not plan within 1s"), "{error}");
+}
+
+#[tokio::test]
+async fn a_deployment_can_be_aborted_or_dropped_while_it_plans() {
+    let client = client();
+    let [aborted, dropped] = [(); 2].map(|()| client.deploy(script("hang")));
+    aborted.abort().await.unwrap();
+    assert!(futures::poll!(Box::pin(client.settled())).is_pending());
+    drop(dropped);
+    client.settled().await;
+}
+
+#[tokio::test]
+async fn a_directory_that_is_no_savepoint_is_not_disposed_of() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().to_str().unwrap();
+    assert_eq!(client().dispose_savepoint(path).await.unwrap_err().kind(), ErrorKind::NotFound);
+    std::fs::write(directory.path().join("_metadata"), "a table's own").unwrap();
+    assert_eq!(client().dispose_savepoint(path).await.unwrap_err().kind(), ErrorKind::Refused);
+    assert!(Path::new(path).join("_metadata").exists());
+}
+
+/// Compiles only if a service can spawn each call, and share each handle.
+fn _all_is_send(client: Client, job: JobHandle, deployment: Deployment) {
+    fn shared<T: Send + Sync + 'static>() {}
+    shared::<(Client, Job, Deployment, JobHandle, Event, Error)>();
+    tokio::spawn(async move {
+        client.attach("".parse()?).await?;
+        client.attach_local("".parse()?).await?;
+        client.dispose_savepoint("").await?;
+        client.settled().await;
+        client.deploy(Job::new("")).await?;
+        deployment.abort().await?;
+        let _ = (job.status().await, job.wait().await, job.cancel().await);
+        let _ = (job.savepoint(None).await, job.stop(None).await, job.drain(None).await);
+        Ok::<(), Error>(())
+    });
+}
