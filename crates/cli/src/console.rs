@@ -1,0 +1,105 @@
+//! What the command prints. Lines for scripts go to stdout, and all else to stderr.
+//!
+//! A stream that cannot be written to is ignored: a reader that left is no reason to leave a job
+//! half deployed.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use yarnflow_client::ApplicationId;
+
+#[derive(Default)]
+pub(crate) struct Console {
+    /// The only application whose id may be printed.
+    application: Option<ApplicationId>,
+    spinner: Option<ProgressBar>,
+    /// The last quarter of the upload that got a plain line.
+    quarter: Option<u64>,
+}
+
+impl Console {
+    pub(crate) fn own(&mut self, application: ApplicationId) {
+        self.application = Some(application);
+    }
+
+    pub(crate) fn line(&self, text: impl Display) {
+        self.write(io::stdout(), format!("{text}\n").as_bytes());
+    }
+
+    pub(crate) fn note(&self, text: impl Display) {
+        let text = disguise_others(&format!("{text}\n"), self.application);
+        self.write(io::stderr(), text.as_bytes());
+    }
+
+    pub(crate) fn relay(&self, stdout: &[u8], stderr: &[u8]) {
+        self.write(io::stdout(), stdout);
+        self.write(io::stderr(), stderr);
+    }
+
+    /// Shows what the command is waiting for.
+    pub(crate) fn progress(&mut self, text: impl Display) {
+        if !io::stderr().is_terminal() {
+            return self.note(text);
+        }
+        let spinner = self.spinner.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} [{elapsed}] {msg}");
+            let spinner = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        spinner.set_message(disguise_others(&text.to_string(), self.application));
+    }
+
+    pub(crate) fn upload(&mut self, sent: u64, total: u64) {
+        let quarter = Some((4 * sent).checked_div(total).unwrap_or(4));
+        if std::mem::replace(&mut self.quarter, quarter) != quarter || io::stderr().is_terminal() {
+            self.progress(format_args!("Uploaded {} of {}", HumanBytes(sent), HumanBytes(total)));
+        }
+    }
+
+    pub(crate) fn clear_progress(&mut self) {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+
+    fn write(&self, mut stream: impl Write, bytes: &[u8]) {
+        let mut write = || drop(stream.write_all(bytes).and_then(|()| stream.flush()));
+        match &self.spinner {
+            Some(spinner) => spinner.suspend(write),
+            None => write(),
+        }
+    }
+}
+
+/// Respells other applications' ids with a hyphen, because schedulers kill every
+/// `application_\d+_\d+` that they find in a task's log, and YARN's diagnostics may hold any.
+fn disguise_others(text: &str, own: Option<ApplicationId>) -> String {
+    const PREFIX: &str = "application_";
+    let mut parts = text.split(PREFIX);
+    let mut disguised = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (cluster, rest) = part.split_once('_').unwrap_or_default();
+        let number = rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+        let id = format!("{PREFIX}{cluster}_{number}").parse().ok();
+        disguised += if id.is_none() || id == own { PREFIX } else { "application-" };
+        disguised += part;
+    }
+    disguised
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_own_application_id_survives() {
+        let text = "application_1_0001 waits for /application_1_00012/x, application_name";
+        assert_eq!(
+            disguise_others(text, "application_1_0001".parse().ok()),
+            "application_1_0001 waits for /application-1_00012/x, application_name"
+        );
+    }
+}

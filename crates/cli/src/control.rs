@@ -1,0 +1,98 @@
+//! `cancel`, `stop` and `savepoint`.
+
+use yarnflow_client::{JobHandle, JobStatus};
+
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::options::{Cancel, Id, Savepoint, Selection, Stop, Target};
+
+/// Attaches to the job that a command names.
+pub(crate) async fn find(
+    selection: &Selection,
+    console: &mut Console,
+) -> Result<JobHandle, Failure> {
+    let refuse = |message: &str| Err(Failure::Message(message.to_owned()));
+    let client = selection.settings.client()?;
+    let on_yarn = selection.settings.target == Some(Target::YarnPerJob);
+    let (application, job_id) = match (selection.id, selection.settings.application()?) {
+        (Some(Id::Application(one)), Some(other)) if one != other => {
+            return refuse("two different applications are named");
+        }
+        (Some(Id::Application(application)), _) | (None, Some(application)) => (application, None),
+        (Some(Id::Job(job_id)), Some(application)) => (application, Some(job_id)),
+        (Some(Id::Job(job_id)), None) if !on_yarn => {
+            return Ok(client.attach_local(job_id).await?);
+        }
+        (Some(Id::Job(_)), None) => {
+            return refuse("a job on YARN needs `-Dyarn.application.id=ID`");
+        }
+        (None, None) => return refuse("name a job by its application id or its job id"),
+    };
+    console.own(application);
+    let job = client.attach(application).await?;
+    match (job_id, job.job_id()) {
+        (Some(named), Some(found)) if named != found => {
+            refuse(&format!("{application} runs job {found}, not {named}"))
+        }
+        _ => Ok(job),
+    }
+}
+
+/// The job's id, or where that has been lost, its application's.
+pub(crate) fn name(job: &JobHandle) -> String {
+    let application = || job.application_id().map(|id| id.to_string());
+    job.job_id().map(|id| id.to_string()).or_else(application).unwrap_or_default()
+}
+
+pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<(), Failure> {
+    // In `cancel -s ID`, what was read as the directory is the job.
+    if let (None, Some(directory)) = (cancel.job.id, &mut cancel.with_savepoint)
+        && let Some(Ok(id)) = directory.as_deref().map(str::parse)
+    {
+        (cancel.job.id, *directory) = (Some(id), None);
+    }
+    let job = find(&cancel.job, console).await?;
+    let name = name(&job);
+    console.line(format_args!("Cancelling job {name}."));
+    let Some(directory) = cancel.with_savepoint else {
+        let result = job.cancel().await?;
+        if result.status() != JobStatus::Canceled {
+            return Err(Failure::Message(format!("job {name} had already ended: it {result}")));
+        }
+        console.line(format_args!("Cancelled job {name}."));
+        return Ok(());
+    };
+    let finished = || Failure::Message(format!("job {name} had already ended: it finished"));
+    let path = job.stop(directory.as_deref()).await?.ok_or_else(finished)?;
+    console.line(format_args!("Cancelled job {name}. Savepoint stored in {path}."));
+    Ok(())
+}
+
+pub(crate) async fn stop(stop: Stop, console: &mut Console) -> Result<(), Failure> {
+    let job = find(&stop.job, console).await?;
+    let (name, directory) = (name(&job), stop.directory.as_deref());
+    let verb = if stop.drain { "Draining" } else { "Suspending" };
+    console.line(format_args!("{verb} job \"{name}\" with a CANONICAL savepoint."));
+    match if stop.drain { job.drain(directory).await? } else { job.stop(directory).await? } {
+        Some(path) => console.line(format_args!("Savepoint completed. Path: {path}")),
+        None => console.line(format_args!("Job {name} has already finished.")),
+    }
+    Ok(())
+}
+
+pub(crate) async fn savepoint(savepoint: Savepoint, console: &mut Console) -> Result<(), Failure> {
+    if let Some(path) = savepoint.dispose {
+        let client = savepoint.job.settings.client()?;
+        console.line(format_args!("Disposing savepoint '{path}'."));
+        client.dispose_savepoint(&path).await?;
+        console.line(format_args!("Savepoint '{path}' disposed."));
+        return Ok(());
+    }
+    let job = find(&savepoint.job, console).await?;
+    console.line(format_args!("Triggering savepoint for job {}.", name(&job)));
+    console.line("Waiting for response...");
+    let path = job.savepoint(savepoint.directory.as_deref()).await?;
+    console.line(format_args!("Savepoint completed. Path: {path}"));
+    console.line("`yarnflow run -s PATH` resumes from it.");
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The `yarnflow` command, and the command line of a job's executable that is run directly.
+//!
+//! This crate is internal: what may be relied on is the command line itself. It parses arguments,
+//! prints, and handles signals; everything else is done by `yarnflow-client`.
+//!
+//! Both functions are the whole of a `main`: they start a runtime and install signal handlers.
+
+mod arguments;
+mod console;
+mod control;
+mod failure;
+mod options;
+mod run;
+mod signals;
+
+use std::process::ExitCode;
+
+use crate::arguments::Command;
+use crate::console::Console;
+use crate::failure::Failure;
+
+/// Runs the `yarnflow` command.
+pub fn main() -> ExitCode {
+    execute(arguments::of_command(std::env::args_os().collect()))
+}
+
+/// Submits the current executable as a job. The options of `yarnflow run` are taken from the front
+/// of its arguments, and the first other argument, or `--`, starts the job's own.
+pub fn run_self() -> ExitCode {
+    execute(arguments::of_job(std::env::args_os().collect()))
+}
+
+fn execute(command: Result<Command, clap::Error>) -> ExitCode {
+    let command = match command {
+        Ok(command) => command,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    let mut console = Console::default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Failure::Setup).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(command, &mut console));
+        // A host name that is still being resolved must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    console.clear_progress();
+    outcome.map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS)
+}
+
+async fn dispatch(command: Command, console: &mut Console) -> Result<(), Failure> {
+    match command {
+        Command::Run(run) => run::run(run, console).await,
+        Command::Attach(attach) => run::attach(attach, console).await,
+        Command::Cancel(cancel) => control::cancel(cancel, console).await,
+        Command::Stop(stop) => control::stop(stop, console).await,
+        Command::Savepoint(savepoint) => control::savepoint(savepoint, console).await,
+    }
+}

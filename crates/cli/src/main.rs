@@ -1,0 +1,5 @@
+//! The `yarnflow` command.
+
+fn main() -> std::process::ExitCode {
+    yarnflow_cli::main()
+}

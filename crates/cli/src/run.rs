@@ -1,0 +1,176 @@
+//! `run` and `attach`.
+
+use yarnflow_client::{Deployment, Event, Job, JobHandle, JobResult};
+
+use crate::arguments::{self, Attach, AttachWith, Program, Run};
+use crate::console::Console;
+use crate::control::{self, name};
+use crate::failure::Failure;
+use crate::options::{STAGING_KEY, Settings};
+use crate::signals::Signals;
+
+pub(crate) async fn run(run: Run, console: &mut Console) -> Result<(), Failure> {
+    let Run { options, program, args, attach_with } = run;
+    if options.settings.application()?.is_some() {
+        let message =
+            "`run` starts an application of its own, so it takes no `yarn.application.id`";
+        return Err(Failure::Message(message.into()));
+    }
+    let client = options.settings.client()?;
+    let asks_for_help = args.iter().any(|arg| arg == "--help" || arg == "-h");
+    let job = options.apply(job(&program)?.args(args));
+
+    let mut signals = Signals::install()?;
+    let job = match deploy(client.deploy(job), &mut signals, console).await {
+        Err(Failure::Explained(0)) if program == Program::Current && asks_for_help => {
+            console.line(format_args!("\n{}", arguments::help_of_job().trim_end()));
+            return Ok(());
+        }
+        deployed => deployed?,
+    };
+    console.line(format_args!("Job has been submitted with JobID {}", name(&job)));
+
+    if options.detached {
+        if let Some(log) = job.log_file() {
+            console.note(format_args!("The job's output goes to {}", log.display()));
+        }
+        return Ok(());
+    }
+    let cancel = options.cancel_on_signal || job.application_id().is_none();
+    let hint = (!cancel).then(|| hint(&attach_with, &job, &options.settings));
+    follow(&job, hint, &mut signals, console).await
+}
+
+pub(crate) async fn attach(attach: Attach, console: &mut Console) -> Result<(), Failure> {
+    let job = control::find(&attach.job, console).await?;
+    let mut signals = Signals::install()?;
+    console.line(format_args!("Attached to job {}.", name(&job)));
+    let hint = hint(&attach.attach_with, &job, &attach.job.settings);
+    follow(&job, Some(hint).filter(|_| !attach.cancel_on_signal), &mut signals, console).await
+}
+
+fn job(program: &Program) -> Result<Job, Failure> {
+    let current = || std::env::current_exe().map_err(Failure::Setup);
+    Ok(match program {
+        Program::Executable(path) => Job::new(path),
+        Program::Named(name) => Job::named(current()?.with_file_name("taskexecutor"), name),
+        Program::Current => Job::new(current()?),
+    })
+}
+
+async fn deploy(
+    mut deployment: Deployment,
+    signals: &mut Signals,
+    console: &mut Console,
+) -> Result<JobHandle, Failure> {
+    let mut watcher = Watcher::default();
+    let watch = async {
+        while let Some(event) = deployment.next_event().await {
+            watcher.show(event, console);
+        }
+    };
+    if let Err(signal) = signals.interrupt(watch).await {
+        console.progress("Interrupted: withdrawing the job");
+        signals.interrupt(deployment.abort()).await.map_err(Failure::Interrupted)??;
+        return Err(Failure::Interrupted(signal));
+    }
+    console.clear_progress();
+    deployment.await.map_err(|error| match error.exit_code().map(u8::try_from) {
+        Some(Ok(code)) if watcher.job_has_printed => Failure::Explained(code),
+        _ => error.into(),
+    })
+}
+
+/// Prints a deployment's events.
+#[derive(Default)]
+struct Watcher {
+    application: Option<yarnflow_client::ApplicationId>,
+    job_has_printed: bool,
+}
+
+impl Watcher {
+    fn show(&mut self, event: Event, console: &mut Console) {
+        match event {
+            Event::Printed { stdout, stderr, .. } => {
+                self.job_has_printed = true;
+                console.relay(&stdout, &stderr);
+            }
+            Event::Warning { message, .. } => console.note(format_args!("warning: {message}")),
+            Event::Created { application_id, .. } => {
+                self.application = Some(application_id);
+                console.own(application_id);
+                console.line(format_args!("Submitting application master {application_id}"));
+            }
+            Event::Uploading { sent, total, .. } => console.upload(sent, total),
+            Event::Submitted { application_id, .. } => {
+                console.line(format_args!("Submitted application {application_id}"));
+            }
+            Event::Queued { queue, .. } => {
+                console.note(format_args!("Queue: {queue}"));
+                console.progress("Waiting for YARN to start the master");
+            }
+            Event::Waiting { reason, .. } => console.progress(format_args!("YARN: {reason}")),
+            Event::Started { address, .. } => {
+                if let Some(id) = self.application {
+                    console.line("YARN application has been deployed successfully.");
+                    console
+                        .line(format_args!("Found Web Interface {address} of application '{id}'."));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Waits for the job's end. A signal prints `hint` and leaves the job running, or with no hint
+/// cancels it.
+async fn follow(
+    job: &JobHandle,
+    hint: Option<String>,
+    signals: &mut Signals,
+    console: &mut Console,
+) -> Result<(), Failure> {
+    if job.application_id().is_some() {
+        console.progress("Waiting for the job to end");
+    }
+    let signal = match signals.interrupt(job.wait()).await {
+        Ok(result) => return conclude(job, &result?, console),
+        Err(signal) => signal,
+    };
+    console.clear_progress();
+    if let Some(hint) = hint {
+        console.note(format_args!("The job runs on. To reattach:\n    {hint}"));
+        return Err(Failure::Interrupted(signal));
+    }
+    console.line(format_args!("Cancelling job {}.", name(job)));
+    let result = signals.interrupt(job.cancel()).await.map_err(Failure::Interrupted)??;
+    if result.status() != yarnflow_client::JobStatus::Canceled {
+        return conclude(job, &result, console);
+    }
+    console.line(format_args!("Cancelled job {}.", name(job)));
+    Err(Failure::Interrupted(signal))
+}
+
+fn conclude(job: &JobHandle, result: &JobResult, console: &mut Console) -> Result<(), Failure> {
+    console.clear_progress();
+    if !result.is_success() {
+        return Err(Failure::Message(format!("job {} {result}", name(job))));
+    }
+    console.line("Program execution finished");
+    match job.job_id() {
+        Some(id) => console.line(format_args!("Job with JobID {id} has finished.")),
+        None => console.line(format_args!("The job of {} has finished.", name(job))),
+    }
+    if let Some(runtime) = result.runtime() {
+        console.line(format_args!("Job Runtime: {} ms", runtime.as_millis()));
+    }
+    Ok(())
+}
+
+/// A shell command that attaches to `job`.
+fn hint(AttachWith(command): &AttachWith, job: &JobHandle, settings: &Settings) -> String {
+    let id = job.application_id().map_or_else(|| name(job), |id| id.to_string());
+    let staging = settings.get(STAGING_KEY).map(|directory| format!("-D{STAGING_KEY}={directory}"));
+    let words = command.iter().chain([&id]).chain(&staging).map(String::as_str);
+    shlex::try_join(words).expect("a command line holds no NUL")
+}
