@@ -7,6 +7,7 @@
 mod batch;
 mod chain;
 mod interrupts;
+mod watermarks;
 
 use std::any::Any;
 use std::io::{self, Write};
@@ -22,6 +23,7 @@ pub use batch::{AnyBatch, MAX_RECORD_BYTES, Payload};
 pub(crate) use batch::{Batch, size_of_record};
 pub use chain::Chain;
 pub use interrupts::Interrupts;
+pub use watermarks::{Change, WatermarkValve};
 
 use crate::Timestamp;
 pub use crate::plan::{Jobs, Plan, PlanError};
