@@ -1,0 +1,196 @@
+//! Runs deployments: all of a worker but its gateways.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use yarnflow_core::config::keys;
+use yarnflow_core::graph::SlotLayout;
+use yarnflow_core::task::{Deployment, Directive, TaskReport, TaskState};
+use yarnflow_core::{Config, Epoch, Failure, FailureKind};
+use yarnflow_dataflow::runtime::{Halt, Interrupts, Plan};
+use yarnflow_storage::Storage;
+
+use crate::exchange::{DataPort, Links, Mailbox, Placement, Session, Window, Wiring};
+use crate::task::{self, Horizon, ReportSink, Reporter, Restore, Shared};
+
+/// The timer never ticks faster, so that an idle worker stays idle. Tasks keep a shorter buffer
+/// timeout by themselves, between batches.
+const MIN_TICK: Duration = Duration::from_millis(10);
+
+/// Runs one job's tasks on this worker.
+pub struct Engine {
+    plan: Arc<Plan>,
+    storage: Storage,
+    config: Config,
+    runtime: Handle,
+    port: Option<DataPort>,
+    alive: watch::Sender<()>,
+}
+
+impl Engine {
+    /// An engine for deployments in which it has all slots.
+    ///
+    /// Call this inside a multi-threaded runtime with timers, which must outlive the tasks.
+    pub fn new(plan: Plan, storage: Storage, config: Config) -> Self {
+        let (runtime, alive) = (Handle::current(), watch::Sender::new(()));
+        Self { plan: Arc::new(plan), storage, config, runtime, port: None, alive }
+    }
+
+    /// Lets the engine exchange records with other workers.
+    #[must_use]
+    pub fn with_port(self, port: DataPort) -> Self {
+        Self { port: Some(port), ..self }
+    }
+
+    /// Starts the tasks of the deployment's slots, which obey `directive` before they read anything.
+    ///
+    /// `report` is called on the tasks' threads and must not block. Every task's last report is a
+    /// terminal one. A task that fails stops no other: that is for the caller to direct.
+    pub fn deploy(
+        &self,
+        epoch: Epoch,
+        deployment: Deployment,
+        directive: Directive,
+        report: impl Fn(TaskReport) + Send + Sync + 'static,
+    ) -> Execution {
+        let _runtime = self.runtime.enter();
+        let session = Session { epoch, attempt: deployment.attempt };
+        let sink: ReportSink = Arc::new(report);
+        self.start(session, &deployment, directive, &sink).unwrap_or_else(|reason| {
+            let failure = Failure::new(FailureKind::Unrecoverable, reason);
+            let layout = SlotLayout::of(self.plan.graph());
+            for id in deployment.slots.iter().flat_map(|slot| layout.tasks_in(slot.slot)) {
+                Reporter::new(session.attempt, id, &sink).state(TaskState::Failed(failure.clone()));
+            }
+            Execution::default()
+        })
+    }
+
+    /// Completes when no task runs and no snapshot is being written.
+    pub async fn idle(&self) {
+        self.alive.closed().await;
+    }
+
+    fn start(
+        &self,
+        session: Session,
+        deployment: &Deployment,
+        directive: Directive,
+        sink: &ReportSink,
+    ) -> Result<Execution, &'static str> {
+        let graph = self.plan.graph();
+        let placement = Placement::new(SlotLayout::of(graph), deployment)
+            .ok_or("the deployment leaves a slot without a worker")?;
+        let Wiring { budget, tasks, windows, inbound, outbound } =
+            Wiring::new(graph, &placement, &self.config);
+        let addresses = &deployment.addresses;
+        let connections =
+            self.connect(Links { session, me: placement.me, addresses, inbound, outbound })?;
+
+        let mailboxes = tasks.values().map(|task| Arc::clone(&task.mailbox)).collect();
+        let controls = Arc::new(Controls { mailboxes, windows, ..Controls::default() });
+        let buffer_timeout = self.config.get(&keys::BUFFER_TIMEOUT);
+        let shared = Arc::new(Shared {
+            plan: Arc::clone(&self.plan),
+            storage: self.storage.clone(),
+            runtime: self.runtime.clone(),
+            attempt_name: format!("{}-{}-{}", graph.id, session.epoch, session.attempt),
+            restore: deployment.restore.clone().map(Restore::new),
+            budget,
+            buffer_timeout,
+            interrupts: Arc::clone(&controls.interrupts),
+            horizon: Arc::clone(&controls.horizon),
+            _alive: self.alive.subscribe(),
+        });
+
+        let mut execution = Execution::default();
+        execution.services.spawn(Arc::clone(&controls).tick(buffer_timeout.max(MIN_TICK)));
+        execution.services.spawn(Arc::clone(&controls).supervise(connections));
+        execution.controls = controls;
+        execution.direct(directive);
+        for (id, wiring) in tasks {
+            task::spawn(id, wiring, Reporter::new(session.attempt, id, sink), &shared);
+        }
+        Ok(execution)
+    }
+
+    fn connect(&self, links: Links<'_>) -> Result<JoinSet<Failure>, &'static str> {
+        match &self.port {
+            Some(port) => Ok(port.connect(links, &self.config)),
+            None if links.inbound.is_empty() && links.outbound.is_empty() => Ok(JoinSet::new()),
+            None => Err("records must travel over TCP, but this worker has no data port"),
+        }
+    }
+}
+
+/// The tasks of one deployment. Dropping it cancels them, and closes their connections.
+#[derive(Default)]
+#[must_use = "dropping an execution cancels it"]
+pub struct Execution {
+    controls: Arc<Controls>,
+    directive: Mutex<Directive>,
+    services: JoinSet<()>,
+}
+
+impl Execution {
+    /// Merges `directive` into the earlier ones, and passes the result on. It does not block.
+    pub fn direct(&self, directive: Directive) {
+        let mut merged = self.directive.lock();
+        merged.merge(directive);
+        self.controls.direct(&merged);
+    }
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        let directive = self.directive.get_mut();
+        directive.cancel = true;
+        self.controls.direct(directive);
+    }
+}
+
+/// Reaches every task of a deployment, wherever it waits.
+#[derive(Default)]
+struct Controls {
+    mailboxes: Vec<Arc<Mailbox>>,
+    windows: Vec<Arc<Window>>,
+    interrupts: Arc<Interrupts>,
+    horizon: Arc<Horizon>,
+}
+
+impl Controls {
+    fn direct(&self, directive: &Directive) {
+        // A task that is interrupted below must find the commit that came with the cancellation.
+        self.mailboxes.iter().for_each(|mailbox| mailbox.direct(directive.clone()));
+        if directive.cancel {
+            self.interrupts.cancel();
+            self.windows.iter().for_each(|window| window.close(&Halt::Canceled));
+        }
+        self.horizon.advance(directive);
+    }
+
+    /// Keeps the buffer timeout for tasks that are in the middle of a batch.
+    async fn tick(self: Arc<Self>, period: Duration) {
+        loop {
+            tokio::time::sleep(period).await;
+            self.interrupts.request_flush();
+            self.mailboxes.iter().for_each(|mailbox| mailbox.ring());
+        }
+    }
+
+    /// Fails the tasks when a connection breaks. The others stay open, so that the workers at their
+    /// ends do not blame this one.
+    async fn supervise(self: Arc<Self>, mut connections: JoinSet<Failure>) {
+        while let Some(outcome) = connections.join_next().await {
+            let failure = outcome
+                .unwrap_or_else(|panic| Failure::new(FailureKind::Exchange, panic.to_string()));
+            self.mailboxes.iter().for_each(|mailbox| mailbox.break_off(&failure));
+            let halt = failure.into();
+            self.windows.iter().for_each(|window| window.close(&halt));
+        }
+    }
+}

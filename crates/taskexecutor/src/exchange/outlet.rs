@@ -1,0 +1,93 @@
+//! The two ends of a channel, as its tasks see them.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use yarnflow_dataflow::runtime::{AnyBatch, Event, Halt, Outlet, Payload};
+
+use super::mailbox::Parcel;
+use super::tcp::{Outbox, Refunds};
+use super::{Budget, ChannelId, Doorbells, Item, Mailbox, Window};
+
+/// The producer's end of a channel.
+pub(crate) struct OutputChannel {
+    pub(super) window: Arc<Window>,
+    pub(super) destination: Destination,
+}
+
+/// Where a channel's items are queued, and the channel's index there.
+pub(crate) enum Destination {
+    Local(Arc<Mailbox>, usize),
+    Remote(Arc<Outbox>, usize),
+}
+
+/// The consumer's end of a channel: where its credit goes back to.
+pub(crate) enum Origin {
+    Local(Arc<Window>),
+    Remote(Refunds, ChannelId),
+}
+
+impl Origin {
+    /// Pays back a batch that has been processed.
+    pub(crate) fn refund(&self, cost: u32, emptied: Option<Box<dyn AnyBatch>>) {
+        match self {
+            // A batch that has grown beyond the budget is not worth its memory.
+            Self::Local(window) => window.release(cost, emptied.filter(|_| cost == 1)),
+            // If the connection has gone, the task hears of that through its mailbox.
+            Self::Remote(refunds, channel) => drop(refunds.send((*channel, cost))),
+        }
+    }
+}
+
+/// The channels from one task over one edge.
+pub(crate) struct EdgeOutlet {
+    pub(crate) channels: Vec<OutputChannel>,
+    pub(crate) budget: Budget,
+    pub(crate) doorbells: Rc<Doorbells>,
+}
+
+impl Outlet for EdgeOutlet {
+    fn batch_bytes(&self) -> usize {
+        self.budget.batch_bytes
+    }
+
+    fn send(
+        &mut self,
+        channel: usize,
+        mut batch: Box<dyn AnyBatch>,
+    ) -> Result<Option<Box<dyn AnyBatch>>, Halt> {
+        let OutputChannel { window, destination } = &self.channels[channel];
+        match destination {
+            Destination::Local(mailbox, index) => {
+                let cost = self.budget.cost(batch.bytes());
+                let spare = window.acquire(cost, || self.doorbells.ring())?;
+                let parcel = Parcel { payload: Payload::Typed(batch), cost };
+                self.doorbells.deliver(mailbox, *index, Item::Batch(parcel));
+                Ok(spare)
+            }
+            Destination::Remote(outbox, index) => {
+                let mut encoded = Vec::with_capacity(batch.bytes());
+                batch.encode(&mut encoded)?;
+                batch.clear();
+                let cost = self.budget.cost(encoded.len());
+                window.acquire(cost, || self.doorbells.ring())?;
+                outbox.push(*index, Item::Batch(encoded.into()));
+                Ok(Some(batch))
+            }
+        }
+    }
+
+    fn broadcast(&mut self, event: &Event) -> Result<(), Halt> {
+        for channel in &self.channels {
+            match &channel.destination {
+                Destination::Local(mailbox, index) => {
+                    self.doorbells.deliver(mailbox, *index, Item::Event(event.clone()));
+                }
+                Destination::Remote(outbox, index) => {
+                    outbox.push(*index, Item::Event(event.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The consumers' end of a connection.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use yarnflow_dataflow::runtime::Payload;
+
+use super::frame::Frame;
+use super::{Error, Liveness};
+use crate::exchange::mailbox::Parcel;
+use crate::exchange::{Budget, ChannelId, Item, Mailbox};
+
+/// Takes the cost of processed batches back to their connection. Credit bounds its length.
+pub(crate) type Refunds = mpsc::UnboundedSender<(ChannelId, u32)>;
+
+/// The channels from one other worker to this one.
+pub(crate) struct Inbound {
+    routes: Routes,
+    refunds: Refunds,
+    refunded: mpsc::UnboundedReceiver<(ChannelId, u32)>,
+}
+
+struct Routes {
+    budget: Budget,
+    channels: HashMap<ChannelId, Route>,
+}
+
+struct Route {
+    mailbox: Arc<Mailbox>,
+    index: usize,
+    /// The credit that the producer has used and not got back.
+    spent: AtomicU32,
+}
+
+impl Inbound {
+    pub(crate) fn new(budget: Budget) -> Self {
+        let (refunds, refunded) = mpsc::unbounded_channel();
+        Self { routes: Routes { budget, channels: HashMap::new() }, refunds, refunded }
+    }
+
+    /// Adds a channel that is the `index`-th of `mailbox`.
+    pub(crate) fn add(&mut self, id: ChannelId, mailbox: Arc<Mailbox>, index: usize) -> Refunds {
+        self.routes.channels.insert(id, Route { mailbox, index, spent: AtomicU32::new(0) });
+        self.refunds.clone()
+    }
+
+    /// Runs an authenticated connection until it breaks.
+    pub(super) async fn run(mut self, mut stream: TcpStream, liveness: Liveness) -> Error {
+        let (reader, writer) = stream.split();
+        let Err(error) = tokio::select! {
+            outcome = self.routes.read_items(reader, liveness) => outcome,
+            outcome = self.routes.write_credit(writer, &mut self.refunded, liveness) => outcome,
+        };
+        error
+    }
+}
+
+impl Routes {
+    async fn read_items(
+        &self,
+        reader: ReadHalf<'_>,
+        liveness: Liveness,
+    ) -> Result<Infallible, Error> {
+        let mut reader = BufReader::new(reader);
+        loop {
+            match Frame::read(&mut reader, liveness.timeout).await? {
+                Frame::Ping => {}
+                Frame::Item(channel, item) => self.deliver(channel, item)?,
+                Frame::Credit(..) => return Err(Error::Protocol("credit against the flow")),
+            }
+        }
+    }
+
+    fn deliver(&self, channel: ChannelId, item: Item<Bytes>) -> Result<(), Error> {
+        let unknown = Error::Protocol("a frame for an unknown channel");
+        let route = self.channels.get(&channel).ok_or(unknown)?;
+        let item = match item {
+            Item::Event(event) => Item::Event(event),
+            Item::Batch(bytes) => {
+                let cost = self.budget.cost(bytes.len());
+                if route.spent.fetch_add(cost, Relaxed) + cost > self.budget.depth {
+                    return Err(Error::Protocol("a batch without credit"));
+                }
+                Item::Batch(Parcel { payload: Payload::Encoded(bytes), cost })
+            }
+        };
+        route.mailbox.deliver(route.index, item);
+        Ok(())
+    }
+
+    async fn write_credit(
+        &self,
+        writer: WriteHalf<'_>,
+        refunded: &mut mpsc::UnboundedReceiver<(ChannelId, u32)>,
+        liveness: Liveness,
+    ) -> Result<Infallible, Error> {
+        let mut writer = BufWriter::new(writer);
+        loop {
+            let frame = match timeout(liveness.interval, refunded.recv()).await {
+                Ok(Some((channel, cost))) => {
+                    self.channels[&channel].spent.fetch_sub(cost, Relaxed);
+                    Frame::Credit(channel, cost)
+                }
+                _ => Frame::Ping,
+            };
+            frame.write(&mut writer).await?;
+            if refunded.is_empty() {
+                writer.flush().await?;
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The producers' end of a connection.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::frame::Frame;
+use super::{Error, Liveness};
+use crate::exchange::queues::Queues;
+use crate::exchange::{ChannelId, Item, Window};
+
+/// What tasks have sent and the socket has not yet taken. Its batches are paid for.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    queues: Mutex<Queues<Bytes>>,
+    filled: Notify,
+}
+
+impl Outbox {
+    pub(crate) fn push(&self, channel: usize, item: Item<Bytes>) {
+        self.queues.lock().push(channel, item);
+        self.filled.notify_one();
+    }
+
+    fn pop(&self) -> Option<(usize, Item<Bytes>)> {
+        self.queues.lock().pop()
+    }
+}
+
+/// The channels from this worker to one other.
+#[derive(Default)]
+pub(crate) struct Outbound {
+    outbox: Arc<Outbox>,
+    /// In the order of the outbox's queues.
+    channels: Vec<ChannelId>,
+    windows: HashMap<ChannelId, Arc<Window>>,
+}
+
+impl Outbound {
+    /// Adds a channel. Returns the outbox for its items, and its index there.
+    pub(crate) fn add(&mut self, id: ChannelId, window: Arc<Window>) -> (Arc<Outbox>, usize) {
+        self.channels.push(id);
+        self.windows.insert(id, window);
+        (Arc::clone(&self.outbox), self.outbox.queues.lock().add())
+    }
+
+    /// Runs an authenticated connection until it breaks.
+    pub(super) async fn run(self, mut stream: TcpStream, liveness: Liveness) -> Error {
+        let (reader, writer) = stream.split();
+        let Err(error) = tokio::select! {
+            outcome = self.read_credit(reader, liveness) => outcome,
+            outcome = self.write_items(writer, liveness) => outcome,
+        };
+        error
+    }
+
+    async fn read_credit(
+        &self,
+        reader: ReadHalf<'_>,
+        liveness: Liveness,
+    ) -> Result<Infallible, Error> {
+        let mut reader = BufReader::new(reader);
+        loop {
+            match Frame::read(&mut reader, liveness.timeout).await? {
+                Frame::Ping => {}
+                Frame::Credit(channel, cost) => {
+                    let unknown = Error::Protocol("credit for an unknown channel");
+                    self.windows.get(&channel).ok_or(unknown)?.release(cost, None);
+                }
+                Frame::Item(..) => return Err(Error::Protocol("records against the flow")),
+            }
+        }
+    }
+
+    async fn write_items(
+        &self,
+        writer: WriteHalf<'_>,
+        liveness: Liveness,
+    ) -> Result<Infallible, Error> {
+        let mut writer = BufWriter::new(writer);
+        loop {
+            while let Some((index, item)) = self.outbox.pop() {
+                Frame::Item(self.channels[index], item).write(&mut writer).await?;
+            }
+            writer.flush().await?;
+            if timeout(liveness.interval, self.outbox.filled.notified()).await.is_err() {
+                Frame::Ping.write(&mut writer).await?;
+            }
+        }
+    }
+}

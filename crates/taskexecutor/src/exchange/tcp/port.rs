@@ -1,0 +1,174 @@
+//! Opens connections, and pairs those that arrive with the deployment that they are for.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{oneshot, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use yarnflow_core::{Config, Failure, FailureKind, Secret, describe};
+
+use super::handshake::{self, Hello};
+use super::{Error, Inbound, Liveness, Outbound, Session, within};
+use crate::exchange::Peer;
+
+/// How long connecting and authenticating may take.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// With so many handshakes unfinished, further callers wait in the kernel's backlog, so that
+/// strangers cannot use up our file descriptors.
+pub(super) const MAX_HANDSHAKES: usize = 256;
+/// Then a handshake of this age makes way, so that they cannot keep a peer out by sitting still.
+const CROWDED_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a connection waits for its deployment. Its producer usually gives up first.
+const DEPLOYMENT_TIMEOUT: Duration = Duration::from_secs(300);
+/// The pause after a failed `accept`, which may mean that no file descriptor is free.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// The port on which a worker receives records. It closes when this is dropped.
+pub struct DataPort {
+    secret: Secret,
+    expected: watch::Sender<Expected>,
+    acceptor: AbortHandle,
+}
+
+/// The connections that the newest deployment still waits for.
+#[derive(Default)]
+struct Expected {
+    session: Option<Session>,
+    /// By producer and consumer.
+    connections: BTreeMap<(Peer, Peer), oneshot::Sender<TcpStream>>,
+}
+
+/// The connections that one worker has in one deployment.
+pub(crate) struct Links<'a> {
+    pub(crate) session: Session,
+    pub(crate) me: Peer,
+    /// The data port of each slot.
+    pub(crate) addresses: &'a [String],
+    pub(crate) inbound: BTreeMap<Peer, Inbound>,
+    pub(crate) outbound: BTreeMap<Peer, Outbound>,
+}
+
+impl DataPort {
+    /// Accepts the connections of workers that know `secret`. Call this inside a runtime.
+    pub fn serve(listener: TcpListener, secret: Secret) -> Self {
+        let expected = watch::Sender::default();
+        let acceptor = tokio::spawn(accept(listener, secret.clone(), expected.clone()));
+        Self { secret, expected, acceptor: acceptor.abort_handle() }
+    }
+
+    /// Runs each connection until it breaks, or until the set is dropped.
+    pub(crate) fn connect(&self, links: Links<'_>, config: &Config) -> JoinSet<Failure> {
+        let Links { session, me, addresses, inbound, outbound } = links;
+        let address = |peer: Peer| addresses.get(peer.0 as usize).cloned().unwrap_or_default();
+        let liveness = Liveness::of(config);
+        let mut running = JoinSet::new();
+        let mut connections = BTreeMap::new();
+        for (from, inbound) in inbound {
+            let (arrival, arrived) = oneshot::channel();
+            connections.insert((from, me), arrival);
+            let address = address(from);
+            running.spawn(async move {
+                let error = match arrived.await {
+                    Ok(stream) => inbound.run(stream, liveness).await,
+                    Err(_) => Error::Closed,
+                };
+                broken("from", &address, &error)
+            });
+        }
+        self.expected.send_replace(Expected { session: Some(session), connections });
+        for (to, outbound) in outbound {
+            let (address, secret) = (address(to), self.secret.clone());
+            running.spawn(async move {
+                let error = match dial(&address, &secret, Hello { session, from: me, to }).await {
+                    Ok(stream) => outbound.run(stream, liveness).await,
+                    Err(error) => error,
+                };
+                broken("to", &address, &error)
+            });
+        }
+        running
+    }
+}
+
+impl Drop for DataPort {
+    fn drop(&mut self) {
+        self.acceptor.abort();
+    }
+}
+
+fn broken(direction: &str, address: &str, error: &Error) -> Failure {
+    let cause = describe(error);
+    let message = format!("the connection {direction} the worker at {address} failed: {cause}");
+    Failure::new(FailureKind::Exchange, message)
+}
+
+pub(super) async fn dial(address: &str, secret: &Secret, hello: Hello) -> Result<TcpStream, Error> {
+    within(HANDSHAKE_TIMEOUT, async {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        handshake::initiate(&mut stream, secret, hello).await.map(|()| stream)
+    })
+    .await
+}
+
+async fn accept(listener: TcpListener, secret: Secret, expected: watch::Sender<Expected>) {
+    let secret = Arc::new(secret);
+    let mut handshakes = JoinSet::new();
+    let mut by_age = VecDeque::<(Instant, AbortHandle)>::new();
+    let mut waiting = JoinSet::new();
+    loop {
+        by_age.retain(|(_, handshake)| !handshake.is_finished());
+        let crowded = by_age.len() >= MAX_HANDSHAKES;
+        let oldest = by_age.front().map_or_else(Instant::now, |(start, _)| *start);
+        tokio::select! {
+            biased;
+            Some(_) = waiting.join_next() => {}
+            Some(outcome) = handshakes.join_next() => match outcome {
+                Ok(Ok((stream, hello))) => _ = waiting.spawn(pair(stream, hello, expected.clone())),
+                Ok(Err(error)) => tracing::debug!("refused a caller of the data port: {error}"),
+                Err(_) => {}
+            },
+            () = sleep_until(oldest + CROWDED_TIMEOUT), if crowded => {
+                by_age.drain(..1).for_each(|(_, handshake)| handshake.abort());
+            }
+            accepted = listener.accept(), if !crowded => match accepted {
+                Ok((stream, _)) => {
+                    let handshake = handshakes.spawn(authenticate(stream, Arc::clone(&secret)));
+                    by_age.push_back((Instant::now(), handshake));
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection on the data port: {error}");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            },
+        }
+    }
+}
+
+async fn authenticate(
+    mut stream: TcpStream,
+    secret: Arc<Secret>,
+) -> Result<(TcpStream, Hello), Error> {
+    stream.set_nodelay(true)?;
+    let hello = within(HANDSHAKE_TIMEOUT, handshake::accept(&mut stream, &secret)).await?;
+    Ok((stream, hello))
+}
+
+/// Hands a connection to its deployment once that has arrived. A stale or second one is closed.
+async fn pair(stream: TcpStream, hello: Hello, expected: watch::Sender<Expected>) {
+    let session = Some(hello.session);
+    let mut changes = expected.subscribe();
+    let deployed = changes.wait_for(|expected| expected.session >= session);
+    drop(timeout(DEPLOYMENT_TIMEOUT, deployed).await);
+    expected.send_if_modified(|expected| {
+        if expected.session == session
+            && let Some(arrival) = expected.connections.remove(&(hello.from, hello.to))
+        {
+            drop(arrival.send(stream));
+        }
+        false
+    });
+}

@@ -1,0 +1,209 @@
+//! A data port on loopback, against peers that are driven frame by frame.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::timeout;
+use yarnflow_core::graph::EdgeId;
+use yarnflow_core::{Failure, FailureKind, Secret};
+use yarnflow_dataflow::runtime::Event;
+
+use super::frame::Frame;
+use super::handshake::Hello;
+use super::port::{MAX_HANDSHAKES, dial};
+use super::*;
+use crate::exchange::{Budget, ChannelId, Item, Mail, Mailbox, Peer, Window};
+use crate::fixtures::PATIENCE;
+
+const BUDGET: Budget = Budget { batch_bytes: 1024, depth: 2 };
+const CHANNEL: ChannelId = ChannelId { edge: EdgeId(0), producer: 0, consumer: 0 };
+const EPOCH: Epoch = Epoch { cluster: 1, application: 1, attempt: 2 };
+const SESSION: Session = Session { epoch: EPOCH, attempt: Attempt(5) };
+const HELLO: Hello = Hello { session: SESSION, from: Peer(0), to: Peer(1) };
+
+async fn listen() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    (listener, address)
+}
+
+/// A worker with one task, which has one input channel.
+struct Worker {
+    port: DataPort,
+    address: String,
+    secret: Secret,
+    config: Config,
+    mailbox: Arc<Mailbox>,
+    connections: JoinSet<Failure>,
+}
+
+impl Worker {
+    async fn start() -> Self {
+        let ((listener, address), secret) = (listen().await, Secret::random());
+        let port = DataPort::serve(listener, secret.clone());
+        let mailbox = Arc::new(Mailbox::new(1, BUDGET));
+        let (config, connections) = (Config::default(), JoinSet::new());
+        Self { port, address, secret, config, mailbox, connections }
+    }
+
+    async fn deployed() -> Self {
+        let mut worker = Self::start().await;
+        worker.deploy(BTreeMap::new(), "producer:1");
+        worker
+    }
+
+    fn deploy(&mut self, outbound: BTreeMap<Peer, Outbound>, peer: &str) {
+        let mut inbound = Inbound::new(BUDGET);
+        inbound.add(CHANNEL, Arc::clone(&self.mailbox), 0);
+        let inbound = BTreeMap::from([(HELLO.from, inbound)]);
+        let addresses = &[peer.to_owned()];
+        let links = Links { session: SESSION, me: HELLO.to, addresses, inbound, outbound };
+        self.connections = self.port.connect(links, &self.config);
+    }
+
+    fn deploy_producer(&mut self, consumer: &str) {
+        let mut outbound = Outbound::default();
+        outbound.add(CHANNEL, Arc::new(Window::new(BUDGET)));
+        self.deploy(BTreeMap::from([(Peer(0), outbound)]), consumer);
+    }
+
+    async fn dial(&self, hello: Hello) -> TcpStream {
+        dial(&self.address, &self.secret, hello).await.unwrap()
+    }
+
+    async fn failure(&mut self) -> String {
+        let failure = timeout(PATIENCE, self.connections.join_next()).await;
+        let failure = failure.unwrap().unwrap().unwrap();
+        assert_eq!(failure.kind, FailureKind::Exchange);
+        failure.message
+    }
+
+    /// Checks that what `stream` sends reaches the task.
+    async fn assert_hears(&self, stream: &mut TcpStream) {
+        Frame::Item(CHANNEL, Item::Event(Event::EndOfData)).write(stream).await.unwrap();
+        let mailbox = Arc::clone(&self.mailbox);
+        let deadline = std::time::Instant::now() + PATIENCE;
+        spawn_blocking(move || mailbox.wait(Some(deadline))).await.unwrap();
+        assert!(matches!(self.mailbox.take(), Some(Mail::Input(0, Item::Event(Event::EndOfData)))));
+    }
+}
+
+/// All that the other end sends until it hangs up.
+async fn rest_of(mut stream: TcpStream) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    // Hanging up on unread bytes shows as a reset.
+    let _ = timeout(PATIENCE, stream.read_to_end(&mut bytes)).await.unwrap();
+    bytes
+}
+
+/// The first message of a handshake, as a listener overhears it.
+async fn opening_with(secret: &Secret) -> [u8; 80] {
+    let ((listener, address), secret) = (listen().await, secret.clone());
+    tokio::spawn(async move { dial(&address, &secret, HELLO).await });
+    let mut opening = [0; 80];
+    listener.accept().await.unwrap().0.read_exact(&mut opening).await.unwrap();
+    opening
+}
+
+#[tokio::test]
+async fn a_caller_without_the_secret_gets_no_byte_and_disturbs_nothing() {
+    let worker = Worker::deployed().await;
+    for request in [&opening_with(&Secret::random()).await[..], &[0xff; 4096]] {
+        let mut stranger = TcpStream::connect(&worker.address).await.unwrap();
+        stranger.write_all(request).await.unwrap();
+        assert_eq!(rest_of(stranger).await, b"");
+    }
+    worker.assert_hears(&mut worker.dial(HELLO).await).await;
+}
+
+#[tokio::test]
+async fn a_recorded_opening_does_not_pass_the_challenge() {
+    let worker = Worker::deployed().await;
+    let mut stranger = TcpStream::connect(&worker.address).await.unwrap();
+    stranger.write_all(&opening_with(&worker.secret).await).await.unwrap();
+    let mut challenge = [0; 48];
+    stranger.read_exact(&mut challenge).await.unwrap();
+    stranger.write_all(&challenge[16..]).await.unwrap();
+    assert_eq!(rest_of(stranger).await, b"");
+    worker.assert_hears(&mut worker.dial(HELLO).await).await;
+}
+
+#[tokio::test]
+async fn a_producer_sends_nothing_to_a_listener_without_the_secret() {
+    let (mut worker, (impostor, address)) = (Worker::start().await, listen().await);
+    worker.deploy_producer(&address);
+    let (mut stream, _) = impostor.accept().await.unwrap();
+    stream.read_exact(&mut [0; 80]).await.unwrap();
+    stream.write_all(&[0; 48]).await.unwrap();
+    assert!(worker.failure().await.ends_with("does not know the job's secret"));
+    assert_eq!(rest_of(stream).await, b"");
+}
+
+#[tokio::test]
+async fn silent_strangers_make_way_for_a_peer() {
+    let worker = Worker::deployed().await;
+    let oldest = TcpStream::connect(&worker.address).await.unwrap();
+    let mut others = Vec::new();
+    for _ in 0..MAX_HANDSHAKES {
+        others.push(TcpStream::connect(&worker.address).await.unwrap());
+    }
+    worker.assert_hears(&mut worker.dial(HELLO).await).await;
+    assert_eq!(rest_of(oldest).await, b"");
+}
+
+#[tokio::test]
+async fn a_producer_may_connect_before_the_deployment_arrives() {
+    let mut worker = Worker::start().await;
+    let mut early = worker.dial(HELLO).await;
+    worker.deploy(BTreeMap::new(), "producer:1");
+    worker.assert_hears(&mut early).await;
+}
+
+#[tokio::test]
+async fn connections_of_earlier_masters_and_attempts_are_closed() {
+    let worker = Worker::deployed().await;
+    let old_master = Session { epoch: Epoch { attempt: 1, ..EPOCH }, attempt: Attempt(9) };
+    for session in [old_master, Session { attempt: Attempt(4), ..SESSION }] {
+        assert_eq!(rest_of(worker.dial(Hello { session, ..HELLO }).await).await, b"");
+    }
+    worker.assert_hears(&mut worker.dial(HELLO).await).await;
+}
+
+#[tokio::test]
+async fn a_peer_that_breaks_the_protocol_fails_the_exchange() {
+    let batch = |channel| Frame::Item(channel, Item::Batch(vec![0; 8].into()));
+    let unknown = ChannelId { consumer: 7, ..CHANNEL };
+    let cases: [(Vec<Frame>, &[u8], &str); 6] = [
+        (vec![batch(CHANNEL), batch(CHANNEL), batch(CHANNEL)], &[], "a batch without credit"),
+        (vec![batch(unknown)], &[], "a frame for an unknown channel"),
+        (vec![Frame::Credit(CHANNEL, 1)], &[], "credit against the flow"),
+        (vec![], &[0xff; 17], "an oversized frame"),
+        (vec![], &[99, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], "a malformed frame"),
+        (vec![], &[2, 0, 0], "the peer closed it"),
+    ];
+    for (frames, garbage, expected) in cases {
+        let mut worker = Worker::deployed().await;
+        let mut stream = worker.dial(HELLO).await;
+        for frame in frames {
+            frame.write(&mut stream).await.unwrap();
+        }
+        stream.write_all(garbage).await.unwrap();
+        stream.shutdown().await.unwrap();
+        let message = worker.failure().await;
+        assert!(message.contains("producer:1") && message.ends_with(expected), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_quiet_connection_is_pinged_and_a_silent_peer_given_up() {
+    let mut worker = Worker::start().await;
+    worker.config.set("heartbeat.interval", "5ms").unwrap();
+    worker.config.set("heartbeat.timeout", "300ms").unwrap();
+    worker.deploy(BTreeMap::new(), "producer:1");
+    let mut stream = worker.dial(HELLO).await;
+    assert_eq!(Frame::read(&mut stream, PATIENCE).await.unwrap(), Frame::Ping);
+    assert!(worker.failure().await.ends_with("the peer was silent for 300ms"));
+}

@@ -1,0 +1,155 @@
+//! Lays out the channels of one deployment.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use yarnflow_core::config::keys;
+use yarnflow_core::graph::{EdgeId, SlotLayout, TaskId};
+use yarnflow_core::task::Deployment;
+use yarnflow_core::{Config, JobGraph};
+
+use super::tcp::{Inbound, Outbound};
+use super::{Budget, ChannelId, Destination, Mailbox, Origin, OutputChannel, Peer, Window};
+
+/// Which worker runs which task.
+pub(crate) struct Placement {
+    layout: SlotLayout,
+    /// The worker of each slot.
+    peers: Vec<Peer>,
+    pub(crate) me: Peer,
+}
+
+impl Placement {
+    /// Returns `None` if the deployment has no slot, or leaves one of the job's without a worker.
+    pub(crate) fn new(layout: SlotLayout, deployment: &Deployment) -> Option<Self> {
+        let local: BTreeSet<u32> = deployment.slots.iter().map(|slot| slot.slot).collect();
+        let me = Peer(*local.first()?);
+        let mut by_address = HashMap::new();
+        let peer_of = |slot| {
+            if local.contains(&slot) {
+                return Some(me);
+            }
+            let address = deployment.addresses.get(slot as usize)?;
+            Some(*by_address.entry(address).or_insert(Peer(slot)))
+        };
+        let peers = (0..layout.slots()).map(peer_of).collect::<Option<_>>()?;
+        Some(Self { layout, peers, me })
+    }
+
+    fn peer_of(&self, task: TaskId) -> Peer {
+        self.peers[self.layout.slot_of(task) as usize]
+    }
+
+    /// How many ends of channels the busiest worker holds.
+    fn most_channel_ends(&self, graph: &JobGraph) -> u64 {
+        let mut ends = HashMap::<Peer, u64>::new();
+        for task in graph.tasks() {
+            let inputs = graph.inputs(task.vertex).map(|e| graph.producers(e, task.subtask));
+            let outputs = graph.outputs(task.vertex).map(|e| graph.consumers(e, task.subtask));
+            let count: usize = inputs.chain(outputs).map(|peers| peers.len()).sum();
+            *ends.entry(self.peer_of(task)).or_default() += count as u64;
+        }
+        ends.into_values().max().unwrap_or(0)
+    }
+}
+
+/// One task's ends of its channels.
+pub(crate) struct TaskWiring {
+    pub(crate) mailbox: Arc<Mailbox>,
+    /// In the order of the mailbox's channels.
+    pub(crate) inputs: Vec<Origin>,
+    /// For each edge that starts here, the channels to its consumers.
+    pub(crate) outputs: Vec<Vec<OutputChannel>>,
+}
+
+/// One worker's channels.
+pub(crate) struct Wiring {
+    pub(crate) budget: Budget,
+    pub(crate) tasks: BTreeMap<TaskId, TaskWiring>,
+    pub(crate) windows: Vec<Arc<Window>>,
+    pub(crate) inbound: BTreeMap<Peer, Inbound>,
+    pub(crate) outbound: BTreeMap<Peer, Outbound>,
+}
+
+impl Wiring {
+    pub(crate) fn new(graph: &JobGraph, placement: &Placement, config: &Config) -> Self {
+        let memory = config.get(&keys::WORKER_MEMORY);
+        let mut wirer = Wirer {
+            graph,
+            placement,
+            force_tcp: config.get(&keys::FORCE_TCP),
+            local: HashMap::new(),
+            wiring: Self {
+                budget: Budget::new(memory, placement.most_channel_ends(graph)),
+                tasks: BTreeMap::new(),
+                windows: Vec::new(),
+                inbound: BTreeMap::new(),
+                outbound: BTreeMap::new(),
+            },
+        };
+        let tasks: Vec<_> =
+            graph.tasks().filter(|&task| placement.peer_of(task) == placement.me).collect();
+        // Edges lead to later vertices, so this wires every consumer before its producers.
+        tasks.into_iter().rev().for_each(|task| wirer.add(task));
+        wirer.wiring
+    }
+}
+
+struct Wirer<'a> {
+    graph: &'a JobGraph,
+    placement: &'a Placement,
+    force_tcp: bool,
+    /// The channels within this process that still lack their producer.
+    local: HashMap<ChannelId, OutputChannel>,
+    wiring: Wiring,
+}
+
+impl Wirer<'_> {
+    fn add(&mut self, task: TaskId) {
+        let (graph, TaskId { vertex, subtask }) = (self.graph, task);
+        let inputs_over = |edge| {
+            let channel = move |producer| ChannelId { edge, producer, consumer: subtask };
+            graph.producers(edge, subtask).map(channel)
+        };
+        let channels: Vec<_> = graph.inputs(vertex).flat_map(inputs_over).collect();
+        let mailbox = Arc::new(Mailbox::new(channels.len(), self.wiring.budget));
+        let inputs = (0..).zip(channels).map(|(at, id)| self.input(id, &mailbox, at)).collect();
+        let outputs = graph.outputs(vertex).map(|edge| self.outputs(edge, subtask)).collect();
+        self.wiring.tasks.insert(task, TaskWiring { mailbox, inputs, outputs });
+    }
+
+    fn input(&mut self, id: ChannelId, mailbox: &Arc<Mailbox>, index: usize) -> Origin {
+        let producer = TaskId { vertex: self.graph.edge(id.edge).from, subtask: id.producer };
+        let peer = self.placement.peer_of(producer);
+        if peer != self.placement.me || self.force_tcp {
+            let budget = self.wiring.budget;
+            let inbound = self.wiring.inbound.entry(peer).or_insert_with(|| Inbound::new(budget));
+            return Origin::Remote(inbound.add(id, Arc::clone(mailbox), index), id);
+        }
+        let window = self.window();
+        let destination = Destination::Local(Arc::clone(mailbox), index);
+        self.local.insert(id, OutputChannel { window: Arc::clone(&window), destination });
+        Origin::Local(window)
+    }
+
+    fn outputs(&mut self, edge: EdgeId, producer: u32) -> Vec<OutputChannel> {
+        let consumers = self.graph.consumers(edge, producer);
+        consumers.map(|consumer| self.output(ChannelId { edge, producer, consumer })).collect()
+    }
+
+    fn output(&mut self, id: ChannelId) -> OutputChannel {
+        self.local.remove(&id).unwrap_or_else(|| {
+            let consumer = TaskId { vertex: self.graph.edge(id.edge).to, subtask: id.consumer };
+            let window = self.window();
+            let outbound = self.wiring.outbound.entry(self.placement.peer_of(consumer));
+            let (outbox, index) = outbound.or_default().add(id, Arc::clone(&window));
+            OutputChannel { window, destination: Destination::Remote(outbox, index) }
+        })
+    }
+
+    fn window(&mut self) -> Arc<Window> {
+        let window = Arc::new(Window::new(self.wiring.budget));
+        self.wiring.windows.push(Arc::clone(&window));
+        window
+    }
+}

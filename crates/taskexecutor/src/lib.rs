@@ -1,0 +1,25 @@
+//! Yarnflow's worker: the slot table, the tasks' threads, the exchange of records, and snapshots.
+//!
+//! This crate is internal: depend on `yarnflow` instead.
+//!
+//! [`main`] and its siblings are whole processes. An [`Engine`] is their data plane alone, which
+//! runs deployments without any gateway.
+//!
+//! - Each task has a thread of its own, so user code may block. The async runtime only moves
+//!   bytes, and never waits for a task.
+//! - Every channel holds a bounded number of bytes, and one that is not read holds up no other.
+//! - Events keep their place among the records of their channel, and sending one never blocks.
+//! - Every task ends with a terminal report, after its operators have been dropped.
+
+pub mod control;
+
+mod engine;
+mod exchange;
+#[cfg(test)]
+mod fixtures;
+mod process;
+mod task;
+
+pub use engine::{Engine, Execution};
+pub use exchange::DataPort;
+pub use process::{local_main, main, plan_main, yarn_main};

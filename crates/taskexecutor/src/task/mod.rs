@@ -1,0 +1,142 @@
+//! A task: one operator chain on a thread of its own.
+
+mod alignment;
+mod reporter;
+mod restore;
+mod runner;
+mod snapshots;
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::thread;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use yarnflow_core::graph::TaskId;
+use yarnflow_core::task::TaskState;
+use yarnflow_core::{Failure, FailureKind};
+use yarnflow_dataflow::runtime::{Chain, Halt, Interrupts, Outlet, Plan, TaskSetup};
+use yarnflow_storage::Storage;
+
+pub(crate) use reporter::{ReportSink, Reporter};
+pub(crate) use restore::Restore;
+use runner::Runner;
+pub(crate) use snapshots::Horizon;
+use snapshots::SnapshotWriter;
+
+use crate::exchange::{Budget, Doorbells, EdgeOutlet, Mailbox, OutputChannel, TaskWiring};
+
+/// Rust's default, fixed here because YARN counts every stack against the container's virtual
+/// memory.
+const STACK_BYTES: usize = 2 << 20;
+
+/// What the tasks of one deployment share.
+pub(crate) struct Shared {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) storage: Storage,
+    pub(crate) runtime: Handle,
+    pub(crate) attempt_name: String,
+    pub(crate) restore: Option<Restore>,
+    pub(crate) budget: Budget,
+    pub(crate) buffer_timeout: Duration,
+    pub(crate) interrupts: Arc<Interrupts>,
+    pub(crate) horizon: Arc<Horizon>,
+    /// The engine is idle when the last of these is dropped.
+    pub(crate) _alive: watch::Receiver<()>,
+}
+
+/// Starts a task. Whatever happens, its last report is a terminal one.
+pub(crate) fn spawn(id: TaskId, wiring: TaskWiring, reporter: Reporter, shared: &Arc<Shared>) {
+    let name = format!("task-{}.{}", id.vertex.0, id.subtask);
+    let reporter = Arc::new(reporter);
+    let task = Task { id, shared: Arc::clone(shared), reporter: Arc::clone(&reporter) };
+    let thread = thread::Builder::new().name(name).stack_size(STACK_BYTES);
+    if let Err(error) = thread.spawn(move || task.main(wiring)) {
+        let message = format!("cannot start a task's thread: {error}");
+        reporter.state(TaskState::Failed(Failure::new(FailureKind::NoResources, message)));
+    }
+}
+
+struct Task {
+    id: TaskId,
+    shared: Arc<Shared>,
+    reporter: Arc<Reporter>,
+}
+
+impl Task {
+    fn main(&self, wiring: TaskWiring) {
+        let _runtime = self.shared.runtime.enter();
+        let state = match self.guard(|| self.run(wiring)) {
+            Ok(()) => TaskState::Finished,
+            Err(Halt::Canceled) => TaskState::Canceled,
+            Err(Halt::Failed(failure)) => {
+                tracing::info!("task {} of `{}` failed: {failure}", self.id.subtask, self.name());
+                TaskState::Failed(*failure)
+            }
+        };
+        self.reporter.state(state);
+    }
+
+    /// The operators are dropped before this returns, so a terminal report means that they are gone.
+    fn run(&self, TaskWiring { mailbox, inputs, outputs }: TaskWiring) -> Result<(), Halt> {
+        let doorbells = Rc::default();
+        let mut chain = self.open(&mailbox, outputs, &doorbells)?;
+        self.reporter.state(TaskState::Running);
+        let outcome = Runner::new(self, &mut chain, &mailbox, &inputs, &doorbells).run();
+        let dropped = self.guard(|| {
+            drop(chain);
+            Ok(())
+        });
+        outcome.and(dropped)
+    }
+
+    fn open(
+        &self,
+        mailbox: &Arc<Mailbox>,
+        outputs: Vec<Vec<OutputChannel>>,
+        doorbells: &Rc<Doorbells>,
+    ) -> Result<Chain, Halt> {
+        let shared = &self.shared;
+        let state = match &shared.restore {
+            Some(restore) => restore.state_of(self.id, shared.plan.graph(), &shared.storage)?,
+            None => Vec::new(),
+        };
+        if shared.interrupts.is_canceled() {
+            return Err(Halt::Canceled);
+        }
+        let outlet = |channels| -> Box<dyn Outlet> {
+            Box::new(EdgeOutlet { channels, budget: shared.budget, doorbells: doorbells.clone() })
+        };
+        let setup = TaskSetup {
+            id: self.id,
+            attempt_name: shared.attempt_name.clone(),
+            restored: shared.restore.is_some(),
+            waker: Waker::from(Arc::clone(mailbox)),
+            interrupts: Arc::clone(&shared.interrupts),
+            services: vec![Arc::new(shared.storage.clone())],
+        };
+        shared.plan.chain(setup, outputs.into_iter().map(outlet).collect(), state)
+    }
+
+    /// Catches the panics that the chain cannot attribute to one operator, as those of `Drop`.
+    fn guard(&self, work: impl FnOnce() -> Result<(), Halt>) -> Result<(), Halt> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let failure = Failure::new(FailureKind::Operator, describe_panic(&*panic));
+            Err(failure.in_operator(self.name()).into())
+        })
+    }
+
+    fn name(&self) -> String {
+        self.shared.plan.graph().vertex(self.id.vertex).name()
+    }
+}
+
+fn describe_panic(panic: &(dyn Any + Send)) -> String {
+    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
+    let message = panic.downcast_ref::<&str>().copied().or_else(formatted);
+    format!("panicked: {}", message.unwrap_or("(no message)"))
+}

@@ -1,0 +1,190 @@
+//! A task's loop.
+
+use std::time::Instant;
+
+use yarnflow_core::CheckpointId;
+use yarnflow_core::checkpoint::Barrier;
+use yarnflow_core::task::{Directive, TaskState};
+use yarnflow_dataflow::Timestamp;
+use yarnflow_dataflow::runtime::{Activity, Chain, Event, Halt, WatermarkValve};
+
+use super::alignment::{Alignment, Verdict};
+use super::{SnapshotWriter, Task};
+use crate::exchange::{Doorbells, Item, Mail, Mailbox, Origin};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Working,
+    /// The task has passed the barrier that is to end the job, and awaits its fate.
+    ///
+    /// No task finishes before all are here, and none looks at its connections here. That is why a
+    /// worker that finishes and hangs up fails no other.
+    Stopped(CheckpointId),
+    Finished,
+}
+
+/// Feeds a chain from its mailbox.
+pub(super) struct Runner<'a> {
+    task: &'a Task,
+    chain: &'a mut Chain,
+    mailbox: &'a Mailbox,
+    inputs: &'a [Origin],
+    doorbells: &'a Doorbells,
+    snapshots: SnapshotWriter,
+    alignment: Alignment,
+    watermarks: WatermarkValve,
+    open_inputs: usize,
+    committed: Option<CheckpointId>,
+    flushed: Instant,
+    phase: Phase,
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(
+        task: &'a Task,
+        chain: &'a mut Chain,
+        mailbox: &'a Mailbox,
+        inputs: &'a [Origin],
+        doorbells: &'a Doorbells,
+    ) -> Self {
+        Self {
+            task,
+            chain,
+            mailbox,
+            inputs,
+            doorbells,
+            snapshots: SnapshotWriter::new(&task.shared, &task.reporter),
+            alignment: Alignment::new(inputs.len()),
+            watermarks: WatermarkValve::new(inputs.len()),
+            open_inputs: inputs.len(),
+            committed: None,
+            flushed: Instant::now(),
+            phase: Phase::Working,
+        }
+    }
+
+    /// Returns `Ok` when the task has committed the job's last checkpoint.
+    pub(super) fn run(mut self) -> Result<(), Halt> {
+        let outcome = self.work();
+        // A cancellation that struck in the middle of a batch may have brought a commit with it.
+        if outcome == Err(Halt::Canceled)
+            && let Some(directive) = self.mailbox.take_directive()
+        {
+            self.commit(directive.committed)?;
+        }
+        outcome
+    }
+
+    fn work(&mut self) -> Result<(), Halt> {
+        loop {
+            match self.phase {
+                Phase::Working => self.read_mail()?,
+                Phase::Stopped(_) => self.obey(self.mailbox.wait_for_directive())?,
+                Phase::Finished => return Ok(()),
+            }
+            if self.phase == Phase::Working {
+                self.poll()?;
+            }
+        }
+    }
+
+    fn read_mail(&mut self) -> Result<(), Halt> {
+        match self.mailbox.take() {
+            None => Ok(()),
+            Some(Mail::Directive(directive)) => self.obey(directive),
+            Some(Mail::Broken(failure)) => Err(failure.into()),
+            Some(Mail::Input(channel, Item::Event(event))) => self.on_event(channel, event),
+            Some(Mail::Input(channel, Item::Batch(parcel))) => {
+                let emptied = self.chain.process(parcel.payload)?;
+                self.inputs[channel].refund(parcel.cost, emptied);
+                Ok(())
+            }
+        }
+    }
+
+    /// Lets the chain do its own work, and sleeps if nothing is left to do.
+    fn poll(&mut self) -> Result<(), Halt> {
+        let activity = self.chain.poll()?;
+        if activity == Activity::Exhausted {
+            self.task.reporter.state(TaskState::Exhausted);
+        }
+        let dry = activity != Activity::Busy && !self.mailbox.has_mail();
+        if dry || self.flushed.elapsed() >= self.task.shared.buffer_timeout {
+            self.chain.flush()?;
+            self.doorbells.ring();
+            if dry {
+                self.mailbox.wait(if let Activity::Until(at) = activity { Some(at) } else { None });
+            }
+            self.flushed = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, directive: Directive) -> Result<(), Halt> {
+        self.commit(directive.committed)?;
+        if let Phase::Stopped(id) = self.phase {
+            if directive.committed >= Some(id) {
+                self.phase = Phase::Finished;
+                return Ok(());
+            }
+            if directive.aborted >= Some(id) {
+                self.phase = Phase::Working;
+            }
+        }
+        if directive.cancel {
+            return Err(Halt::Canceled);
+        }
+        if directive.aborted.is_some_and(|id| self.alignment.abort(id)) {
+            self.mailbox.release();
+        }
+        if directive.drain {
+            self.chain.drain();
+        }
+        match directive.barrier {
+            Some(barrier) if self.inputs.is_empty() => self.on_barrier(0, barrier),
+            _ => Ok(()),
+        }
+    }
+
+    fn commit(&mut self, committed: Option<CheckpointId>) -> Result<(), Halt> {
+        let Some(id) = committed.filter(|_| committed > self.committed) else { return Ok(()) };
+        self.committed = committed;
+        self.chain.commit(id)
+    }
+
+    fn on_event(&mut self, channel: usize, event: Event) -> Result<(), Halt> {
+        match event {
+            Event::Barrier(barrier) => self.on_barrier(channel, barrier),
+            Event::Watermark(time) => self.watermarks.watermark(channel, time).apply(self.chain),
+            Event::Idle(idle) => self.watermarks.idle(channel, idle).apply(self.chain),
+            Event::EndOfData => {
+                self.on_event(channel, Event::Watermark(Timestamp::MAX))?;
+                self.open_inputs = self.open_inputs.saturating_sub(1);
+                if self.open_inputs == 0 {
+                    self.chain.end_input();
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn on_barrier(&mut self, channel: usize, barrier: Barrier) -> Result<(), Halt> {
+        match self.alignment.barrier(barrier.id) {
+            Verdict::Ignore => {}
+            Verdict::Begin => {
+                self.mailbox.release();
+                self.mailbox.hold(channel);
+            }
+            Verdict::Hold => self.mailbox.hold(channel),
+            Verdict::Complete => {
+                self.mailbox.release();
+                let states = self.chain.checkpoint(&barrier)?;
+                if barrier.kind.ends_job() {
+                    self.phase = Phase::Stopped(barrier.id);
+                }
+                self.snapshots.write(barrier, states);
+            }
+        }
+        Ok(())
+    }
+}
