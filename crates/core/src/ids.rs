@@ -144,11 +144,6 @@ hex_id! {
 }
 
 counted_id! {
-    /// Names one registration of a worker with the ResourceManager.
-    InstanceId(u64)
-}
-
-counted_id! {
     /// Names a checkpoint or savepoint. Later ones have higher ids, also after a restore.
     CheckpointId(u64)
 }

@@ -25,8 +25,7 @@ pub use epoch::Epoch;
 pub use failure::{Failure, FailureKind, describe};
 pub use graph::JobGraph;
 pub use ids::{
-    AllocationId, Attempt, CheckpointId, InstanceId, JobId, OperatorId, ParseIdError, TriggerId,
-    WorkerId,
+    AllocationId, Attempt, CheckpointId, JobId, OperatorId, ParseIdError, TriggerId, WorkerId,
 };
 pub use job::{JobOutcome, JobResult, JobStatus};
 pub use secret::Secret;

@@ -1,0 +1,19 @@
+//! Finds the slots that a job has declared, and starts and stops the workers that have them.
+//!
+//! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
+//!
+//! The [`ResourceManager`] is a synchronous state machine that joins the SlotManager, which leases
+//! slots, to the worker lifecycle, which commands a driver. [`run`] runs it in real time.
+//!
+//! - A need is met from free slots, then from pending workers, and only then from new ones.
+//! - A worker's newest slot report is the truth about its slots.
+//! - Every worker that the driver names is released unless it exits, and never taken back.
+
+mod endpoint;
+mod lifecycle;
+mod manager;
+mod slot_manager;
+
+pub use endpoint::{Driver, run};
+pub use manager::{DriverError, Effect, Event, ResourceManager};
+pub use slot_manager::Counts;

@@ -1,0 +1,263 @@
+//! The life of a worker: requested, starting, running, gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::exit;
+use yarnflow_core::worker::{RequestId, WorkerCommand, WorkerExit};
+use yarnflow_core::{Config, Failure, FailureKind, Step, WorkerId};
+use yarnflow_rpc::Timers;
+
+/// Keeps as many workers on their way as it is told to, and gives up on ones that cannot start.
+#[derive(Debug)]
+pub(crate) struct Lifecycle {
+    start_timeout: Duration,
+    retry_pause: Duration,
+    max_failures: u32,
+    requests_made: u64,
+    requested: BTreeMap<RequestId, Round>,
+    /// Granted and not yet registered. An inherited worker is not among them: it may never come.
+    starting: BTreeMap<WorkerId, Round>,
+    /// Every worker that is not gone.
+    hosts: BTreeMap<WorkerId, String>,
+    gone: BTreeSet<WorkerId>,
+    /// When each unregistered worker is given up.
+    overdue: Timers<WorkerId>,
+    round: Round,
+    failures_in_a_row: u32,
+    paused_until: Option<Instant>,
+    start_failure: Option<String>,
+    refusal: Option<Failure>,
+    commands: Vec<WorkerCommand>,
+}
+
+/// A start failure ends a round. Workers of one round were requested in the same ignorance, so
+/// they count as one try, and a large job gets as many tries as a small one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Round(u64);
+
+impl Lifecycle {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            start_timeout: config.get(&keys::WORKER_START_TIMEOUT),
+            retry_pause: config.get(&keys::WORKER_START_RETRY),
+            max_failures: config.get(&keys::WORKER_START_ATTEMPTS).get(),
+            requests_made: 0,
+            requested: BTreeMap::new(),
+            starting: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            gone: BTreeSet::new(),
+            overdue: Timers::default(),
+            round: Round(0),
+            failures_in_a_row: 0,
+            paused_until: None,
+            start_failure: None,
+            refusal: None,
+            commands: Vec::new(),
+        }
+    }
+
+    pub(crate) fn requested(&self) -> u32 {
+        self.requested.len() as u32
+    }
+
+    pub(crate) fn starting(&self) -> u32 {
+        self.starting.len() as u32
+    }
+
+    pub(crate) fn start_failure(&self) -> Option<&String> {
+        self.start_failure.as_ref()
+    }
+
+    /// Why no further worker will be requested.
+    pub(crate) fn refusal(&self) -> Option<&Failure> {
+        self.refusal.as_ref()
+    }
+
+    /// Where a worker runs, unless it is unknown or gone.
+    pub(crate) fn host(&self, worker: &WorkerId) -> Option<&String> {
+        self.hosts.get(worker)
+    }
+
+    pub(crate) fn is_gone(&self, worker: &WorkerId) -> bool {
+        self.gone.contains(worker)
+    }
+
+    pub(crate) fn take_commands(&mut self) -> Vec<WorkerCommand> {
+        std::mem::take(&mut self.commands)
+    }
+
+    /// Brings the number of requested and starting workers to `target`.
+    pub(crate) fn scale_to(&mut self, target: u32) {
+        let pending = self.requested() + self.starting();
+        for _ in target..pending {
+            if !self.withdraw_one()
+                && let Some((worker, _)) = self.starting.pop_last()
+            {
+                self.release(&worker);
+            }
+        }
+        if target > pending && self.paused_until.is_none() {
+            let count = target - pending;
+            Step::RequestWorkers.log(format_args!("the SlotManager asks for {count} worker(s)"));
+            for _ in 0..count {
+                self.requests_made += 1;
+                self.requested.insert(RequestId(self.requests_made), self.round);
+                self.commands.push(WorkerCommand::Request(RequestId(self.requests_made)));
+            }
+        }
+    }
+
+    pub(crate) fn on_granted(
+        &mut self,
+        now: Instant,
+        request: RequestId,
+        worker: WorkerId,
+        host: String,
+    ) {
+        let round = self.requested.remove(&request);
+        if self.knows(&worker) {
+            return;
+        }
+        // A grant that comes late or twice can stand in for another request.
+        if round.is_none() && !self.withdraw_one() {
+            tracing::info!("worker {worker} on {host} is not needed, and is returned");
+            return self.release(&worker);
+        }
+        Step::LaunchWorker.log(format_args!("worker {worker} is launched on {host}"));
+        self.starting.insert(worker.clone(), round.unwrap_or(self.round));
+        self.expect(now, worker, host);
+    }
+
+    pub(crate) fn on_inherited(&mut self, now: Instant, worker: WorkerId, host: String) {
+        if !self.knows(&worker) {
+            tracing::info!("worker {worker} on {host} is adopted from an earlier master");
+            self.expect(now, worker, host);
+        }
+    }
+
+    pub(crate) fn on_registered(&mut self, worker: &WorkerId) {
+        self.overdue.cancel(worker);
+        if self.starting.remove(worker).is_some() {
+            self.failures_in_a_row = 0;
+        }
+    }
+
+    /// Records an exit, and returns its cause if it is news.
+    pub(crate) fn on_exited(
+        &mut self,
+        now: Instant,
+        worker: &WorkerId,
+        WorkerExit { code, diagnostics }: WorkerExit,
+    ) -> Option<Failure> {
+        let what = match code {
+            Some(code) => format!("exited with code {code}"),
+            None => "could not be started".to_owned(),
+        };
+        let what = match diagnostics.trim() {
+            "" => what,
+            diagnostics => format!("{what}: {diagnostics}"),
+        };
+        let mut cause = self.fail(now, worker, &what)?;
+        if code == Some(exit::WRONG_PLAN.into()) {
+            cause.kind = FailureKind::Unrecoverable;
+            self.refusal = Some(cause.clone());
+        }
+        Some(cause)
+    }
+
+    /// Stops a worker that has failed without exiting, and returns the cause.
+    pub(crate) fn give_up(
+        &mut self,
+        now: Instant,
+        worker: &WorkerId,
+        what: &str,
+    ) -> Option<Failure> {
+        let cause = self.fail(now, worker, what)?;
+        self.commands.push(WorkerCommand::Release(worker.clone()));
+        Some(cause)
+    }
+
+    /// Stops a worker that is not needed.
+    pub(crate) fn release(&mut self, worker: &WorkerId) {
+        self.forget(worker);
+        self.commands.push(WorkerCommand::Release(worker.clone()));
+    }
+
+    pub(crate) fn release_all(&mut self) {
+        self.scale_to(0);
+        while let Some((worker, _)) = self.hosts.pop_first() {
+            self.release(&worker);
+        }
+    }
+
+    /// Allows a new series of tries, unless they are bound to fail.
+    pub(crate) fn try_afresh(&mut self) {
+        if self.refusal.take_if(|refusal| refusal.kind != FailureKind::Unrecoverable).is_some() {
+            self.failures_in_a_row = 0;
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.overdue.next().into_iter().chain(self.paused_until).min()
+    }
+
+    pub(crate) fn on_time(&mut self, now: Instant) {
+        while let Some(worker) = self.overdue.pop(now) {
+            let (timeout, key) = (self.start_timeout, keys::WORKER_START_TIMEOUT.name());
+            self.give_up(now, &worker, &format!("did not register within {timeout:?} (`{key}`)"));
+        }
+        self.paused_until.take_if(|until| *until <= now);
+    }
+
+    fn knows(&self, worker: &WorkerId) -> bool {
+        self.hosts.contains_key(worker) || self.is_gone(worker)
+    }
+
+    fn expect(&mut self, now: Instant, worker: WorkerId, host: String) {
+        self.overdue.set(worker.clone(), now + self.start_timeout);
+        self.hosts.insert(worker, host);
+    }
+
+    fn withdraw_one(&mut self) -> bool {
+        let newest = self.requested.pop_last();
+        self.commands.extend(newest.map(|(request, _)| WorkerCommand::Withdraw(request)));
+        newest.is_some()
+    }
+
+    /// Returns the worker's host, unless it was unknown or gone already.
+    fn forget(&mut self, worker: &WorkerId) -> Option<String> {
+        self.gone.insert(worker.clone());
+        self.starting.remove(worker);
+        self.overdue.cancel(worker);
+        self.hosts.remove(worker)
+    }
+
+    fn fail(&mut self, now: Instant, worker: &WorkerId, what: &str) -> Option<Failure> {
+        let round = self.starting.get(worker).copied();
+        let host = self.forget(worker)?;
+        let cause =
+            Failure::new(FailureKind::WorkerLost, format!("worker {worker} on {host} {what}"));
+        tracing::warn!("{cause}");
+        if round.is_some() {
+            self.start_failure = Some(cause.message.clone());
+        }
+        if round == Some(self.round) {
+            self.end_round(now, &cause);
+        }
+        Some(cause)
+    }
+
+    fn end_round(&mut self, now: Instant, cause: &Failure) {
+        self.round.0 += 1;
+        self.failures_in_a_row += 1;
+        self.paused_until = Some(now + self.retry_pause);
+        if self.failures_in_a_row >= self.max_failures {
+            let (count, key) = (self.failures_in_a_row, keys::WORKER_START_ATTEMPTS.name());
+            let message =
+                format!("workers failed to start {count} time(s) in a row (`{key}`): {cause}");
+            self.refusal.get_or_insert(Failure::new(FailureKind::NoResources, message));
+        }
+    }
+}
