@@ -1,0 +1,110 @@
+//! How files are shared out between readers.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use yarnflow_storage::StoragePath;
+
+/// A file of up to this size is not worth opening twice.
+const MIN_GRAIN_BYTES: u64 = 64 << 10;
+/// A piece of up to this fraction of a reader's share hardly upsets the balance.
+const GRAINS_PER_READER: u64 = 16;
+
+/// The lines of one file that start at an offset from `start` up to, but not including, `end`.
+///
+/// Checkpoints store this under its field names.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TextSplit {
+    pub(super) path: StoragePath,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    /// The length that the file was found with. What is appended later is not read.
+    pub(super) file_length: u64,
+}
+
+impl TextSplit {
+    pub(super) fn whole(path: StoragePath, length: u64) -> Self {
+        Self { path, start: 0, end: length, file_length: length }
+    }
+}
+
+impl fmt::Display for TextSplit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (bytes {} to {})", self.path, self.start, self.end)
+    }
+}
+
+/// Cuts whole files so that readers who are dealt the pieces in turn finish together.
+///
+/// A large file gives every reader one equal piece, and any other gives pieces too small to
+/// matter. Finer cuts would only delay watermarks, which wait for every split not yet begun.
+pub(super) fn divide(files: &[TextSplit], readers: u32) -> Vec<TextSplit> {
+    let readers = u64::from(readers.max(1));
+    let total = files.iter().map(|file| file.end).fold(0, u64::saturating_add);
+    let grain = (total / readers / GRAINS_PER_READER).max(MIN_GRAIN_BYTES);
+    let pieces_of = |file: &TextSplit| {
+        let (file, pieces) = (file.clone(), file.end.div_ceil(grain).min(readers));
+        let size = file.end.div_ceil(pieces.max(1));
+        let cut = move |piece: u64| file.end.min(piece * size);
+        (0..pieces).map(move |i| TextSplit { start: cut(i), end: cut(i + 1), ..file.clone() })
+    };
+    files.iter().flat_map(pieces_of).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn files(lengths: &[u64]) -> Vec<TextSplit> {
+        let file = |(i, &length)| TextSplit::whole(format!("/{i}").parse().unwrap(), length);
+        lengths.iter().enumerate().map(file).collect()
+    }
+
+    fn loads(lengths: &[u64], readers: usize) -> Vec<u64> {
+        let mut loads = vec![0; readers];
+        for (i, split) in divide(&files(lengths), readers as u32).iter().enumerate() {
+            loads[i % readers] += split.end - split.start;
+        }
+        loads
+    }
+
+    #[test]
+    fn readers_get_equal_shares_of_large_files() {
+        assert_eq!(loads(&[1_000_000], 4), [250_000; 4]);
+        assert_eq!(loads(&[100_000_000, 100_000_000], 2), [100_000_000; 2]);
+        assert_eq!(loads(&[150_000_000, 0, 50_000_000], 2), [100_000_000; 2]);
+    }
+
+    #[test]
+    fn many_small_files_stay_whole() {
+        let files = files(&[1_000_000; 200]);
+        assert_eq!(divide(&files, 4), files);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn few_splits_cover_every_byte_once_and_in_order(
+            lengths in prop::collection::vec((0..45_u32, any::<u64>()), 0..10),
+            readers in 1..200_u32,
+        ) {
+            let lengths: Vec<_> = lengths.iter().map(|(bits, n)| n % (1 << bits)).collect();
+            let mut files = files(&lengths);
+            let mut splits = divide(&files, readers);
+            prop_assert!(splits.len() <= files.len() + 17 * readers as usize);
+            splits.dedup_by(|next, joined| {
+                let follows = next.path == joined.path && next.start == joined.end;
+                if follows {
+                    joined.end = next.end;
+                }
+                follows
+            });
+            files.retain(|file| file.end > 0);
+            prop_assert_eq!(splits, files);
+        }
+    }
+}
