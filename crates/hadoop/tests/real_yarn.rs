@@ -80,6 +80,7 @@ async fn a_submission_runs_as_its_user_and_may_be_repeated() {
     );
     assert_eq!((report.name, report.tags), (submission.name, submission.tags));
     assert_eq!((report.user.as_str(), report.application_type.as_str()), ("alice", "Test"));
+    assert!(!report.runtime.is_zero());
     assert!(report.queue.ends_with("etl"), "{}", report.queue);
     assert!(report.diagnostics.contains("\ngave up"), "{}", report.diagnostics);
 }

@@ -84,9 +84,11 @@ pub struct ApplicationReport {
     pub state: ApplicationState,
     /// How it ended.
     pub final_status: FinalStatus,
+    /// From its submission to its end, and zero before that.
+    pub runtime: Duration,
     /// Why it waits, or why it ended.
     pub diagnostics: String,
-    /// The latest attempt.
+    /// The latest attempt. An application that was rejected has none.
     pub attempt: Option<AttemptId>,
     /// What the master registered, while the application is running.
     pub master: Option<Address>,
@@ -222,11 +224,14 @@ impl ApplicationReport {
     fn decode(report: proto::ApplicationReport) -> Self {
         let state = ApplicationState::decode(report.state());
         let port = u16::try_from(report.port).ok().filter(|_| state == ApplicationState::Running);
+        let runtime_ms = report.finished_ms.saturating_sub(report.started_ms);
         Self {
             id: ApplicationId::decode(report.id),
+            runtime: Duration::from_millis(runtime_ms.try_into().unwrap_or(0)),
             state,
             final_status: FinalStatus::decode(report.final_status()),
-            attempt: report.attempt.map(AttemptId::decode),
+            // Before the first attempt, YARN reports attempt -1.
+            attempt: report.attempt.filter(|id| id.attempt > 0).map(AttemptId::decode),
             master: port.map(|port| Address { host: report.host, port }),
             user: report.user,
             queue: report.queue,
