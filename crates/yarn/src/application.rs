@@ -1,0 +1,102 @@
+//! A client's handle on one application.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use yarnflow_core::Secret;
+use yarnflow_core::launch::SECRET_FILE;
+use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
+use yarnflow_storage::{Storage, StoragePath};
+
+use crate::Error;
+
+/// How long YARN may take over what it normally does in milliseconds.
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_SECRET_BYTES: u64 = 1024;
+
+/// One application and its staging directory. Dropping this leaves both as they are.
+#[derive(Debug, Clone)]
+pub struct YarnApplication {
+    pub(crate) id: ApplicationId,
+    pub(crate) staging: StoragePath,
+    pub(crate) yarn: Arc<ResourceManagerClient>,
+    pub(crate) storage: Storage,
+}
+
+impl YarnApplication {
+    /// The application's id.
+    pub fn id(&self) -> ApplicationId {
+        self.id
+    }
+
+    /// The private directory that holds the job's files.
+    pub fn staging_directory(&self) -> &StoragePath {
+        &self.staging
+    }
+
+    /// What YARN knows now. The master's address in it is that of the REST endpoint.
+    pub async fn report(&self) -> Result<ApplicationReport, Error> {
+        self.yarn.report(self.id).await.map_err(|error| match error.remote_kind() {
+            Some(RemoteErrorKind::ApplicationNotFound) => Error::UnknownApplication(self.id),
+            _ => error.into(),
+        })
+    }
+
+    /// Shows each report to `is_awaited`, until it says yes or the application has ended.
+    pub async fn wait_for(
+        &self,
+        mut is_awaited: impl FnMut(&ApplicationReport) -> bool,
+    ) -> Result<ApplicationReport, Error> {
+        let started = Instant::now();
+        loop {
+            let report = self.report().await?;
+            if is_awaited(&report) || report.state.is_terminal() {
+                return Ok(report);
+            }
+            pause(started).await;
+        }
+    }
+
+    /// The secret that the job's REST endpoint demands for changes.
+    pub async fn read_secret(&self) -> Result<Secret, Error> {
+        let path = self.staging.join(SECRET_FILE);
+        let bytes = self.storage.read(&path, MAX_SECRET_BYTES).await?;
+        Secret::parse(bytes).ok_or(Error::NotASecret(path))
+    }
+
+    /// Returns once the application has ended, or if it was never submitted.
+    pub async fn kill(&self, reason: &str) -> Result<(), Error> {
+        let started = Instant::now();
+        while started.elapsed() < STALL_TIMEOUT {
+            match self.yarn.kill(self.id, reason).await {
+                Ok(false) => pause(started).await,
+                Err(error) if error.remote_kind() != Some(RemoteErrorKind::ApplicationNotFound) => {
+                    return Err(error.into());
+                }
+                Ok(true) | Err(_) => return Ok(()),
+            }
+        }
+        Err(Error::Stalled("kill the application"))
+    }
+
+    /// Deletes the staging directory, if it is still there.
+    pub async fn delete_staging(&self) -> Result<(), Error> {
+        self.storage.delete(&self.staging).await?;
+        Ok(())
+    }
+
+    /// Undoes a deployment, however far it got.
+    ///
+    /// The files go even if YARN cannot be reached: without them no container can start later.
+    pub async fn abort(&self, reason: &str) -> Result<(), Error> {
+        let killed = self.kill(reason).await;
+        killed.and(self.delete_staging().await)
+    }
+}
+
+/// The pause between polls. It adds at most a fiftieth to a wait, and spares YARN in a long one.
+pub(crate) async fn pause(waiting_since: Instant) {
+    let share = waiting_since.elapsed() / 50;
+    sleep(share.clamp(Duration::from_millis(10), Duration::from_millis(500))).await;
+}

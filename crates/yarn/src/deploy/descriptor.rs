@@ -1,0 +1,236 @@
+//! From a planned job to an application that YARN has accepted.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::Serialize;
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::{
+    CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE, SECRET_FILE,
+};
+use yarnflow_core::{Config, JobGraph, Secret, Step, describe};
+use yarnflow_hadoop::{
+    ApplicationId, ApplicationReport, Configuration, Identity, LaunchContext, ResourceManagerClient,
+};
+use yarnflow_storage::{Record, Storage, StoragePath};
+
+use super::executable::Executable;
+use super::ship::Cargo;
+use super::uploader::{UploadProgress, Uploader};
+use super::{staging, submission};
+use crate::launch::{self, HANDOVER_VAR, Handover, MASTER, SHIPPED_FILE, WORKER};
+use crate::{ClusterSpecification, Error, YarnApplication};
+
+/// Deploys one job's cluster on YARN, as one user.
+#[derive(Debug)]
+pub struct YarnClusterDescriptor {
+    config: Config,
+    site: Configuration,
+    user: String,
+    yarn: Arc<ResourceManagerClient>,
+    storage: Storage,
+    /// The user's `.yarnflow` directory.
+    root: StoragePath,
+    opened: SystemTime,
+}
+
+/// What makes a cluster this job's.
+#[derive(Debug)]
+pub struct JobFiles {
+    /// The plan.
+    pub graph: JobGraph,
+    /// What the job's processes and its client prove to each other.
+    pub secret: Secret,
+    /// The master's executable, on this machine.
+    pub entrypoint: PathBuf,
+    /// The workers' executable, which may be the same.
+    pub taskexecutor: PathBuf,
+}
+
+/// A cluster that has passed every check and has an id. Nothing has been written for it yet.
+pub struct PreparedCluster {
+    application: YarnApplication,
+    specification: ClusterSpecification,
+    specified: SystemTime,
+    job_name: String,
+    /// The master's and the workers'.
+    executables: [Executable; 2],
+    cargo: Cargo,
+    files: Vec<(&'static str, Vec<u8>)>,
+}
+
+impl YarnClusterDescriptor {
+    /// Finds the cluster in `site`, without contacting it. Call this inside a tokio runtime.
+    pub fn new(config: Config, site: Configuration, user: String) -> Result<Self, Error> {
+        let yarn = Arc::new(ResourceManagerClient::new(&site, Identity::Simple(user.clone()))?);
+        let storage = Storage::new(site.clone(), user.clone());
+        let root = staging::root(&config, &site, &user, &storage, yarn.addresses())?;
+        Ok(Self { config, site, user, yarn, storage, root, opened: SystemTime::now() })
+    }
+
+    /// The cluster's file systems, as this descriptor's user.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// A handle on an application that this user deployed with the same staging directory.
+    pub fn application(&self, id: ApplicationId) -> YarnApplication {
+        let staging = self.root.join(&id.to_string());
+        YarnApplication { id, staging, yarn: self.yarn.clone(), storage: self.storage.clone() }
+    }
+
+    /// Checks the job against the cluster, and draws an application id.
+    pub async fn prepare(&self, job: JobFiles) -> Result<PreparedCluster, Error> {
+        Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
+        launch::check_template(&self.config)?;
+        let cargo = Cargo::collect(&self.config, &self.storage).await?;
+        let files = self.small_files(&job, &cargo)?;
+        let specification = ClusterSpecification::from_config(&self.config);
+        let (executables, id) = tokio::try_join!(
+            Executable::pair(&job.entrypoint, &job.taskexecutor),
+            self.validate(&specification),
+        )?;
+        Step::Specify.log(specification);
+        Ok(PreparedCluster {
+            application: self.application(id),
+            specification,
+            specified: SystemTime::now(),
+            job_name: job.graph.name,
+            executables,
+            cargo,
+            files,
+        })
+    }
+
+    /// Uploads and submits, and returns once the scheduler has placed the application in a queue.
+    ///
+    /// A failure undoes the deployment. Dropping the future does not: follow that with
+    /// [`YarnApplication::abort`].
+    pub async fn deploy_job_cluster(
+        &self,
+        cluster: PreparedCluster,
+        on_progress: impl Fn(UploadProgress) + Send + Sync,
+    ) -> Result<ApplicationReport, Error> {
+        let outcome = self.deploy(&cluster, &on_progress).await;
+        if outcome.is_err()
+            && let Err(error) = cluster.application.abort("Its deployment failed.").await
+        {
+            tracing::warn!("cannot undo the failed deployment: {}", describe(&error));
+        }
+        outcome
+    }
+
+    async fn validate(&self, specification: &ClusterSpecification) -> Result<ApplicationId, Error> {
+        let new = self.yarn.new_application().await?;
+        let nodes = self.yarn.running_nodes().await?;
+        let nodes: Vec<_> = nodes.iter().map(|node| node.capability).collect();
+        specification.validate(new.maximum, &nodes)?;
+        Ok(new.id)
+    }
+
+    fn small_files(
+        &self,
+        job: &JobFiles,
+        cargo: &Cargo,
+    ) -> Result<Vec<(&'static str, Vec<u8>)>, Error> {
+        let mut files = vec![
+            (JOB_GRAPH_FILE, job.graph.encode()),
+            (CONFIG_FILE, to_json(&self.config).into()),
+            (SECRET_FILE, job.secret.expose().into()),
+            (HADOOP_CONFIG_FILE, self.site.to_resolved()),
+        ];
+        for role in [MASTER, WORKER] {
+            let script = role.script(&self.config, &cargo.links)?;
+            files.extend(script.map(|text| (role.script, text.into())));
+        }
+        Ok(files)
+    }
+
+    async fn deploy(
+        &self,
+        cluster: &PreparedCluster,
+        on_progress: &(dyn Fn(UploadProgress) + Sync),
+    ) -> Result<ApplicationReport, Error> {
+        let PreparedCluster { application, specification, job_name, .. } = cluster;
+        let mut master = self.upload(cluster, on_progress).await?;
+
+        Step::Deploy.log(format_args!("uploaded to {}, and submitting", application.staging));
+        let steps = [self.opened, cluster.specified, SystemTime::now()].map(|time| {
+            time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string()
+        });
+        launch::set_variable(&mut master, CLIENT_STEPS_VAR, &steps.join(","));
+        let request =
+            submission::build(&self.config, application.id, job_name, specification.master, master);
+        submission::submit(application, &request).await
+    }
+
+    /// Returns the master's launch context, which hands it the workers' files.
+    async fn upload(
+        &self,
+        cluster: &PreparedCluster,
+        on_progress: &(dyn Fn(UploadProgress) + Sync),
+    ) -> Result<LaunchContext, Error> {
+        let staging = &cluster.application.staging;
+        let shared = self.root.join(&format!("executables-{}", self.user));
+        // Neither may still be on its way when a failure of the other is cleaned up.
+        let directories = tokio::join!(
+            staging::create_private(&self.storage, staging),
+            staging::create_private(&self.storage, &shared),
+        );
+        directories.0.and(directories.1)?;
+
+        let replication = self.config.get(&keys::YARN_FILE_REPLICATION).try_into().ok();
+        let replication = replication.filter(|&copies| copies > 0);
+        let uploader = Uploader::new(&self.storage, staging, replication, on_progress);
+        let (mut master, [entrypoint, taskexecutor], shipped) = tokio::try_join!(
+            uploader.write(cluster.files.clone()),
+            uploader.share(&cluster.executables, &shared),
+            uploader.ship(&cluster.cargo),
+        )?;
+
+        let mut worker_resources = master.clone();
+        worker_resources.remove(MASTER.script);
+        worker_resources.insert(WORKER.executable.into(), taskexecutor);
+        master.remove(WORKER.script);
+        master.insert(MASTER.executable.into(), entrypoint);
+        if !shipped.is_empty() {
+            master.extend(uploader.write(vec![(SHIPPED_FILE, to_json(&shipped).into())]).await?);
+            master.extend(shipped);
+        }
+
+        let handover =
+            Handover { user: self.user.clone(), staging: staging.clone(), worker_resources };
+        let mut context =
+            MASTER.context(&self.config, cluster.specification.master, &self.user, master);
+        launch::set_variable(&mut context, HANDOVER_VAR, &to_json(&handover));
+        Ok(context)
+    }
+}
+
+impl PreparedCluster {
+    /// The application that this will become.
+    pub fn application(&self) -> &YarnApplication {
+        &self.application
+    }
+
+    /// The sizes of its containers.
+    pub fn specification(&self) -> ClusterSpecification {
+        self.specification
+    }
+}
+
+/// Leaves out the files, which hold secrets.
+impl fmt::Debug for PreparedCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PreparedCluster")
+            .field("id", &self.application.id)
+            .field("specification", &self.specification)
+            .finish_non_exhaustive()
+    }
+}
+
+fn to_json(record: &impl Serialize) -> String {
+    serde_json::to_string(record).expect("our records have only strings as keys")
+}

@@ -1,0 +1,11 @@
+//! The client's side: steps 1 to 3 of the flow.
+
+mod descriptor;
+mod executable;
+mod ship;
+mod staging;
+mod submission;
+mod uploader;
+
+pub use descriptor::{JobFiles, PreparedCluster, YarnClusterDescriptor};
+pub use uploader::UploadProgress;

@@ -1,0 +1,99 @@
+use std::error::Error as StdError;
+use std::io;
+use std::path::PathBuf;
+
+use yarnflow_hadoop::{ApplicationId, ConfigError};
+use yarnflow_storage::StoragePath;
+
+/// Why a cluster could not be deployed, watched or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// YARN could not be reached, or refused a call.
+    #[error(transparent)]
+    Hadoop(#[from] yarnflow_hadoop::Error),
+    /// A file could not be read or written.
+    #[error(transparent)]
+    Storage(#[from] yarnflow_storage::Error),
+    /// A setting cannot be used on YARN, or not on this cluster.
+    #[error("`{key}` {problem}")]
+    Setting {
+        /// The key to change.
+        key: String,
+        /// What is wrong, as the rest of a sentence.
+        problem: String,
+    },
+    /// A file on this machine cannot be read.
+    #[error("cannot read {}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        source: io::Error,
+    },
+    /// An executable was rebuilt between its hashing and its upload.
+    #[error("{0} changed during the submission; submit again")]
+    Changed(StoragePath),
+    /// The staging directory could not be made.
+    #[error(
+        "cannot stage the job in {path}; set `yarn.staging-directory` to one that you can write"
+    )]
+    Staging {
+        /// The directory.
+        path: StoragePath,
+        /// Why not.
+        source: Box<yarnflow_storage::Error>,
+    },
+    /// What is already under `.yarnflow` cannot be trusted.
+    #[error("{path} {problem}; delete it and submit again")]
+    Untrusted {
+        /// The file or directory.
+        path: StoragePath,
+        /// What is wrong, as the rest of a sentence.
+        problem: &'static str,
+    },
+    /// YARN did not accept the application.
+    #[error("YARN rejected the application: {diagnostics}{}", list_queues(queues))]
+    Rejected {
+        /// YARN's reason.
+        diagnostics: String,
+        /// The cluster's queues, if the one asked for is not among them.
+        queues: Vec<String>,
+    },
+    /// YARN has never had the application, or has forgotten it.
+    #[error("YARN does not know {0}")]
+    UnknownApplication(ApplicationId),
+    /// YARN answers, but does not finish what it was asked to do.
+    #[error("YARN did not {0} in time; look at its ResourceManager's log")]
+    Stalled(&'static str),
+    /// The job's secret file holds something else.
+    #[error("{0} does not hold a job's secret")]
+    NotASecret(StoragePath),
+    /// The process was not started as a master by a client of this version.
+    #[error("cannot use {what}, which a master gets from YARN and its client")]
+    Context {
+        /// The variable or file.
+        what: &'static str,
+        /// What is wrong with it.
+        source: Box<dyn StdError + Send + Sync>,
+    },
+}
+
+impl Error {
+    pub(crate) fn setting(key: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self::Setting { key: key.into(), problem: problem.into() }
+    }
+}
+
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        Self::Hadoop(error.into())
+    }
+}
+
+fn list_queues(queues: &[String]) -> String {
+    match queues {
+        [] => String::new(),
+        _ => format!("; the cluster's queues are {}", queues.join(", ")),
+    }
+}

@@ -1,0 +1,28 @@
+//! Deploys a job's cluster, and then its workers, on YARN.
+//!
+//! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
+//!
+//! A client uses [`YarnClusterDescriptor`] to submit, and [`YarnApplication`] to watch and kill.
+//! The master that YARN starts loads its [`MasterContext`] and registers an [`ApplicationMaster`],
+//! which turns the ResourceManager's worker commands into containers.
+//!
+//! - All that can be refused is refused before anything is written.
+//! - A failed deployment leaves only the shared executables, which others may be using.
+//! - An uploaded file is never changed, so each container of a job starts with that job's build.
+//! - Users' names and values reach a container byte for byte, and stay out of YARN's launch script.
+
+mod application;
+mod deploy;
+mod error;
+mod launch;
+mod master;
+mod specification;
+
+pub use application::YarnApplication;
+pub use deploy::{JobFiles, PreparedCluster, UploadProgress, YarnClusterDescriptor};
+pub use error::Error;
+pub use master::{ApplicationMaster, MasterContext, MasterPorts};
+pub use specification::ClusterSpecification;
+pub use yarnflow_hadoop::{
+    Address, ApplicationId, ApplicationReport, ApplicationState, FinalStatus, Resource,
+};

@@ -1,0 +1,172 @@
+//! The YARN worker driver: performs the ledger's effects, and feeds it YARN's replies.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::{EPOCH_VAR, MASTER_VAR, WORKER_ID_VAR};
+use yarnflow_core::worker::{WorkerCommand, WorkerEvent};
+use yarnflow_core::{Config, describe};
+use yarnflow_hadoop::{
+    Address, Container, ContainerId, FinalStatus, LaunchContext, NodeManagerClient,
+    RemoteErrorKind, SchedulerClient, Token,
+};
+
+use super::ledger::{Effect, Ledger, worker_id};
+use super::{MasterContext, MasterPorts};
+use crate::application::{STALL_TIMEOUT, pause};
+use crate::launch::{self, WORKER};
+use crate::{ClusterSpecification, Error};
+
+/// A ResourceManager that forgets us more often than this, with no heartbeat between, is broken.
+const MAX_REGISTRATIONS_IN_A_ROW: u32 = 8;
+
+#[derive(Debug)]
+pub(super) struct Driver {
+    scheduler: SchedulerClient,
+    rest: Address,
+    ledger: Ledger,
+    /// All that the workers' containers have in common.
+    worker: LaunchContext,
+    /// Each runs apart, so that a slow node delays neither other nodes nor the heartbeat.
+    launches: JoinSet<Result<(), (ContainerId, yarnflow_hadoop::Error)>>,
+    events: UnboundedSender<WorkerEvent>,
+    slow_heartbeat: Duration,
+    fast_heartbeat: Duration,
+}
+
+impl Driver {
+    pub(super) fn new(
+        context: &MasterContext,
+        config: &Config,
+        ports: MasterPorts,
+        events: UnboundedSender<WorkerEvent>,
+    ) -> Result<Self, Error> {
+        let address = |port| Address { host: context.host().to_owned(), port };
+        let size = ClusterSpecification::from_config(config).worker;
+        let node_label = config
+            .get(&keys::YARN_WORKER_NODE_LABEL)
+            .or_else(|| config.get(&keys::YARN_NODE_LABEL));
+
+        let resources = context.handover.worker_resources.clone();
+        let mut worker = WORKER.context(config, size, &context.handover.user, resources);
+        worker.credentials = context.worker_credentials.clone();
+        launch::set_variable(&mut worker, MASTER_VAR, &address(ports.rpc).to_string());
+        launch::set_variable(&mut worker, EPOCH_VAR, &context.epoch().to_string());
+
+        let slow_heartbeat =
+            Duration::from_secs(config.get(&keys::YARN_HEARTBEAT_SECONDS).get().into());
+        Ok(Self {
+            scheduler: SchedulerClient::new(&context.site, context.master_token.clone())?,
+            rest: address(ports.rest),
+            ledger: Ledger::new(size, node_label),
+            worker,
+            launches: JoinSet::new(),
+            events,
+            slow_heartbeat,
+            fast_heartbeat: config.get(&keys::YARN_FAST_HEARTBEAT).min(slow_heartbeat),
+        })
+    }
+
+    pub(super) async fn register(&mut self) -> Result<(), Error> {
+        let tracking_url = format!("http://{}", self.rest);
+        let registration = self.scheduler.register(&self.rest, &tracking_url).await?;
+        let effects = self.ledger.registered(registration);
+        self.perform(effects);
+        Ok(())
+    }
+
+    /// Returns only after a fatal error, which it has reported.
+    pub(super) async fn run(&mut self, mut commands: UnboundedReceiver<WorkerCommand>) {
+        loop {
+            self.wait_until_heartbeat(&mut commands).await;
+            if let Err(error) = self.heartbeat().await {
+                let cause = format!("the heartbeat to YARN failed: {}", describe(&error));
+                return self.perform([Effect::Tell(WorkerEvent::Fatal(cause))]);
+            }
+        }
+    }
+
+    pub(super) async fn unregister(
+        &mut self,
+        status: FinalStatus,
+        diagnostics: &str,
+    ) -> Result<(), Error> {
+        let started = Instant::now();
+        while started.elapsed() < STALL_TIMEOUT {
+            match self.scheduler.finish(status, diagnostics).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err(error) if is_forgotten(&error) => self.register().await?,
+                Err(error) => return Err(error.into()),
+            }
+            pause(started).await;
+        }
+        Err(Error::Stalled("store the application's outcome"))
+    }
+
+    async fn wait_until_heartbeat(&mut self, commands: &mut UnboundedReceiver<WorkerCommand>) {
+        let interval =
+            if self.ledger.expects_grants() { self.fast_heartbeat } else { self.slow_heartbeat };
+        let due = Instant::now() + interval;
+        while !self.ledger.has_news() {
+            tokio::select! {
+                Some(command) = commands.recv() => self.ledger.command(command),
+                Some(launch) = self.launches.join_next() => if let Ok(Err((id, error))) = launch {
+                    let exit = self.ledger.launch_failed(id, &describe(&error));
+                    self.perform(exit);
+                },
+                () = sleep_until(due) => break,
+            }
+        }
+        // Requests come in bursts, which should reach the scheduler together.
+        while let Ok(command) = commands.try_recv() {
+            self.ledger.command(command);
+        }
+    }
+
+    /// The client retries a lost call with the same bytes, which YARN answers from its cache.
+    async fn heartbeat(&mut self) -> Result<(), Error> {
+        for _ in 0..MAX_REGISTRATIONS_IN_A_ROW {
+            match self.scheduler.allocate(&self.ledger.next_request()).await {
+                Err(error) if is_forgotten(&error) => {
+                    tracing::info!("YARN's ResourceManager has restarted; registering again");
+                    self.register().await?;
+                }
+                reply => {
+                    let effects = self.ledger.allocated(reply?);
+                    self.perform(effects);
+                    return Ok(());
+                }
+            }
+        }
+        Err(Error::Stalled("remember the master's registration"))
+    }
+
+    fn perform(&mut self, effects: impl IntoIterator<Item = Effect>) {
+        for effect in effects {
+            match effect {
+                // Nobody listens once the job has ended, but YARN still needs its heartbeats.
+                Effect::Tell(event) => drop(self.events.send(event)),
+                Effect::Launch { container, node_token } => self.launch(*container, node_token),
+            }
+        }
+    }
+
+    fn launch(&mut self, container: Container, node_token: Token) {
+        let Container { id, node, resource, token, .. } = container;
+        tracing::info!("starting {id} on {node}, with {resource}");
+        let mut context = self.worker.clone();
+        launch::set_variable(&mut context, WORKER_ID_VAR, &worker_id(id).0);
+        self.launches.spawn(async move {
+            let node_manager = NodeManagerClient::new(node, node_token);
+            node_manager.start(&token, &context).await.map_err(|error| (id, error))
+        });
+    }
+}
+
+fn is_forgotten(error: &yarnflow_hadoop::Error) -> bool {
+    error.remote_kind() == Some(RemoteErrorKind::NotRegistered)
+}

@@ -1,0 +1,120 @@
+//! The sizes of a job's containers.
+
+use std::fmt;
+use std::num::NonZeroU32;
+
+use yarnflow_core::Config;
+use yarnflow_core::config::keys;
+use yarnflow_hadoop::Resource;
+
+use crate::Error;
+
+/// What a job's cluster asks YARN for. The number of workers follows from the job's slots.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ClusterSpecification {
+    /// The master's container.
+    pub master: Resource,
+    /// Each worker's container.
+    pub worker: Resource,
+    /// The slots of each worker.
+    pub slots_per_worker: NonZeroU32,
+}
+
+impl ClusterSpecification {
+    /// Reads the sizes from a job's configuration.
+    pub fn from_config(config: &Config) -> Self {
+        let slots_per_worker = config.get(&keys::SLOTS_PER_WORKER);
+        let vcores =
+            config.get(&keys::YARN_WORKER_VCORES).try_into().ok().and_then(NonZeroU32::new);
+        Self {
+            master: Resource {
+                memory_mb: config.get(&keys::MASTER_MEMORY).mebibytes(),
+                vcores: config.get(&keys::YARN_MASTER_VCORES).get(),
+            },
+            worker: Resource {
+                memory_mb: config.get(&keys::WORKER_MEMORY).mebibytes(),
+                vcores: vcores.unwrap_or(slots_per_worker).get(),
+            },
+            slots_per_worker,
+        }
+    }
+
+    /// Refuses a container that the scheduler would reject, or that would wait for ever.
+    pub(crate) fn validate(&self, maximum: Resource, nodes: &[Resource]) -> Result<(), Error> {
+        let roles = [
+            (self.master, keys::MASTER_MEMORY.name(), keys::YARN_MASTER_VCORES.name()),
+            (self.worker, keys::WORKER_MEMORY.name(), keys::YARN_WORKER_VCORES.name()),
+        ];
+        // With no node running, as on a cluster that has scaled to zero, the scheduler's word holds.
+        let limit = |of: fn(&Resource) -> u64| {
+            nodes.iter().map(of).max().unwrap_or(u64::MAX).min(of(&maximum))
+        };
+        let (most_memory, most_vcores) = (limit(|r| r.memory_mb), limit(|r| r.vcores.into()));
+        for (Resource { memory_mb, vcores }, memory_key, vcores_key) in roles {
+            if memory_mb == 0 {
+                return Err(Error::setting(memory_key, "must be more than 0"));
+            }
+            if memory_mb > most_memory {
+                return Err(too_large(memory_key, memory_mb, most_memory, "MB"));
+            }
+            if u64::from(vcores) > most_vcores {
+                return Err(too_large(vcores_key, vcores.into(), most_vcores, "vcores"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn too_large(key: &str, asked: u64, limit: u64, unit: &str) -> Error {
+    let problem = format!(
+        "comes to {asked} {unit}, but this cluster gives a container at most {limit} {unit}; \
+         set it lower"
+    );
+    Error::setting(key, problem)
+}
+
+impl fmt::Display for ClusterSpecification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { master, worker, slots_per_worker } = self;
+        write!(f, "a master of {master}, and workers of {worker} with {slots_per_worker} slot(s)")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MAXIMUM: Resource = Resource { memory_mb: 8192, vcores: 4 };
+
+    fn validate(settings: &[(&str, &str)], nodes: &[Resource]) -> Result<(), String> {
+        let mut config = Config::default();
+        for (key, value) in settings {
+            config.set(key, *value).unwrap();
+        }
+        let specification = ClusterSpecification::from_config(&config);
+        specification.validate(MAXIMUM, nodes).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_largest_container_is_allowed_and_no_larger_one() {
+        validate(&[("jobmanager.memory.process.size", "8g")], &[]).unwrap();
+        let message = validate(&[("jobmanager.memory.process.size", "8193m")], &[]).unwrap_err();
+        assert!(message.contains("8193 MB") && message.contains("8192 MB"), "{message}");
+        assert!(validate(&[("taskmanager.memory.process.size", "0")], &[]).is_err());
+    }
+
+    #[test]
+    fn a_container_must_fit_on_a_node() {
+        let nodes = [256, 512].map(|memory_mb| Resource { memory_mb, vcores: 8 });
+        let message = validate(&[], &nodes).unwrap_err();
+        assert!(message.contains("taskmanager.memory") && message.contains("512 MB"), "{message}");
+    }
+
+    #[test]
+    fn a_worker_has_a_core_for_each_slot_unless_told_otherwise() {
+        let slots = ("taskmanager.numberOfTaskSlots", "6");
+        let message = validate(&[slots], &[]).unwrap_err();
+        assert!(message.contains("`yarn.containers.vcores` comes to 6 vcores"), "{message}");
+        validate(&[slots, ("yarn.containers.vcores", "4")], &[]).unwrap();
+    }
+}
