@@ -33,6 +33,12 @@ pub trait Aggregate<T>: Clone + Send + Sync + 'static {
 
     /// The value of the records so far.
     fn output(&self, accumulator: &Self::Accumulator) -> Self::Output;
+
+    /// The value, when no further record can come. Override it where that saves a copy.
+    #[inline]
+    fn finish(&self, accumulator: Self::Accumulator) -> Self::Output {
+        self.output(&accumulator)
+    }
 }
 
 /// The aggregates of grouped records, such as a [running](crate::KeyedStream::running) or
@@ -122,6 +128,11 @@ pub fn max<T, V: Data + PartialOrd>(
     Combine(value, |greatest: &mut V, next: &V| keep(greatest, next, V::gt))
 }
 
+/// Keeps the records themselves, for computations that need all of them at once.
+pub fn records<T: Data>() -> impl Aggregate<T, Accumulator = Vec<T>, Output = Vec<T>> {
+    Records
+}
+
 /// Any value beats a NaN, so that the result does not depend on the order of the records.
 #[inline]
 fn keep<V: Clone + PartialOrd>(best: &mut V, next: &V, beats: fn(&V, &V) -> bool) -> Result<()> {
@@ -178,6 +189,36 @@ impl<T> Aggregate<T> for Count {
     #[inline]
     fn output(&self, count: &u64) -> u64 {
         *count
+    }
+}
+
+#[derive(Clone)]
+struct Records;
+
+impl<T: Data> Aggregate<T> for Records {
+    type Accumulator = Vec<T>;
+    type Output = Vec<T>;
+
+    fn start(&self, record: &T) -> Result<Vec<T>> {
+        Ok(vec![record.clone()])
+    }
+
+    fn add(&self, records: &mut Vec<T>, record: &T) -> Result<()> {
+        records.push(record.clone());
+        Ok(())
+    }
+
+    fn merge(&self, records: &mut Vec<T>, others: &Vec<T>) -> Result<()> {
+        records.extend_from_slice(others);
+        Ok(())
+    }
+
+    fn output(&self, records: &Vec<T>) -> Vec<T> {
+        records.clone()
+    }
+
+    fn finish(&self, records: Vec<T>) -> Vec<T> {
+        records
     }
 }
 

@@ -4,16 +4,22 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use yarnflow_core::Config;
 use yarnflow_core::graph::{TaskId, VertexId};
 
-use crate::runtime::TaskSetup;
+use crate::runtime::metrics::Counters;
+use crate::runtime::{Activity, TaskSetup};
+use crate::testing::TestClock;
+use crate::{Counter, Timestamp};
 
 /// The task that runs an operator.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) task: Arc<TaskSetup>,
+    /// The name of the operator.
+    pub(crate) operator: Arc<str>,
     pub(crate) parallelism: u32,
     /// The parallelism of the first chain that this one feeds: for an enumerator, its readers.
     pub(crate) consumers: u32,
@@ -48,6 +54,25 @@ impl Context {
         &self.task.waker
     }
 
+    /// The operator's counter of that name, which the job's metrics add up over its tasks.
+    pub fn counter(&self, name: &str) -> Counter {
+        let registry = self.service::<Counters>();
+        registry.map_or_else(Counter::default, |counters| counters.get(&self.operator, name))
+    }
+
+    /// The processing time: this machine's clock, or a test's.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.service::<TestClock>().map_or_else(Timestamp::now, TestClock::now)
+    }
+
+    /// When the task must be polled for something that is due at the processing time `due`.
+    pub(crate) fn wake_at(&self, due: Option<Timestamp>) -> Activity {
+        let Some(due) = due else { return Activity::Idle };
+        let millis = due.as_millis().saturating_sub(self.now().as_millis());
+        // The clock can be set, so look at it again within a second.
+        Activity::Until(Instant::now() + Duration::from_millis(millis.clamp(0, 1000) as u64))
+    }
+
     /// The worker's service of type `T`, such as its storage.
     #[doc(hidden)]
     pub fn service<T: Any>(&self) -> Option<&T> {
@@ -73,6 +98,7 @@ impl Context {
         };
         Self {
             task: Arc::new(task),
+            operator: Arc::default(),
             parallelism,
             consumers: 0,
             key_groups: parallelism,

@@ -11,13 +11,17 @@
 //! - Nothing here owns a thread, a socket or a file. [`runtime`] is the seam to the TaskExecutor.
 
 pub mod aggregate;
+pub mod process;
 #[doc(hidden)]
 pub mod runtime;
+pub mod testing;
+pub mod window;
 
 mod builtin;
 mod context;
 mod data;
 mod environment;
+mod join;
 mod key;
 mod operator;
 mod plan;
@@ -35,10 +39,11 @@ pub use context::Context;
 pub use data::{Data, Error, Key, Result};
 pub use environment::Environment;
 pub use key::KeySelector;
-pub use operator::Collector;
+pub use operator::{AsyncCalls, Collector};
+pub use runtime::metrics::Counter;
 pub use sink::{Sink, SinkWriter};
 pub use source::{Discovery, Progress, Source, SplitReader};
-pub use stream::{AtEnd, KeyedStream, Running, SinkHandle, Stream};
+pub use stream::{AtEnd, Either, KeyedStream, Running, SinkHandle, Stream};
 pub use text::Text;
 pub use time::Timestamp;
 pub use watermark::{BoundedDisorder, WatermarkGenerator, Watermarks};

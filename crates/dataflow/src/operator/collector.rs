@@ -150,6 +150,12 @@ impl<T: Data> Collector<T> {
         Ok(self.targets.iter_mut().try_for_each(|target| target.signal(signal))?)
     }
 
+    /// Passes on a signal about time. News of splits ends here, because the records that follow
+    /// it need not come from the split that it names.
+    pub(crate) fn forward(&mut self, signal: Signal) -> Result<()> {
+        if matches!(signal, Signal::Split(_)) { Ok(()) } else { self.signal(signal) }
+    }
+
     pub(super) fn control(&mut self, control: &mut Control<'_>) -> Result<(), Halt> {
         self.spill()?;
         self.targets.iter_mut().try_for_each(|target| target.control(control))

@@ -4,11 +4,14 @@
 //! that follows it in its task, or an exchange, without types.
 
 mod aggregate;
+mod async_map;
 mod collector;
 mod enumerator;
 mod event_time;
 mod exchange;
+mod gather;
 mod node;
+mod processing_time;
 mod reader;
 mod transform;
 mod writer;
@@ -17,11 +20,15 @@ use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::Barrier;
 
 pub(crate) use aggregate::{Accumulate, Fold, KeyedAggregate, Mergeable};
+pub use async_map::AsyncCalls;
+pub(crate) use async_map::AsyncMap;
 pub use collector::Collector;
 pub(crate) use enumerator::Enumerator;
 pub(crate) use event_time::EventTime;
 pub(crate) use exchange::{ByKey, Exchange, ExchangeSetup, InTurn, ToAll};
+pub(crate) use gather::Gather;
 pub(crate) use node::{Node, NodeSetup};
+pub(crate) use processing_time::ProcessingTime;
 pub(crate) use reader::Reader;
 pub(crate) use transform::Transform;
 pub(crate) use writer::Writer;
@@ -49,11 +56,7 @@ pub(crate) trait Operator: 'static {
 
     /// Takes in news about time. [`Timestamp::MAX`] arrives as a watermark before the input ends.
     fn signal(&mut self, signal: Signal, out: &mut Collector<Self::Out>) -> Result<()> {
-        match signal {
-            // Only an operator that keeps each record's origin may pass these on.
-            Signal::Split(_) => Ok(()),
-            _ => out.signal(signal),
-        }
+        out.forward(signal)
     }
 
     /// Does work that no input causes, and says when there is more. Called after every batch.

@@ -48,8 +48,10 @@ pub(crate) struct Step {
     /// Whether its output for a record follows that record at once, so that a later operator of
     /// the chain can tell which split it came from.
     pub(crate) keeps_origin: bool,
-    /// Whether it must stay in its reader's chain, for watermarks per split.
-    pub(crate) follows_reader: bool,
+    /// Whether it shares its input's chain and parallelism, even where chaining is off.
+    pub(crate) glued: bool,
+    /// Whether it only reshapes its input's output, so that the job's settings are for that input.
+    pub(crate) is_adapter: bool,
     pub(crate) starts_chain: bool,
     pub(super) open: Box<OpenNode>,
     pub(super) empty_input: fn() -> Box<dyn AnyBatch>,
@@ -87,7 +89,8 @@ impl Step {
             timed: false,
             is_reader: false,
             keeps_origin: false,
-            follows_reader: false,
+            glued: false,
+            is_adapter: false,
             starts_chain: false,
             open: Box::new(move |setup| Node::open(setup, &open)),
             empty_input: || Box::new(Batch::<O::In>::default()),
@@ -110,7 +113,7 @@ impl Draft {
         let mut path = vec![last];
         while let Some(input) = path.last().and_then(|id| self.steps[*id].plain_input()) {
             if self.steps[input].is_reader {
-                return path.into_iter().for_each(|id| self.steps[id].follows_reader = true);
+                return path.into_iter().for_each(|id| self.steps[id].glued = true);
             }
             if !self.steps[input].keeps_origin {
                 return;

@@ -27,7 +27,7 @@ impl Layout {
                 parallelism: layout.parallelism(step, config),
                 slot_group: layout.slot_group(step),
             };
-            let may_chain = step.follows_reader || config.get(&keys::CHAINING);
+            let may_chain = step.glued || config.get(&keys::CHAINING);
             let input = step.plain_input().filter(|input| {
                 let before = layout.vertex_of(*input);
                 before.parallelism == wanted.parallelism && before.slot_group == wanted.slot_group
@@ -45,8 +45,8 @@ impl Layout {
     }
 
     fn parallelism(&self, step: &Step, config: &Config) -> u32 {
-        let reader = step.plain_input().filter(|_| step.follows_reader);
-        let inherited = reader.map(|input| self.vertex_of(input).parallelism);
+        let glued_to = step.plain_input().filter(|_| step.glued);
+        let inherited = glued_to.map(|input| self.vertex_of(input).parallelism);
         step.parallelism.or(inherited).unwrap_or_else(|| config.get(&keys::PARALLELISM).get())
     }
 

@@ -64,6 +64,7 @@ impl Plan {
         let first_consumer = graph.outputs(vertex).next().map(|edge| graph.edge(edge).to);
         let context = Context {
             task: Arc::new(task),
+            operator: Arc::default(),
             parallelism: graph.vertex(vertex).parallelism,
             consumers: first_consumer.map_or(0, |to| graph.vertex(to).parallelism),
             key_groups: graph.key_groups,
@@ -84,7 +85,7 @@ impl Plan {
         });
         let targets = targets.collect::<Result<_, _>>()?;
         let own = parts.state.extract_if(.., |state| state.label.operator == identity.id).collect();
-        let context = parts.context.clone();
+        let context = Context { operator: identity.name.as_str().into(), ..parts.context.clone() };
         let restore = Restore::new(own, context.clone());
         let step = &self.steps[id];
         (step.open)(NodeSetup { identity, context, restore, targets, timed: step.timed })

@@ -7,6 +7,7 @@
 mod batch;
 mod chain;
 mod interrupts;
+pub mod metrics;
 mod watermarks;
 
 use std::any::Any;

@@ -31,6 +31,10 @@ impl<K, V> Default for KeyedMap<K, V> {
 }
 
 impl<K: Key, V: Data> KeyedMap<K, V> {
+    pub(crate) fn with_capacity(keys: usize) -> Self {
+        Self { entries: Map::with_capacity_and_hasher(keys, Default::default()), ..Self::default() }
+    }
+
     pub(crate) fn restore(restore: &mut Restore, name: &str) -> Result<Self> {
         let mut map = Self::default();
         restore.keyed(name, |key, value| {
@@ -84,6 +88,20 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
         if self.changes.is_empty() {
             self.changes = Map::default();
         }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, key: &K) -> Option<&V> {
+        match self.changes.get(key) {
+            Some(change) => change.as_ref(),
+            None => self.lent.as_deref().unwrap_or(&self.entries).get(key),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        let settled = self.lent.as_deref().unwrap_or(&self.entries).iter();
+        let changed = self.changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        settled.filter(|(key, _)| !self.changes.contains_key(*key)).chain(changed)
     }
 
     #[inline]
@@ -158,6 +176,8 @@ mod tests {
             let (mut map, mut model) = (KeyedMap::default(), Map::default());
             let mut snapshots = Vec::new();
             for (step, key, value) in steps {
+                prop_assert_eq!(map.get(&key), model.get(&key));
+                prop_assert_eq!(&map.iter().map(|(k, v)| (*k, *v)).collect::<Map<_, _>>(), &model);
                 match step {
                     0 => {
                         map.insert(key, value);

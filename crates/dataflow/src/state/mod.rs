@@ -5,10 +5,12 @@
 
 mod keyed_map;
 mod restore;
+mod scheduled;
 mod snapshot;
 
 pub(crate) use keyed_map::KeyedMap;
 pub(crate) use restore::Restore;
+pub(crate) use scheduled::Scheduled;
 pub(crate) use snapshot::Snapshot;
 
 /// The name under which the encoding of state is stored.

@@ -42,6 +42,18 @@ impl Restore {
         Ok(items)
     }
 
+    /// The value that was the same in every task.
+    pub(crate) fn broadcast<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
+        let mut value = None;
+        for state in self.claim(name, |scope| *scope == StateScope::Broadcast)? {
+            decode_each(&state.label, &state.bytes, |stored| {
+                value = Some(stored);
+                Ok(())
+            })?;
+        }
+        Ok(value)
+    }
+
     /// Calls `take` with each entry of this task's key groups.
     pub(crate) fn keyed<K: Key, V: DeserializeOwned>(
         &mut self,
@@ -66,6 +78,12 @@ impl Restore {
             }
         }
         Ok(())
+    }
+
+    /// The error for a stored state that does not fit its operator.
+    pub(crate) fn refusal(name: &str, reason: impl Display) -> Error {
+        let message = format!("the stored state `{name}` cannot be restored: {reason}");
+        Failure::new(FailureKind::Unrecoverable, message).into()
     }
 
     /// Fails if the operator has left state unclaimed, unless the user allows that.
@@ -115,6 +133,5 @@ fn decode_each<T: DeserializeOwned>(
 }
 
 fn misfit(label: &StateLabel, reason: impl Display) -> Error {
-    let message = format!("the stored state `{}` cannot be restored: {reason}", label.name);
-    Failure::new(FailureKind::Unrecoverable, message).into()
+    Restore::refusal(&label.name, reason)
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::Serialize;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateLabel, StateScope, key_groups_of};
@@ -10,7 +11,7 @@ use yarnflow_core::{CheckpointId, graph};
 use super::CODEC;
 use crate::key::KeyGrouper;
 use crate::runtime::{PendingState, StateEncoder};
-use crate::{Context, Key, Result};
+use crate::{Context, Data, Key, Result};
 
 /// Takes the named states of one operator in one task.
 pub(crate) struct Snapshot<'a> {
@@ -48,6 +49,16 @@ impl<'a> Snapshot<'a> {
             self.add(name, StateScope::Items, Box::new(move |out| out.write_all(&bytes)));
         }
         Ok(())
+    }
+
+    /// Stores a value that is the same in every task. It is encoded on another thread.
+    pub(crate) fn broadcast<T: Data>(&mut self, name: &str, value: Arc<T>) {
+        if self.context.subtask() == 0 && self.barrier.kind != BarrierKind::Final {
+            let encode = move |out: &mut dyn Write| {
+                out.write_all(&rmp_serde::to_vec_named(&*value).map_err(io::Error::other)?)
+            };
+            self.add(name, StateScope::Broadcast, Box::new(encode));
+        }
     }
 
     /// Stores keyed state. `freeze` runs at once, unless the checkpoint needs no keyed state, and

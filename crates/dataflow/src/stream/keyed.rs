@@ -7,7 +7,6 @@ use yarnflow_core::graph::Partitioning;
 
 use super::Stream;
 use crate::operator::{Accumulate, ByKey, Exchange, Fold, KeyedAggregate, Mergeable};
-use crate::plan::Step;
 use crate::{Aggregate, Aggregations, Data, KeySelector, Result};
 
 /// A stream whose records are grouped by the key that `S` selects.
@@ -39,7 +38,7 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
     /// if the input has no end.
     pub fn at_end(self) -> AtEnd<T, S> {
         if !self.stream.is_bounded() {
-            self.stream.env.refuse(
+            self.stream.refuse(
                 "`at_end` would never emit anything, because its input is unbounded; use \
                  `running` or a window",
             );
@@ -52,11 +51,9 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
         aggregate: A,
     ) -> Stream<(S::Key, A::Value)> {
         let Self { stream, selector } = self;
-        let mut step = Step::new("aggregate", move |_, restore| {
+        let rows = stream.then_stateful("aggregate", move |_, restore| {
             KeyedAggregate::<T, S, A, RUNNING>::open(selector.clone(), aggregate.clone(), restore)
         });
-        step.stateful = true;
-        let rows = stream.then(step);
         // A final value belongs to no point in time.
         rows.env.draft().steps[rows.links[0].from].timed &= RUNNING;
         rows

@@ -1,5 +1,7 @@
 //! The streams that describe a job.
 
+mod broadcast;
+mod either;
 mod keyed;
 mod settings;
 mod transform;
@@ -10,13 +12,18 @@ use std::sync::Arc;
 
 use yarnflow_core::graph::Partitioning;
 
+pub use either::Either;
 pub use keyed::{AtEnd, KeyedStream, Running};
 pub use settings::SinkHandle;
 
 use crate::builtin::Print;
 use crate::key::{Borrowing, Computing};
-use crate::operator::{EventTime, Exchange, InTurn, ToAll, Writer};
+use crate::operator::{
+    AsyncMap, EventTime, Exchange, Gather, InTurn, Operator, ProcessingTime, ToAll, Writer,
+};
 use crate::plan::{Link, Step, StepId};
+use crate::state::Restore;
+use crate::{AsyncCalls, Context, Error, Result};
 use crate::{Data, Environment, Key, KeySelector, Sink, Timestamp, WatermarkGenerator, Watermarks};
 
 /// Records of type `T`, as they will flow when the job runs.
@@ -24,7 +31,7 @@ use crate::{Data, Environment, Key, KeySelector, Sink, Timestamp, WatermarkGener
 /// Each method adds an operator to the job. Clone a stream to feed several operators from it.
 #[must_use = "a stream does nothing unless it leads to a sink"]
 pub struct Stream<T> {
-    env: Environment,
+    pub(crate) env: Environment,
     /// The producers: one, or several after a union.
     links: Vec<Link>,
     records: PhantomData<fn() -> T>,
@@ -106,16 +113,69 @@ impl<T: Data> Stream<T> {
         timed
     }
 
+    /// Gives each record the time at which it passes this point, and lets watermarks follow the
+    /// clock. Windows and joins after it work in processing time.
+    pub fn processing_time(self) -> Self {
+        let mut step =
+            Step::new("processing_time", |context, _| Ok(ProcessingTime::<T>::new(context)));
+        step.timed = true;
+        self.then(step)
+    }
+
+    /// Calls `call` for each record, and awaits many of its futures at once.
+    ///
+    /// The futures run on a tokio runtime of the task's own. Records whose calls are in flight are
+    /// part of a checkpoint, and are called again after a restore. An error or a timeout fails the
+    /// job.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use yarnflow_dataflow::{AsyncCalls, Stream};
+    /// # async fn look_up(id: u64) -> std::io::Result<String> { Ok(id.to_string()) }
+    /// # fn job(ids: Stream<u64>) {
+    /// let names = ids.map_async(AsyncCalls::ordered(100, Duration::from_secs(5)), look_up);
+    /// # }
+    /// ```
+    pub fn map_async<U: Data, E: Into<Error>, F>(
+        self,
+        calls: AsyncCalls,
+        call: impl FnMut(T) -> F + Clone + Send + Sync + 'static,
+    ) -> Stream<U>
+    where
+        F: Future<Output = Result<U, E>> + Send + 'static,
+    {
+        if calls.capacity == 0 {
+            self.refuse("`map_async` needs a capacity of at least 1");
+        }
+        self.then_stateful("map_async", move |context, restore| {
+            AsyncMap::open(calls, call.clone(), context, restore)
+        })
+    }
+
+    /// Gathers all records in one task, and hands them to `take` at the end of the input. They
+    /// must fit in memory, and planning fails if the input has no end.
+    ///
+    /// `take` runs in a worker. If the job fails before its last checkpoint, it runs again.
+    pub fn collect(
+        self,
+        take: impl FnMut(Vec<T>) -> Result<()> + Clone + Send + Sync + 'static,
+    ) -> SinkHandle {
+        if !self.is_bounded() {
+            self.refuse("`collect` would never end, because its input is unbounded");
+        }
+        let gathered =
+            self.then_stateful("collect", move |_, restore| Gather::open(take.clone(), restore));
+        SinkHandle(gathered.parallelism(1))
+    }
+
     /// Writes the records to `sink`.
     pub fn sink(self, mut sink: impl Sink<T>) -> SinkHandle {
         if let Err(error) = sink.plan(&self.env) {
             self.env.refuse(error);
         }
-        let mut step = Step::new(sink.name().to_owned(), move |context, restore| {
-            Writer::open(sink.open(context)?, restore)
-        });
-        step.stateful = true;
-        SinkHandle(self.then(step))
+        let kind = sink.name().to_owned();
+        let open = move |context: &_, restore: &mut _| Writer::open(sink.open(context)?, restore);
+        SinkHandle(self.then_stateful(&kind, open))
     }
 
     /// Prints each record on a line of the worker's standard output, which on the local cluster is
@@ -141,6 +201,32 @@ impl<T: Data> Stream<T> {
         step.timed |= self.any_producer(|producer| producer.timed);
         step.inputs = self.links;
         Stream::of(&self.env, step)
+    }
+
+    /// As [`then`](Self::then), for an operator with state.
+    pub(crate) fn then_stateful<O: Operator<In = T>>(
+        self,
+        kind: &str,
+        open: impl Fn(&Context, &mut Restore) -> Result<O> + Send + Sync + 'static,
+    ) -> Stream<O::Out> {
+        let mut step = Step::new(kind, open);
+        step.stateful = true;
+        self.then(step)
+    }
+
+    /// Makes planning fail with `error`.
+    pub(crate) fn refuse(&self, error: impl Into<Error>) {
+        self.env.refuse(error);
+    }
+
+    /// Makes planning fail unless every record has an event time, which `operator` needs.
+    pub(crate) fn require_time(&self, operator: &str) {
+        if self.any_producer(|producer| !producer.timed) {
+            self.refuse(format!(
+                "{operator} needs records with a time: call `event_time` or `processing_time` on \
+                 each stream before it"
+            ));
+        }
     }
 
     pub(crate) fn is_bounded(&self) -> bool {

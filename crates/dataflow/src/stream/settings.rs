@@ -1,7 +1,7 @@
 //! The settings of the operator that a stream comes from.
 
 use super::Stream;
-use crate::plan::Step;
+use crate::plan::{Step, StepId};
 
 /// These apply to the operator that was added last, or after a union to the last of each side.
 impl<T> Stream<T> {
@@ -19,8 +19,8 @@ impl<T> Stream<T> {
 
     /// Runs the operator as so many tasks, in place of `parallelism.default`.
     pub fn parallelism(self, tasks: u32) -> Self {
-        for link in &self.links {
-            self.env.draft().steps[link.from].parallelism = Some(tasks);
+        for id in self.producers() {
+            self.env.draft().steps[id].parallelism = Some(tasks);
         }
         self
     }
@@ -38,15 +38,26 @@ impl<T> Stream<T> {
 
     /// Calls `change` on each producer, and on a source's enumerator with a suffix for its names.
     fn configure(self, change: impl Fn(&mut Step, &str)) -> Self {
-        for link in &self.links {
+        for id in self.producers() {
             let steps = &mut self.env.draft().steps;
-            change(&mut steps[link.from], "");
-            if steps[link.from].is_reader {
-                let enumerator = steps[link.from].inputs[0].from;
+            change(&mut steps[id], "");
+            if steps[id].is_reader {
+                let enumerator = steps[id].inputs[0].from;
                 change(&mut steps[enumerator], Step::ENUMERATOR_SUFFIX);
             }
         }
         self
+    }
+
+    fn producers(&self) -> Vec<StepId> {
+        let steps = &self.env.draft().steps;
+        let behind_adapters = |mut id: StepId| {
+            while steps[id].is_adapter {
+                id = steps[id].inputs[0].from;
+            }
+            id
+        };
+        self.links.iter().map(|link| behind_adapters(link.from)).collect()
     }
 }
 

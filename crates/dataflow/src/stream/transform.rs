@@ -1,8 +1,10 @@
 //! The operators that look at one record at a time.
 
+use yarnflow_core::graph::Partitioning;
+
 use super::Stream;
 use crate::operator::Transform;
-use crate::plan::Step;
+use crate::plan::{Link, Step};
 use crate::{Collector, Data, Error, Result};
 
 /// Each task gets a clone of the closure, so what a closure changes in itself is the task's own,
@@ -90,13 +92,45 @@ impl<T: Data> Stream<T> {
         self.transform("flat_map", emit)
     }
 
-    pub(crate) fn transform<U: Data>(
+    fn transform<U: Data>(
         self,
         kind: &str,
-        step: impl FnMut(T, &mut Collector<U>) -> Result<()> + Clone + Send + Sync + 'static,
+        work: impl FnMut(T, &mut Collector<U>) -> Result<()> + Clone + Send + Sync + 'static,
     ) -> Stream<U> {
-        let mut step = Step::new(kind, move |_, _| Ok(Transform::new(step.clone())));
-        step.keeps_origin = true;
-        self.then(step)
+        self.then(transforming(kind, work))
     }
+
+    /// Reshapes the records right where they are produced.
+    pub(crate) fn adapt<U: Data>(
+        self,
+        kind: &str,
+        work: impl FnMut(T, &mut Collector<U>) -> Result<()> + Clone + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.adapt_with(|| transforming(kind, work.clone()))
+    }
+
+    /// Glues a step to each producer. The records then go on as they would have.
+    pub(crate) fn adapt_with<U: Data>(self, step: impl Fn() -> Step) -> Stream<U> {
+        let adapt = |link: &Link| {
+            let links = vec![Link { partitioning: None, ..link.clone() }];
+            let mut step = step();
+            (step.glued, step.is_adapter) = (true, true);
+            let adapted = Self { links, ..self.clone() }.then(step);
+            match link.partitioning {
+                Some(Partitioning::Rebalance) => adapted.rebalance(),
+                Some(Partitioning::Broadcast) => adapted.broadcast(),
+                _ => adapted,
+            }
+        };
+        self.links.iter().map(adapt).reduce(Stream::union).expect("a stream has a producer")
+    }
+}
+
+fn transforming<T: Data, U: Data>(
+    kind: &str,
+    work: impl FnMut(T, &mut Collector<U>) -> Result<()> + Clone + Send + Sync + 'static,
+) -> Step {
+    let mut step = Step::new(kind, move |_, _| Ok(Transform::new(work.clone())));
+    step.keeps_origin = true;
+    step
 }

@@ -1,0 +1,95 @@
+//! What a windowed aggregate emits.
+
+use super::Window;
+use crate::{Collector, Context, Counter, Data, Either, Key};
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// The form of the rows of a [`Windowed`](super::Windowed) stream with keys `K` and records `T`.
+pub trait Rows<K, T>: sealed::Sealed + 'static {
+    /// A row with the value `V`.
+    type Row<V: Data>: Data;
+
+    #[doc(hidden)]
+    fn row<V: Data>(window: Window, key: K, value: V) -> Self::Row<V>;
+
+    #[doc(hidden)]
+    fn late<V: Data>(_record: T) -> Option<Self::Row<V>> {
+        None
+    }
+}
+
+/// Rows are `(window, key, value)`.
+#[derive(Debug)]
+pub enum PerKey {}
+
+/// Rows are `(window, value)`.
+#[derive(Debug)]
+pub enum Whole {}
+
+/// Rows are `Left` of what `R` makes them, or `Right` of a late record.
+#[derive(Debug)]
+pub struct WithLate<R>(R);
+
+impl sealed::Sealed for PerKey {}
+impl sealed::Sealed for Whole {}
+impl<R> sealed::Sealed for WithLate<R> {}
+
+impl<K: Key, T> Rows<K, T> for PerKey {
+    type Row<V: Data> = (Window, K, V);
+
+    #[inline]
+    fn row<V: Data>(window: Window, key: K, value: V) -> Self::Row<V> {
+        (window, key, value)
+    }
+}
+
+impl<T> Rows<(), T> for Whole {
+    type Row<V: Data> = (Window, V);
+
+    fn row<V: Data>(window: Window, (): (), value: V) -> Self::Row<V> {
+        (window, value)
+    }
+}
+
+impl<K, T: Data, R: Rows<K, T>> Rows<K, T> for WithLate<R> {
+    type Row<V: Data> = Either<R::Row<V>, T>;
+
+    #[inline]
+    fn row<V: Data>(window: Window, key: K, value: V) -> Self::Row<V> {
+        Either::Left(R::row(window, key, value))
+    }
+
+    fn late<V: Data>(record: T) -> Option<Self::Row<V>> {
+        Some(Either::Right(record))
+    }
+}
+
+/// Counts an operator's late records, and makes sure that none is dropped silently.
+pub(crate) struct LateRecords {
+    counter: Counter,
+    context: Context,
+    dropped: u64,
+}
+
+impl LateRecords {
+    pub(crate) fn new(context: &Context) -> Self {
+        Self { counter: context.counter("late_records"), context: context.clone(), dropped: 0 }
+    }
+
+    /// Counts one, and emits its `row` if the job wants late records.
+    #[cold]
+    pub(crate) fn take<U: Data>(&mut self, row: Option<U>, out: &mut Collector<U>) {
+        self.counter.add(1);
+        if let Some(row) = row {
+            return out.emit(row);
+        }
+        self.dropped += 1;
+        if self.dropped == 10u64.pow(self.dropped.ilog10()) {
+            let (operator, task) = (&self.context.operator, self.context.subtask());
+            tracing::warn!("late records dropped by task {task} of `{operator}`: {}", self.dropped);
+        }
+    }
+}

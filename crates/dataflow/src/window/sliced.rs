@@ -1,0 +1,270 @@
+//! The operator behind tumbling and sliding windows.
+//!
+//! State is kept by slice, then by key. A record costs one lookup in its slice's table, no key has
+//! a timer, and a window is put together from its slices when it fires.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::mem;
+use std::sync::Arc;
+
+use super::grid::{Grid, Millis, clamp, reach};
+use super::{LateRecords, Rows, Window};
+use crate::operator::{Operator, Signal};
+use crate::runtime::Batch;
+use crate::state::{KeyedMap, Restore, Snapshot};
+use crate::{Aggregate, Collector, Context, Data, KeySelector, Result, Timestamp};
+
+const SLICES: &str = "slices";
+const WATERMARK: &str = "watermark";
+
+/// The accumulators of each slice, by its start.
+type Slices<K, V> = BTreeMap<Millis, KeyedMap<K, V>>;
+/// A stored accumulator: its slice, and the watermark up to which its windows have fired.
+type Stored<V> = (Window, Timestamp, V);
+type Output<T, S, A, R> =
+    Collector<<R as Rows<<S as KeySelector<T>>::Key, T>>::Row<<A as Aggregate<T>>::Output>>;
+
+pub(super) struct Sliced<T, S: KeySelector<T>, A: Aggregate<T>, R> {
+    grid: Grid,
+    selector: S,
+    aggregate: A,
+    slices: Slices<S::Key, A::Accumulator>,
+    /// Unlike the input's watermark, it survives a restore, so that no window fires twice.
+    watermark: Timestamp,
+    /// Restored slices by the watermark of the task that stored them, until they have caught up.
+    restored: BTreeMap<Timestamp, Slices<S::Key, A::Accumulator>>,
+    /// How many keys the last tumbling window had: room for the next one.
+    expected_keys: usize,
+    late: LateRecords,
+    types: PhantomData<fn(T) -> R>,
+}
+
+impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, S, A, R> {
+    pub(super) fn open(
+        grid: Grid,
+        selector: S,
+        aggregate: A,
+        context: &Context,
+        restore: &mut Restore,
+    ) -> Result<Self> {
+        let mut restored = BTreeMap::<_, Slices<_, _>>::new();
+        restore.keyed(SLICES, |key, (stored, watermark, state): Stored<A::Accumulator>| {
+            let slice = grid.slice_of(stored.start.as_millis().into());
+            if clamp(&slice) != stored {
+                return Err(Restore::refusal(
+                    SLICES,
+                    "the windows' size, slide or offset has changed",
+                ));
+            }
+            restored
+                .entry(watermark)
+                .or_default()
+                .entry(slice.start)
+                .or_default()
+                .insert(key, state);
+            Ok(())
+        })?;
+        let watermark = restore.broadcast(WATERMARK)?.max(restored.keys().next_back().copied());
+        Ok(Self {
+            grid,
+            selector,
+            aggregate,
+            slices: Slices::new(),
+            watermark: watermark.unwrap_or(Timestamp::MIN),
+            restored,
+            expected_keys: 0,
+            late: LateRecords::new(context),
+            types: PhantomData,
+        })
+    }
+
+    #[inline]
+    fn add(
+        table: &mut KeyedMap<S::Key, A::Accumulator>,
+        selector: &S,
+        aggregate: &A,
+        record: &T,
+    ) -> Result<()> {
+        let key = selector.key(record);
+        match table.get_mut(&key) {
+            Some(state) => aggregate.add(state, record)?,
+            None => _ = table.insert(key.into_owned(), aggregate.start(record)?),
+        }
+        Ok(())
+    }
+
+    /// Takes a record that is in a gap between windows, or in one that has fired.
+    fn take_straggler(
+        &mut self,
+        record: T,
+        time: Millis,
+        out: &mut Output<T, S, A, R>,
+    ) -> Result<()> {
+        let (grid, watermark) = (self.grid, reach(self.watermark));
+        let mut window = grid.first_reaching(time).max(grid.first_kept(watermark));
+        if window > time {
+            if grid.is_late(time, watermark) {
+                self.late.take(R::late(record), out);
+            }
+            return Ok(());
+        }
+        let table = self.slices.entry(grid.slice_of(time).start).or_default();
+        Self::add(table, &self.selector, &self.aggregate, &record)?;
+        let key = self.selector.key(&record);
+        while window <= time && window < grid.first_open(watermark) {
+            let mut parts =
+                self.slices.range(grid.span(window)).filter_map(|(_, table)| table.get(&key));
+            if let Some(mut state) = parts.next().cloned() {
+                parts.try_for_each(|part| self.aggregate.merge(&mut state, part))?;
+                self.emit(window, [((*key).clone(), state)], out)?;
+            }
+            window = grid.next(window);
+        }
+        Ok(())
+    }
+
+    /// Fires the windows that close between two watermarks, and drops what they alone needed.
+    fn advance(
+        &mut self,
+        from: Timestamp,
+        to: Timestamp,
+        out: &mut Output<T, S, A, R>,
+    ) -> Result<()> {
+        let grid = self.grid;
+        let mut window =
+            if from == Timestamp::MIN { Millis::MIN / 2 } else { grid.first_open(reach(from)) };
+        while let Some((&slice, _)) = self.slices.range(window..).next() {
+            window = window.max(grid.first_reaching(slice));
+            if window >= grid.first_open(reach(to)) {
+                break;
+            }
+            let states = self.assemble(window)?.take();
+            if grid.is_simple() {
+                self.expected_keys = states.len();
+            }
+            self.emit(window, states, out)?;
+            window = grid.next(window);
+        }
+        self.slices = self.slices.split_off(&grid.first_kept(reach(to)));
+        Ok(())
+    }
+
+    fn assemble(&mut self, window: Millis) -> Result<KeyedMap<S::Key, A::Accumulator>> {
+        if self.grid.is_simple() {
+            return Ok(self.slices.remove(&window).unwrap_or_default());
+        }
+        let mut states = KeyedMap::default();
+        for (key, part) in
+            self.slices.range(self.grid.span(window)).flat_map(|(_, table)| table.iter())
+        {
+            match states.get_mut(key) {
+                Some(state) => self.aggregate.merge(state, part)?,
+                None => _ = states.insert(key.clone(), part.clone()),
+            }
+        }
+        Ok(states)
+    }
+
+    fn emit(
+        &self,
+        window: Millis,
+        states: impl IntoIterator<Item = (S::Key, A::Accumulator)>,
+        out: &mut Output<T, S, A, R>,
+    ) -> Result<()> {
+        let window = clamp(&self.grid.span(window));
+        out.set_time(window.last());
+        out.extend(
+            states
+                .into_iter()
+                .map(|(key, state)| R::row(window, key, self.aggregate.finish(state))),
+        );
+        Ok(out.heed()?)
+    }
+}
+
+impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
+    for Sliced<T, S, A, R>
+{
+    type In = T;
+    type Out = R::Row<A::Output>;
+
+    /// After a change of parallelism, state comes from tasks whose watermarks may have differed.
+    fn start(&mut self, out: &mut Collector<Self::Out>) -> Result<()> {
+        let mut all = Slices::new();
+        for (watermark, slices) in mem::take(&mut self.restored) {
+            self.slices = slices;
+            self.advance(watermark, self.watermark, out)?;
+            for (start, mut table) in mem::take(&mut self.slices) {
+                let joined = all.entry(start).or_default();
+                for (key, state) in table.take() {
+                    joined.insert(key, state);
+                }
+            }
+        }
+        self.slices = all;
+        Ok(())
+    }
+
+    fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
+        let first_punctual = self.grid.first_punctual(reach(self.watermark));
+        let mut records = batch.drain();
+        let mut next = records.next();
+        while let Some((record, time)) = next.take() {
+            let slice = self.grid.slice_of(time.as_millis().into());
+            if slice.start < first_punctual || self.grid.is_gap(&slice) {
+                out.set_time(time);
+                self.take_straggler(record, time.as_millis().into(), out)?;
+                next = records.next();
+                continue;
+            }
+            // Neighbouring records are mostly in one slice, which is then found only once.
+            let Window { start, end } = clamp(&slice);
+            let (times, selector, aggregate) = (start..end, &self.selector, &self.aggregate);
+            let new = || KeyedMap::with_capacity(mem::take(&mut self.expected_keys));
+            let table = self.slices.entry(slice.start).or_insert_with(new);
+            table.thaw_some();
+            Self::add(table, selector, aggregate, &record)?;
+            for (record, time) in &mut records {
+                if !times.contains(&time) {
+                    next = Some((record, time));
+                    break;
+                }
+                Self::add(table, selector, aggregate, &record)?;
+            }
+        }
+        Ok(out.heed()?)
+    }
+
+    fn signal(&mut self, signal: Signal, out: &mut Collector<Self::Out>) -> Result<()> {
+        if let Signal::Watermark(watermark) = signal
+            && watermark > self.watermark
+        {
+            let before = mem::replace(&mut self.watermark, watermark);
+            self.advance(before, watermark, out)?;
+        }
+        out.forward(signal)
+    }
+
+    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        let (grid, watermark) = (self.grid, self.watermark);
+        // A job that is resumed after it was drained starts its time afresh.
+        if watermark < Timestamp::MAX {
+            snapshot.broadcast(WATERMARK, Arc::new(watermark));
+        }
+        snapshot.keyed(SLICES, || {
+            let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {
+                (clamp(&grid.slice_of(*start)), table.freeze())
+            };
+            let frozen: Vec<_> = self.slices.iter_mut().map(freeze).collect();
+            move |writer| {
+                frozen.into_iter().try_for_each(|(slice, table)| {
+                    table
+                        .iter()
+                        .try_for_each(|(key, state)| writer.put(key, &(slice, watermark, state)))
+                })
+            }
+        });
+        Ok(())
+    }
+}
