@@ -1,1 +1,78 @@
 //! Stream and batch jobs in Rust, on Hadoop YARN, with no JVM.
+//!
+//! A job is an ordinary executable. Run it, and it runs on this machine; run it with
+//! `-t yarn-per-job`, and it ships itself to the cluster.
+//!
+//! ```no_run
+//! use yarnflow::prelude::*;
+//!
+//! #[derive(clap::Parser)]
+//! struct Args {
+//!     input: String,
+//!     output: String,
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     yarnflow::main(|env, args: Args| {
+//!         env.read_text(args.input)
+//!             .flat_map_into(|line, words| {
+//!                 words.extend(line.split_ascii_whitespace().map(Text::from));
+//!                 Ok(())
+//!             })
+//!             .key_by(|word| word)
+//!             .at_end()
+//!             .count()
+//!             .map(|(word, count)| format!("{word}\t{count}"))
+//!             .write_lines(args.output);
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | start a stream | [`Environment`], [`files`], [`Sequence`] |
+//! | transform it | [`Stream`], [`KeyedStream`], [`aggregate`] |
+//! | work with time and state | [`Watermarks`], [`window`], [`process`] |
+//! | write a source or sink | [`connector`] |
+//! | test a pipeline | [`testing`] |
+//! | submit jobs from a service | the `yarnflow-client` crate |
+
+mod jobs;
+
+pub use jobs::{Jobs, NoArgs, main};
+#[doc(inline)]
+pub use yarnflow_core::config::parse_duration;
+#[doc(inline)]
+pub use yarnflow_dataflow::{
+    Aggregate, Aggregations, AsyncCalls, AtEnd, BoundedDisorder, Collector, Context, Counter, Data,
+    Either, Environment, Error, Key, KeySelector, KeyedStream, Result, Running, Sequence,
+    SinkHandle, Stream, Text, Timestamp, WatermarkGenerator, Watermarks, aggregate, process,
+    testing, window,
+};
+
+/// Text files on `file://` and `hdfs://`.
+pub mod files {
+    #[doc(inline)]
+    pub use yarnflow_connectors::{LineFiles, ReadText, TextFiles, WriteLines};
+}
+
+/// The traits of sources and sinks.
+pub mod connector {
+    #[doc(inline)]
+    pub use yarnflow_dataflow::{Discovery, Progress, Sink, SinkWriter, Source, SplitReader};
+}
+
+/// What most jobs use.
+pub mod prelude {
+    pub use crate::files::{ReadText as _, WriteLines as _};
+    pub use crate::window::{Window, Windows};
+    pub use crate::{
+        Aggregations as _, Collector, Either, Environment, Sequence, Stream, Text, Timestamp,
+        Watermarks, aggregate,
+    };
+}
+
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

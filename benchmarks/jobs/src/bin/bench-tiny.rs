@@ -1,0 +1,30 @@
+//! A keyed count that is too small to take any time, for timing deployment.
+
+use std::process::ExitCode;
+
+use yarnflow::prelude::*;
+
+#[derive(clap::Parser)]
+struct Args {
+    /// Trickles on without end.
+    #[arg(long)]
+    forever: bool,
+}
+
+fn main() -> ExitCode {
+    yarnflow::main(|env, args: Args| {
+        let numbers = if args.forever {
+            Sequence::endless().per_second(2000)
+        } else {
+            Sequence::new(0..1000)
+        };
+        env.source(numbers)
+            .key_by_value(|n| n % 100)
+            .running()
+            .count()
+            .filter(|_| false)
+            .map(|(key, _)| key)
+            .print();
+        Ok(())
+    })
+}
