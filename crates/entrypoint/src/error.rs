@@ -17,7 +17,7 @@ pub(crate) enum Error {
     Files(#[from] yarnflow_storage::Error),
     #[error("the master cannot use the job's directory")]
     Directory(#[from] yarnflow_storage::PathError),
-    #[error("the master cannot listen on `{key}`")]
+    #[error("the master cannot open its `{key}`")]
     Bind { key: &'static str, source: BindError },
     #[error("the master cannot start on YARN")]
     Register(#[source] yarnflow_yarn::Error),

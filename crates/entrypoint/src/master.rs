@@ -150,7 +150,6 @@ impl Master {
                 (&mut resource_manager).await.map_err(Error::Crashed)?.map_err(Error::Driver)
             } => return Err(error),
         };
-        tracing::info!("the job is {} after {:.3?}", result.outcome.status(), result.runtime);
         drop(release_workers);
         let ending = dispatcher.conclude(result, &records.result).await;
         Ok(Ended { ending, rest: self.rest, _gateways: self.gateways })

@@ -84,7 +84,7 @@ impl YarnJobClusterEntrypoint {
     async fn finish(&self, application: ApplicationMaster, ending: &Ending) -> Result<(), Error> {
         let (status, diagnostics) = final_report(ending);
         application.unregister(status, &diagnostics).await.map_err(Error::Unregister)?;
-        tracing::info!("unregistered from YARN. {diagnostics}");
+        tracing::info!("unregistered from YARN as {status:?}");
         if let Err(error) = self.context.storage().delete(self.context.staging_directory()).await {
             tracing::warn!("the staging directory is left behind: {}", describe(&error));
         }
