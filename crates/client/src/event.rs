@@ -41,7 +41,7 @@ pub enum Event {
     Uploading {
         /// The bytes that have been sent.
         sent: u64,
-        /// The bytes to send in all.
+        /// The bytes to send in all. It grows as files turn out not to be there yet.
         total: u64,
     },
     /// YARN has taken the application.

@@ -92,7 +92,8 @@ impl JobResult {
         self.status == JobStatus::Finished
     }
 
-    /// How long the job ran, where that is known.
+    /// How long the job ran. Where its master could not be asked, this is how long its application
+    /// lived, and `None` for a local job.
     pub fn runtime(&self) -> Option<Duration> {
         self.runtime
     }

@@ -179,7 +179,7 @@ async fn report(application: &YarnApplication) -> Result<ApplicationReport> {
 
 /// The result of an application that has ended.
 fn result(report: &ApplicationReport) -> JobResult {
-    let runtime = None;
+    let runtime = Some(report.runtime);
     match report.final_status {
         FinalStatus::Succeeded => JobResult {
             savepoint: report.diagnostics.split_once(STOPPED_AT).map(|(_, path)| path.to_owned()),
