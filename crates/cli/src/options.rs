@@ -131,7 +131,10 @@ impl Settings {
     }
 
     pub(crate) fn application(&self) -> Result<Option<ApplicationId>, Failure> {
-        Ok(self.get(APPLICATION_KEY).map(str::parse).transpose()?)
+        let malformed = |_| {
+            Failure::Message(format!("`{APPLICATION_KEY}` must read `application_CLUSTER_NUMBER`"))
+        };
+        self.get(APPLICATION_KEY).map(str::parse).transpose().map_err(malformed)
     }
 
     /// A client that has every `-D`, which is why a flag, being set on the job, beats them all.
