@@ -93,6 +93,10 @@ pub struct PlanRequest {
     pub config: Config,
 }
 
+/// Names a local copy of a savepoint. A process in [`Role::Plan`] then also restores the job's
+/// state from it, without running the job, and fails if the state does not fit.
+pub const TRIAL_RESTORE_VAR: &str = "YARNFLOW_TRIAL_RESTORE";
+
 /// The exit codes of masters and workers.
 pub mod exit {
     /// The job finished or was cancelled, or the worker was released.

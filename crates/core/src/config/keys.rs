@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{
     Architecture, GlibcVersion, Key, KeyInfo, LogLevel, MemorySize, PortRange, Prefix,
-    RestartStrategy, Retention, Target, Value,
+    RestartStrategy, Retention, StateBackend, Target, Value,
 };
 
 macro_rules! keys {
@@ -47,8 +47,18 @@ pub const WORKER_ENV: Prefix = Prefix {
     description: "Sets an environment variable of each worker.",
 };
 
+/// Overrides of Hadoop's settings.
+pub const HADOOP: Prefix = Prefix {
+    name: "flink.hadoop.",
+    description: "Sets Hadoop's key `NAME`, over the site files, for the client and for a job on YARN.",
+};
+
+/// Overrides of YARN's settings.
+pub const YARN: Prefix =
+    Prefix { name: "flink.yarn.", description: "Sets Hadoop's key `yarn.NAME` in the same way." };
+
 /// Every family of keys.
-pub const PREFIXES: &[Prefix] = &[MASTER_ENV, WORKER_ENV];
+pub const PREFIXES: &[Prefix] = &[MASTER_ENV, WORKER_ENV, HADOOP, YARN];
 
 keys! {
     /// Where the job runs: `local` or `yarn-per-job`.
@@ -87,6 +97,9 @@ keys! {
     WORKER_MEMORY: MemorySize = "taskmanager.memory.process.size", default "1024m";
     /// The slots of each worker. Unset on the local cluster, one worker has all of the job's slots.
     SLOTS_PER_WORKER: NonZeroU32 = "taskmanager.numberOfTaskSlots", default "1";
+    /// Runs a job on YARN in one container, which holds the master and one worker with all of the
+    /// job's slots. It has the memory of both, and the worker's cores.
+    SINGLE_CONTAINER: bool = "yarnflow.single-container", default "false";
     /// The most slots that the job's workers may have together.
     MAX_SLOTS: Option<NonZeroU32> = "slotmanager.number-of-slots.max";
 
@@ -126,6 +139,10 @@ keys! {
     /// How long a cancelled task may take to stop before its worker is ended.
     CANCELLATION_TIMEOUT: Duration = "task.cancellation.timeout", default "30s";
 
+    /// The directory of Hadoop's site files, where no environment variable names one.
+    HADOOP_CONF_DIR: Option<String> = "env.hadoop.conf.dir" | "fs.hdfs.hadoopconf";
+    /// A second such directory.
+    YARN_CONF_DIR: Option<String> = "env.yarn.conf.dir";
     /// The application's name. Unset, it is the job's.
     YARN_NAME: Option<String> = "yarn.application.name";
     /// The application's type.
@@ -170,6 +187,8 @@ keys! {
     /// Yarnflow's, and the JVM's placeholders are empty.
     YARN_COMMAND_TEMPLATE: String = "yarn.container-start-command-template", default "%java% %jvmmem% %jvmopts% %logging% %class% %args% %redirects%";
 
+    /// State is always in memory. `rocksdb` is accepted with a warning that says so.
+    STATE_BACKEND: StateBackend = "state.backend.type" | "state.backend", default "hashmap";
     /// The time between checkpoints. Unset, a job takes only its final one.
     CHECKPOINT_INTERVAL: Option<Duration> = "execution.checkpointing.interval";
     /// The least time from the end of one checkpoint to the start of the next.
@@ -180,7 +199,7 @@ keys! {
     CHECKPOINT_TOLERATED_FAILURES: u32 = "execution.checkpointing.tolerable-failed-checkpoints", default "0";
     /// Where checkpoints go, under `<job id>/chk-<n>`. Unset, they go to the staging directory and
     /// end with the job.
-    CHECKPOINT_DIRECTORY: Option<String> = "execution.checkpointing.dir" | "state.checkpoints.dir";
+    CHECKPOINT_DIRECTORY: Option<String> = "execution.checkpointing.dir" | "state.checkpoints.dir" | "state.backend.fs.checkpointdir";
     /// How many completed checkpoints are kept.
     CHECKPOINTS_RETAINED: NonZeroU32 = "execution.checkpointing.num-retained" | "state.checkpoints.num-retained", default "1";
     /// Whether checkpoints outlive a job that did not finish: `RETAIN_ON_CANCELLATION`,

@@ -2,6 +2,7 @@
 //!
 //! Keys and values are checked when they are set, so reading one cannot fail.
 
+pub mod flink;
 pub mod keys;
 mod value;
 
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use value::{
     Architecture, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy, Retention,
-    Target, Value, parse_duration,
+    StateBackend, Target, Value, parse_duration,
 };
 
 /// A key whose value has the type `T`. [`keys`] lists them all.
@@ -66,6 +67,14 @@ pub enum ConfigError {
         /// The most similar valid key.
         nearest: String,
     },
+    /// Only Flink has this key, and ignoring it would change results.
+    #[error("`{key}` is not supported: {instead}")]
+    Unsupported {
+        /// The key.
+        key: String,
+        /// What Yarnflow offers instead.
+        instead: &'static str,
+    },
     /// The key does not take this value.
     #[error("`{key}` cannot be `{value}`: {reason}")]
     BadValue {
@@ -95,7 +104,7 @@ impl Config {
                 }
             },
             None if keys::PREFIXES.iter().any(|prefix| prefix.strip(key).is_some()) => key,
-            None => return Err(ConfigError::UnknownKey { key: key.into(), nearest: nearest(key) }),
+            None => return self.set_foreign(key, value),
         };
         self.0.insert(name.to_owned(), value);
         Ok(())

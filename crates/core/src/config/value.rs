@@ -254,7 +254,7 @@ choice! {
         /// In processes on this machine.
         Local = "local",
         /// In a YARN application of its own.
-        YarnPerJob = "yarn-per-job",
+        YarnPerJob = "yarn-per-job" | "yarn-application",
     }
 }
 
@@ -287,6 +287,18 @@ choice! {
         Debug = "debug",
         /// Everything.
         Trace = "trace",
+    }
+}
+
+choice! {
+    /// Where a job expects its state to be kept.
+    StateBackend {
+        /// In memory.
+        Memory = "hashmap" | "filesystem" | "jobmanager",
+        /// On the workers' disks.
+        Disk = "rocksdb" | "forst"
+            | "org.apache.flink.contrib.streaming.state.EmbeddedRocksDBStateBackendFactory"
+            | "org.apache.flink.contrib.streaming.state.RocksDBStateBackendFactory",
     }
 }
 
