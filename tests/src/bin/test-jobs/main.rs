@@ -1,0 +1,15 @@
+//! The jobs of the end-to-end tests, as a team would build a `taskexecutor` of its own.
+
+mod submission;
+
+use std::process::ExitCode;
+
+use yarnflow::Jobs;
+
+fn main() -> ExitCode {
+    let jobs = Jobs::new();
+
+    let jobs = submission::add(jobs);
+
+    jobs.main()
+}
