@@ -2,10 +2,15 @@
 //!
 //! Their field names are Flink's. Times are milliseconds since 1970, and durations milliseconds.
 
+mod diagnosis;
+mod logs;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::diagnosis::{Diagnosis, Finding, FindingKind};
+pub use self::logs::{LogChunk, LogFile, Logs, MASTER_CONTAINER};
 use crate::{CheckpointId, Failure, JobId, JobOutcome, JobResult, JobStatus, TriggerId};
 
 /// Precedes the savepoint's path in YARN's diagnostics of a job that was stopped.
