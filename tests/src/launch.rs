@@ -9,8 +9,9 @@ use yarnflow_testbed::{Testbed, binary};
 
 use crate::{Ended, Run};
 
-/// Variables through which the tester's own Hadoop would reach a test.
-const HADOOP_VARIABLES: [&str; 3] = ["HADOOP_CONF_DIR", "YARN_CONF_DIR", "HADOOP_HOME"];
+/// Variables through which the tester's own Hadoop or Flink would reach a test.
+const HADOOP_VARIABLES: [&str; 5] =
+    ["HADOOP_CONF_DIR", "YARN_CONF_DIR", "HADOOP_HOME", "FLINK_CONF_DIR", "YARNFLOW_CONF_DIR"];
 
 /// A command line. Options go before the job and its arguments, in whatever order they are given.
 #[derive(Debug)]

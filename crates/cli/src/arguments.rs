@@ -1,94 +1,111 @@
-//! Tells our arguments from the job's, and parses ours.
-//!
-//! clap cannot do the first: it would read a job's `-size` as our `-s ize`, and it has no
-//! single-dash words such as Flink's `-sae`.
+//! The command lines of `yarnflow` and of a job's executable.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser};
-use yarnflow_client::ApplicationId;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use yarnflow_client::{ApplicationId, Job};
 
+use crate::failure::Failure;
 use crate::options::{Cancel, Id, RunOptions, Savepoint, Selection, Stop};
+use crate::spelling::{Grammar, LETTERS, is_option, strip_separator};
 
-/// Flink's single-dash words, and the long options that they stand for.
-const WORDS: [(&str, &str); 2] = [("-sae", "--shutdownOnAttachedExit"), ("-yqu", "--queue")];
-
-#[derive(Debug)]
-pub(crate) enum Command {
-    Run(Run),
-    Attach(Attach),
-    Cancel(Cancel),
-    Stop(Stop),
-    Savepoint(Savepoint),
-}
-
-#[derive(Debug)]
-pub(crate) struct Run {
-    pub(crate) options: RunOptions,
-    pub(crate) program: Program,
-    pub(crate) args: Vec<OsString>,
-    pub(crate) attach_with: AttachWith,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Program {
-    Executable(PathBuf),
-    Named(String),
-    Current,
-}
-
-#[derive(Debug)]
-pub(crate) struct Attach {
-    pub(crate) job: Selection,
-    pub(crate) cancel_on_signal: bool,
-    pub(crate) attach_with: AttachWith,
-}
-
-/// The words that, followed by an id, make this executable attach to a job.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct AttachWith(pub(crate) [String; 2]);
+const EXAMPLES: &str = "\
+Examples:
+  yarnflow run ./wordcount --input in.txt --output out
+  yarnflow run -t yarn-per-job -d -p 4 -yqu etl ./wordcount --input hdfs:///in --output hdfs:///out
+  yarnflow stop -p hdfs:///savepoints application_CLUSTER_NUMBER";
 
 /// Runs and controls Yarnflow jobs, on YARN or on this machine.
-#[derive(Parser)]
-#[command(name = "yarnflow", version, args_override_self = true)]
-enum CommandLine {
+#[derive(Debug, Parser)]
+#[command(name = "yarnflow", version, args_override_self = true, after_help = EXAMPLES)]
+pub(crate) struct CommandLine {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Print JSON, one object a line, in place of text
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    #[arg(skip)]
+    pub(crate) attach_with: AttachWith,
+}
+
+#[derive(Debug, Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
+pub(crate) enum Command {
     /// Run a job
-    #[command(override_usage = "yarnflow run [OPTIONS] EXECUTABLE [ARGS]...\n       \
-                                yarnflow run [OPTIONS] --job NAME [-- ARGS...]")]
-    Run(RunLine),
+    #[command(override_usage = usage("run"))]
+    Run(Run),
     /// Wait for the end of a running job, as `run` does
-    Attach {
-        #[command(flatten)]
-        job: Selection,
-    },
+    Attach(Attach),
     /// Cancel a job
     Cancel(Cancel),
     /// Stop a job at a savepoint
     Stop(Stop),
     /// Take a savepoint of a running job, or delete one
     Savepoint(Savepoint),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
-#[derive(Args)]
-struct RunLine {
-    #[command(flatten)]
-    options: RunOptions,
-    /// Run a named job of the `taskexecutor` beside this command
-    #[arg(long, value_name = "NAME")]
-    job: Option<String>,
+fn usage(verb: &str) -> String {
+    format!(
+        "yarnflow {verb} [OPTIONS] EXECUTABLE [ARGS]...\n       \
+         yarnflow {verb} [OPTIONS] --job NAME [-- ARGS...]"
+    )
 }
+
+#[derive(Debug, Args)]
+pub(crate) struct Run {
+    /// Run a named job of the `taskexecutor` beside this command
+    #[arg(long, value_name = "NAME", conflicts_with = "class")]
+    job: Option<String>,
+    /// Which job of the executable to run, if it holds several
+    #[arg(short, long, value_name = "NAME")]
+    class: Option<String>,
+    #[arg(short = 'C', long, hide = true)]
+    classpath: Vec<String>,
+    #[command(flatten)]
+    pub(crate) options: RunOptions,
+    #[arg(skip)]
+    pub(crate) program: Program,
+    #[arg(skip)]
+    pub(crate) args: Vec<OsString>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) enum Program {
+    Executable(PathBuf),
+    Named(String),
+    #[default]
+    Current,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Attach {
+    #[command(flatten)]
+    pub(crate) job: Selection,
+    #[arg(skip)]
+    pub(crate) cancel_on_signal: bool,
+}
+
+/// The words that, followed by an id, make this executable attach to a job.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct AttachWith(pub(crate) [String; 2]);
 
 #[derive(Parser)]
 #[command(args_override_self = true, disable_help_flag = true, about = None, long_about = None)]
 #[command(help_template = "Yarnflow's options, which go before the job's own:\n{options}")]
 struct JobLine {
-    #[command(flatten)]
-    options: RunOptions,
     /// Submit nothing, and wait for the end of a job that runs on YARN
     #[arg(long, value_name = "APPLICATION")]
     attach: Option<ApplicationId>,
+    #[command(flatten)]
+    options: RunOptions,
 }
 
 /// What follows the job's help when its executable is run directly.
@@ -96,58 +113,102 @@ pub(crate) fn help_of_job() -> String {
     JobLine::command().render_help().to_string()
 }
 
-pub(crate) fn of_command(mut line: Vec<OsString>) -> Result<Command, clap::Error> {
+pub(crate) fn of_command(mut line: Vec<OsString>) -> Result<CommandLine, clap::Error> {
     let attach_with = AttachWith::new(&line, "attach");
-    let run = || RunLine::augment_args(clap::Command::new("yarnflow run"));
-    let mut rest = Vec::new();
-    if line.get(1).is_some_and(|word| word == "run") {
-        rest = split(&mut line, 2, &run());
-        if !strip_separator(&mut rest) && rest.first().is_some_and(|word| is_option(word)) {
-            let unknown = rest.swap_remove(0);
-            let is_definition = unknown.as_encoded_bytes().starts_with(b"-D");
-            if unknown != "-h" && unknown != "--help" && !is_definition {
-                let message = format!(
-                    "`{}` is no option of `yarnflow run`; a job's own arguments go after its \
-                     executable, or after `--job NAME --`\n",
-                    unknown.display()
-                );
-                return Err(clap::Error::raw(ErrorKind::UnknownArgument, message));
-            }
-            line.push(unknown);
-        }
+    let mut all = CommandLine::command();
+    all.build();
+    let verb = line.iter().skip(1).position(|word| !is_option(word)).map(|index| index + 1);
+    let Some((at, command)) = verb.and_then(|at| Some((at, all.find_subcommand(&line[at])?)))
+    else {
+        return CommandLine::try_parse_from(line);
+    };
+    let grammar = Grammar { command, letters: LETTERS };
+    let mut rest = line.split_off(at + 1);
+    if command.get_arguments().any(|option| option.get_id() == "class") {
+        grammar.take_options(&mut rest, &mut line);
+        refuse_unknown_option(&mut rest, command.get_name())?;
+    } else {
+        line.extend(rest.drain(..).map(|word| grammar.respell(&word)));
     }
-    Ok(match CommandLine::try_parse_from(line)? {
-        CommandLine::Run(RunLine { options, job }) => {
-            let mut rest = rest.into_iter();
-            let executable = || rest.next().map(|path| Program::Executable(path.into()));
-            let program = job.map(Program::Named).or_else(executable).ok_or_else(|| {
-                let message = "`yarnflow run` needs a job's executable, or `--job NAME`\n";
-                clap::Error::raw(ErrorKind::MissingRequiredArgument, message)
-            })?;
-            Command::Run(Run { options, program, args: rest.collect(), attach_with })
-        }
-        CommandLine::Attach { job } => {
-            Command::Attach(Attach { job, cancel_on_signal: false, attach_with })
-        }
-        CommandLine::Cancel(cancel) => Command::Cancel(cancel),
-        CommandLine::Stop(stop) => Command::Stop(stop),
-        CommandLine::Savepoint(savepoint) => Command::Savepoint(savepoint),
-    })
+    let mut parsed = CommandLine { attach_with, ..CommandLine::try_parse_from(line)? };
+    if let Command::Run(run) = &mut parsed.command {
+        run.complete(rest, command.get_name())?;
+    }
+    Ok(parsed)
 }
 
-pub(crate) fn of_job(mut line: Vec<OsString>) -> Result<Command, clap::Error> {
+fn refuse_unknown_option(rest: &mut Vec<OsString>, verb: &str) -> Result<(), clap::Error> {
+    if strip_separator(rest) {
+        return Ok(());
+    }
+    let Some(unknown) = rest.first().filter(|word| is_option(word)) else { return Ok(()) };
+    let unknown = unknown.to_string_lossy();
+    let message = if unknown.starts_with("-D") || unknown.starts_with("-yD") {
+        format!("`{unknown}` needs a value: write -DKEY=VALUE\n")
+    } else {
+        format!(
+            "`{unknown}` is no option of `yarnflow {verb}`; a job's own arguments go after its \
+             executable, or after `--job NAME --`\n"
+        )
+    };
+    Err(clap::Error::raw(ErrorKind::UnknownArgument, message))
+}
+
+pub(crate) fn of_job(mut line: Vec<OsString>) -> Result<CommandLine, clap::Error> {
     let attach_with = AttachWith::new(&line, "--attach");
-    let mut args = split(&mut line, 1, &JobLine::command());
+    let mut args = line.split_off(line.len().min(1));
+    Grammar { command: &JobLine::command(), letters: &[] }.take_options(&mut args, &mut line);
     strip_separator(&mut args);
     let JobLine { options, attach } = JobLine::try_parse_from(line)?;
-    Ok(match attach {
-        None => Command::Run(Run { options, program: Program::Current, args, attach_with }),
+    let command = match attach {
+        None => {
+            let (job, class, classpath, program) = Default::default();
+            Command::Run(Run { job, class, classpath, options, program, args })
+        }
         Some(id) => Command::Attach(Attach {
-            job: Selection { id: Some(Id::Application(id)), settings: options.settings },
+            job: Selection::of(Id::Application(id), options.job.settings),
             cancel_on_signal: options.cancel_on_signal,
-            attach_with,
         }),
-    })
+    };
+    Ok(CommandLine { command, json: false, attach_with })
+}
+
+impl Run {
+    /// Takes the words that follow the options.
+    fn complete(&mut self, rest: Vec<OsString>, verb: &str) -> Result<(), clap::Error> {
+        let mut rest = rest.into_iter();
+        let executable = || rest.next().map(|path| Program::Executable(path.into()));
+        self.program =
+            self.job.take().map(Program::Named).or_else(executable).ok_or_else(|| {
+                let message =
+                    format!("`yarnflow {verb}` needs a job's executable, or `--job NAME`\n");
+                clap::Error::raw(ErrorKind::MissingRequiredArgument, message)
+            })?;
+        self.args = rest.collect();
+        Ok(())
+    }
+
+    /// The job that this command line describes.
+    pub(crate) fn job(&self) -> Result<Job, Failure> {
+        if self.options.job.settings.application()?.is_some() {
+            let message = "a job gets an application of its own, so it takes no \
+                           `yarn.application.id` or `-yid`";
+            return Err(Failure::Message(message.into()));
+        }
+        let current = || std::env::current_exe().map_err(Failure::Setup);
+        let mut job = match &self.program {
+            Program::Executable(path) => Job::new(path),
+            Program::Named(name) => Job::named(current()?.with_file_name("taskexecutor"), name),
+            Program::Current => Job::new(current()?),
+        };
+        if let Some(class) = &self.class {
+            job = job.select(class);
+        }
+        if !self.classpath.is_empty() {
+            job = job.set("pipeline.classpaths", self.classpath.join(";"));
+        }
+        Ok(self.options.apply(job.args(&self.args)))
+    }
 }
 
 impl AttachWith {
@@ -155,53 +216,6 @@ impl AttachWith {
         let program = line.first().map_or("yarnflow".into(), |name| name.to_string_lossy());
         Self([program.into_owned(), verb.to_owned()])
     }
-}
-
-/// Leaves in `line` the options of `ours` that follow `start`, and returns the rest untouched.
-fn split(line: &mut Vec<OsString>, start: usize, ours: &clap::Command) -> Vec<OsString> {
-    let mut end = start;
-    while let Some(word) = line.get_mut(end) {
-        if let Some((_, long)) = WORDS.iter().find(|(short, _)| word == short) {
-            *word = long.into();
-        }
-        match width(&word.to_string_lossy(), ours) {
-            Some(words) => end += words,
-            None => break,
-        }
-    }
-    line.split_off(end.min(line.len()))
-}
-
-/// How many words the option that starts with `word` has, if it is one of `ours`.
-fn width(word: &str, ours: &clap::Command) -> Option<usize> {
-    let is_joined = match (word.strip_prefix("-D"), word.strip_prefix("-p")) {
-        (Some(definition), _) => definition.contains('='),
-        (_, Some(number)) => number.parse::<u32>().is_ok(),
-        _ => false,
-    };
-    if is_joined {
-        return Some(1);
-    }
-    let (name, value) = word.split_once('=').map_or((word, None), |(n, v)| (n, Some(v)));
-    let option = ours.get_arguments().find(|option| {
-        let mut longs =
-            option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default());
-        longs.any(|long| name.strip_prefix("--") == Some(long))
-            || option.get_short().is_some_and(|short| name.chars().eq(['-', short]))
-    })?;
-    Some(if option.get_action().takes_values() && value.is_none() { 2 } else { 1 })
-}
-
-fn strip_separator(words: &mut Vec<OsString>) -> bool {
-    let found = words.first().is_some_and(|word| word == "--");
-    if found {
-        words.remove(0);
-    }
-    found
-}
-
-fn is_option(word: &OsStr) -> bool {
-    word.as_encoded_bytes().starts_with(b"-")
 }
 
 #[cfg(test)]
@@ -215,8 +229,8 @@ mod tests {
         line.split(' ').map(Into::into).collect()
     }
 
-    fn run(command: Result<Command, clap::Error>) -> Run {
-        match command.unwrap() {
+    fn run(line: Result<CommandLine, clap::Error>) -> Run {
+        match line.unwrap().command {
             Command::Run(run) => run,
             other => panic!("{other:?}"),
         }
@@ -227,12 +241,33 @@ mod tests {
         let line = "yarnflow run -t yarn-per-job -p 4 -d -sae -s /sp -n -yqu etl -Da=b=c -D d= job";
         let Run { options, program, .. } = run(of_command(words(line)));
         assert_eq!(program, Program::Executable("job".into()));
-        assert_eq!(options.settings.target, Some(Target::YarnPerJob));
-        assert_eq!(options.parallelism.unwrap().get(), 4);
-        assert!(options.detached && options.cancel_on_signal && options.allow_non_restored_state);
+        assert_eq!(options.job.settings.target, Some(Target::YarnPerJob));
+        assert_eq!(options.job.parallelism.unwrap().get(), 4);
+        assert!(
+            options.detached && options.cancel_on_signal && options.job.allow_non_restored_state
+        );
         assert_eq!(options.from_savepoint.unwrap(), "/sp");
-        assert_eq!(options.queue.unwrap(), "etl");
-        assert_eq!([options.settings.get("a"), options.settings.get("d")], [Some("b=c"), Some("")]);
+        assert_eq!(options.job.queue.unwrap(), "etl");
+        assert_eq!(["a", "d"].map(|key| options.job.settings.get(key)), [Some("b=c"), Some("")]);
+    }
+
+    #[test]
+    fn flinks_options_of_the_other_commands_parse_on_either_side_of_the_id() {
+        let (job, application) = ("0".repeat(32), "application_1_0001");
+        for line in [
+            format!("cancel -m yarn-cluster -yid {application} {job}"),
+            format!("cancel -s /sp {job} -t yarn-per-job -yD yarn.application.id={application}"),
+            format!("stop -e yarn-per-job -d -p /sp --type native -detached -yid={application}"),
+            format!("--json savepoint {job} /sp -detached -yDyarn.application.id={application}"),
+        ] {
+            let job = match of_command(words(&format!("yarnflow {line}"))).unwrap().command {
+                Command::Cancel(Cancel { job, .. })
+                | Command::Stop(Stop { job, .. })
+                | Command::Savepoint(Savepoint { job, .. }) => job,
+                other => panic!("{other:?}"),
+            };
+            assert_eq!(job.settings.application().unwrap(), application.parse().ok(), "{line}");
+        }
     }
 
     #[test]
@@ -268,10 +303,12 @@ mod tests {
             ("job --parallelism=2 -size 3", "-size 3"),
             ("job -p 1 -p 2 -- -d", "-d"),
             ("job -p2 --help", "--help"),
+            ("job -p2 -rm=x -m -c --json", "-m -c --json"),
+            ("job -p2 -yDays", "-yDays"),
         ] {
             let parsed = run(of_job(words(line)));
             assert_eq!(parsed.args, words(args), "{line}");
-            assert_eq!(parsed.options.parallelism.unwrap().get(), 2, "{line}");
+            assert_eq!(parsed.options.job.parallelism.unwrap().get(), 2, "{line}");
             assert!(!parsed.options.detached, "{line}");
         }
     }
@@ -279,16 +316,19 @@ mod tests {
     #[test]
     fn an_options_value_is_not_respelt() {
         let parsed = run(of_job(words("job --queue=-sae -s savepoint")));
-        assert_eq!(parsed.options.queue.unwrap(), "-sae");
+        assert_eq!(parsed.options.job.queue.unwrap(), "-sae");
     }
 
     #[test]
     fn the_words_for_reattaching_parse_as_an_attach() {
-        type Parse = fn(Vec<OsString>) -> Result<Command, clap::Error>;
+        type Parse = fn(Vec<OsString>) -> Result<CommandLine, clap::Error>;
         for (parse, line) in [(of_command as Parse, "bin/yarnflow run job"), (of_job, "./job")] {
-            let AttachWith([program, verb]) = run(parse(words(line))).attach_with;
+            let AttachWith([program, verb]) = parse(words(line)).unwrap().attach_with;
             let again = parse(words(&format!("{program} {verb} application_1_0001 -Da=b")));
-            assert!(matches!(again, Ok(Command::Attach(_))), "{again:?}");
+            assert!(
+                matches!(again, Ok(CommandLine { command: Command::Attach(_), .. })),
+                "{again:?}"
+            );
             assert!(line.starts_with(&program));
         }
     }

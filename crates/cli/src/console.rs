@@ -8,10 +8,13 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use serde_json::Value;
 use yarnflow_client::ApplicationId;
 
 #[derive(Default)]
 pub(crate) struct Console {
+    /// Whether stdout has JSON in place of text.
+    json: bool,
     /// The only application whose id may be printed.
     application: Option<ApplicationId>,
     spinner: Option<ProgressBar>,
@@ -20,21 +23,44 @@ pub(crate) struct Console {
 }
 
 impl Console {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, ..Self::default() }
+    }
+
     pub(crate) fn own(&mut self, application: ApplicationId) {
         self.application = Some(application);
     }
 
+    /// Prints a line, unless JSON was asked for.
     pub(crate) fn line(&self, text: impl Display) {
-        self.write(io::stdout(), format!("{text}\n").as_bytes());
+        if !self.json {
+            self.write(io::stdout(), format!("{text}\n").as_bytes());
+        }
+    }
+
+    /// Prints an object, if JSON was asked for.
+    pub(crate) fn json(&self, object: Value) {
+        if self.json {
+            self.write(io::stdout(), format!("{object}\n").as_bytes());
+        }
+    }
+
+    /// Text from elsewhere, made fit for stdout.
+    pub(crate) fn disguised(&self, text: impl Display) -> String {
+        disguise_others(&text.to_string(), self.application)
     }
 
     pub(crate) fn note(&self, text: impl Display) {
-        let text = disguise_others(&format!("{text}\n"), self.application);
+        let text = self.disguised(format_args!("{text}\n"));
         self.write(io::stderr(), text.as_bytes());
     }
 
     pub(crate) fn relay(&self, stdout: &[u8], stderr: &[u8]) {
-        self.write(io::stdout(), stdout);
+        if self.json {
+            self.write(io::stderr(), stdout);
+        } else {
+            self.write(io::stdout(), stdout);
+        }
         self.write(io::stderr(), stderr);
     }
 

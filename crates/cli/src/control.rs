@@ -1,5 +1,6 @@
 //! `cancel`, `stop` and `savepoint`.
 
+use serde_json::{Value, json};
 use yarnflow_client::{JobHandle, JobStatus};
 
 use crate::console::Console;
@@ -13,7 +14,7 @@ pub(crate) async fn find(
 ) -> Result<JobHandle, Failure> {
     let refuse = |message: &str| Err(Failure::Message(message.to_owned()));
     let client = selection.settings.client()?;
-    let on_yarn = selection.settings.target == Some(Target::YarnPerJob);
+    let on_yarn = selection.settings.target() == Some(Target::YarnPerJob);
     let (application, job_id) = match (selection.id, selection.settings.application()?) {
         (Some(Id::Application(one)), Some(other)) if one != other => {
             return refuse("two different applications are named");
@@ -44,6 +45,13 @@ pub(crate) fn name(job: &JobHandle) -> String {
     job.job_id().map(|id| id.to_string()).or_else(application).unwrap_or_default()
 }
 
+/// The JSON object of `fields` and the job's ids.
+pub(crate) fn about(job: &JobHandle, mut fields: Value) -> Value {
+    fields["application_id"] = json!(job.application_id().map(|id| id.to_string()));
+    fields["job_id"] = json!(job.job_id().map(|id| id.to_string()));
+    fields
+}
+
 pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<(), Failure> {
     // In `cancel -s ID`, what was read as the directory is the job.
     if let (None, Some(directory)) = (cancel.job.id, &mut cancel.with_savepoint)
@@ -60,11 +68,13 @@ pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<
             return Err(Failure::Message(format!("job {name} had already ended: it {result}")));
         }
         console.line(format_args!("Cancelled job {name}."));
+        console.json(about(&job, json!({"savepoint": null})));
         return Ok(());
     };
     let finished = || Failure::Message(format!("job {name} had already ended: it finished"));
     let path = job.stop(directory.as_deref()).await?.ok_or_else(finished)?;
     console.line(format_args!("Cancelled job {name}. Savepoint stored in {path}."));
+    console.json(about(&job, json!({"savepoint": path})));
     Ok(())
 }
 
@@ -73,7 +83,9 @@ pub(crate) async fn stop(stop: Stop, console: &mut Console) -> Result<(), Failur
     let (name, directory) = (name(&job), stop.directory.as_deref());
     let verb = if stop.drain { "Draining" } else { "Suspending" };
     console.line(format_args!("{verb} job \"{name}\" with a CANONICAL savepoint."));
-    match if stop.drain { job.drain(directory).await? } else { job.stop(directory).await? } {
+    let path = if stop.drain { job.drain(directory).await? } else { job.stop(directory).await? };
+    console.json(about(&job, json!({"savepoint": path})));
+    match path {
         Some(path) => console.line(format_args!("Savepoint completed. Path: {path}")),
         None => console.line(format_args!("Job {name} has already finished.")),
     }
@@ -86,6 +98,7 @@ pub(crate) async fn savepoint(savepoint: Savepoint, console: &mut Console) -> Re
         console.line(format_args!("Disposing savepoint '{path}'."));
         client.dispose_savepoint(&path).await?;
         console.line(format_args!("Savepoint '{path}' disposed."));
+        console.json(json!({"disposed": path}));
         return Ok(());
     }
     let job = find(&savepoint.job, console).await?;
@@ -94,5 +107,6 @@ pub(crate) async fn savepoint(savepoint: Savepoint, console: &mut Console) -> Re
     let path = job.savepoint(savepoint.directory.as_deref()).await?;
     console.line(format_args!("Savepoint completed. Path: {path}"));
     console.line("`yarnflow run -s PATH` resumes from it.");
+    console.json(about(&job, json!({"savepoint": path})));
     Ok(())
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
+use serde_json::json;
+
 use crate::console::Console;
 use crate::signals::Signal;
 
@@ -14,6 +16,9 @@ pub(crate) enum Failure {
     Setup(io::Error),
     #[error("{0}")]
     Message(String),
+    /// The job has ended badly, which JSON output has already said.
+    #[error("{0}")]
+    Job(String),
     /// The job's executable has printed why it gave no plan.
     #[error("the job's executable exited with {0}")]
     Explained(u8),
@@ -23,10 +28,14 @@ pub(crate) enum Failure {
 
 impl Failure {
     pub(crate) fn report(self, console: &Console) -> ExitCode {
+        if !matches!(self, Self::Job(_)) {
+            let retryable = matches!(&self, Self::Client(error) if error.is_retryable());
+            console.json(json!({"error": console.disguised(&self), "retryable": retryable}));
+        }
         match self {
             Self::Explained(code) => ExitCode::from(code),
             Self::Interrupted(signal) => signal.exit_code(),
-            Self::Client(_) | Self::Setup(_) | Self::Message(_) => {
+            Self::Client(_) | Self::Setup(_) | Self::Message(_) | Self::Job(_) => {
                 console.note(format_args!("error: {self}"));
                 ExitCode::FAILURE
             }

@@ -12,10 +12,13 @@ mod failure;
 mod options;
 mod run;
 mod signals;
+mod spelling;
 
 use std::process::ExitCode;
 
-use crate::arguments::Command;
+use clap::CommandFactory;
+
+use crate::arguments::{Command, CommandLine};
 use crate::console::Console;
 use crate::failure::Failure;
 
@@ -30,18 +33,18 @@ pub fn run_self() -> ExitCode {
     execute(arguments::of_job(std::env::args_os().collect()))
 }
 
-fn execute(command: Result<Command, clap::Error>) -> ExitCode {
-    let command = match command {
-        Ok(command) => command,
+fn execute(line: Result<CommandLine, clap::Error>) -> ExitCode {
+    let line = match line {
+        Ok(line) => line,
         Err(usage) => {
             let _ = usage.print();
             return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    let mut console = Console::default();
+    let mut console = Console::new(line.json);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Failure::Setup).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(command, &mut console));
+        let outcome = runtime.block_on(dispatch(line, &mut console));
         // A host name that is still being resolved must not hold up the exit.
         runtime.shutdown_background();
         outcome
@@ -50,12 +53,18 @@ fn execute(command: Result<Command, clap::Error>) -> ExitCode {
     outcome.map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS)
 }
 
-async fn dispatch(command: Command, console: &mut Console) -> Result<(), Failure> {
-    match command {
-        Command::Run(run) => run::run(run, console).await,
-        Command::Attach(attach) => run::attach(attach, console).await,
+async fn dispatch(line: CommandLine, console: &mut Console) -> Result<(), Failure> {
+    match line.command {
+        Command::Run(run) => run::run(run, &line.attach_with, console).await,
+        Command::Attach(attach) => run::attach(attach, &line.attach_with, console).await,
         Command::Cancel(cancel) => control::cancel(cancel, console).await,
         Command::Stop(stop) => control::stop(stop, console).await,
         Command::Savepoint(savepoint) => control::savepoint(savepoint, console).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "yarnflow", &mut script);
+            console.relay(&script, &[]);
+            Ok(())
+        }
     }
 }

@@ -1,24 +1,24 @@
 //! `run` and `attach`.
 
-use yarnflow_client::{Deployment, Event, Job, JobHandle, JobResult};
+use serde_json::json;
+use yarnflow_client::{Deployment, Event, JobHandle, JobResult};
 
 use crate::arguments::{self, Attach, AttachWith, Program, Run};
 use crate::console::Console;
-use crate::control::{self, name};
+use crate::control::{self, about, name};
 use crate::failure::Failure;
 use crate::options::{STAGING_KEY, Settings};
 use crate::signals::Signals;
 
-pub(crate) async fn run(run: Run, console: &mut Console) -> Result<(), Failure> {
-    let Run { options, program, args, attach_with } = run;
-    if options.settings.application()?.is_some() {
-        let message =
-            "`run` starts an application of its own, so it takes no `yarn.application.id`";
-        return Err(Failure::Message(message.into()));
-    }
-    let client = options.settings.client()?;
+pub(crate) async fn run(
+    run: Run,
+    attach_with: &AttachWith,
+    console: &mut Console,
+) -> Result<(), Failure> {
+    let job = run.job()?;
+    let Run { options, program, args, .. } = run;
+    let client = options.job.settings.client()?;
     let asks_for_help = args.iter().any(|arg| arg == "--help" || arg == "-h");
-    let job = options.apply(job(&program)?.args(args));
 
     let mut signals = Signals::install()?;
     let job = match deploy(client.deploy(job), &mut signals, console).await {
@@ -29,6 +29,7 @@ pub(crate) async fn run(run: Run, console: &mut Console) -> Result<(), Failure> 
         deployed => deployed?,
     };
     console.line(format_args!("Job has been submitted with JobID {}", name(&job)));
+    console.json(about(&job, json!({"event": "started"})));
 
     if options.detached {
         if let Some(log) = job.log_file() {
@@ -37,25 +38,20 @@ pub(crate) async fn run(run: Run, console: &mut Console) -> Result<(), Failure> 
         return Ok(());
     }
     let cancel = options.cancel_on_signal || job.application_id().is_none();
-    let hint = (!cancel).then(|| hint(&attach_with, &job, &options.settings));
+    let hint = (!cancel).then(|| hint(attach_with, &job, &options.job.settings));
     follow(&job, hint, &mut signals, console).await
 }
 
-pub(crate) async fn attach(attach: Attach, console: &mut Console) -> Result<(), Failure> {
+pub(crate) async fn attach(
+    attach: Attach,
+    attach_with: &AttachWith,
+    console: &mut Console,
+) -> Result<(), Failure> {
     let job = control::find(&attach.job, console).await?;
     let mut signals = Signals::install()?;
     console.line(format_args!("Attached to job {}.", name(&job)));
-    let hint = hint(&attach.attach_with, &job, &attach.job.settings);
+    let hint = hint(attach_with, &job, &attach.job.settings);
     follow(&job, Some(hint).filter(|_| !attach.cancel_on_signal), &mut signals, console).await
-}
-
-fn job(program: &Program) -> Result<Job, Failure> {
-    let current = || std::env::current_exe().map_err(Failure::Setup);
-    Ok(match program {
-        Program::Executable(path) => Job::new(path),
-        Program::Named(name) => Job::named(current()?.with_file_name("taskexecutor"), name),
-        Program::Current => Job::new(current()?),
-    })
 }
 
 async fn deploy(
@@ -100,6 +96,8 @@ impl Watcher {
                 self.application = Some(application_id);
                 console.own(application_id);
                 console.line(format_args!("Submitting application master {application_id}"));
+                let id = application_id.to_string();
+                console.json(json!({"event": "created", "application_id": id}));
             }
             Event::Uploading { sent, total, .. } => console.upload(sent, total),
             Event::Submitted { application_id, .. } => {
@@ -148,13 +146,15 @@ async fn follow(
         return conclude(job, &result, console);
     }
     console.line(format_args!("Cancelled job {}.", name(job)));
+    report_end(job, &result, console);
     Err(Failure::Interrupted(signal))
 }
 
 fn conclude(job: &JobHandle, result: &JobResult, console: &mut Console) -> Result<(), Failure> {
     console.clear_progress();
+    report_end(job, result, console);
     if !result.is_success() {
-        return Err(Failure::Message(format!("job {} {result}", name(job))));
+        return Err(Failure::Job(format!("job {} {result}", name(job))));
     }
     console.line("Program execution finished");
     match job.job_id() {
@@ -167,10 +167,21 @@ fn conclude(job: &JobHandle, result: &JobResult, console: &mut Console) -> Resul
     Ok(())
 }
 
+fn report_end(job: &JobHandle, result: &JobResult, console: &Console) {
+    let end = json!({
+        "event": "ended",
+        "status": result.status().to_string(),
+        "runtime_ms": result.runtime().map(|runtime| runtime.as_millis()),
+        "diagnostics": result.diagnostics().map(|text| console.disguised(text)),
+    });
+    console.json(about(job, end));
+}
+
 /// A shell command that attaches to `job`.
 fn hint(AttachWith(command): &AttachWith, job: &JobHandle, settings: &Settings) -> String {
     let id = job.application_id().map_or_else(|| name(job), |id| id.to_string());
     let staging = settings.get(STAGING_KEY).map(|directory| format!("-D{STAGING_KEY}={directory}"));
-    let words = command.iter().chain([&id]).chain(&staging).map(String::as_str);
+    let config = settings.config.as_ref().map(|path| format!("--config={}", path.display()));
+    let words = command.iter().chain([&id]).chain(&config).chain(&staging).map(String::as_str);
     shlex::try_join(words).expect("a command line holds no NUL")
 }

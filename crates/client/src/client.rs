@@ -1,14 +1,16 @@
 //! The entry to this crate.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{env, fmt};
 
 use tokio::sync::watch;
 use yarnflow_core::Config;
+use yarnflow_core::config::keys;
 use yarnflow_hadoop::Configuration;
 use yarnflow_storage::{Storage, StoragePath};
 
+use crate::config_file::ConfigFile;
 use crate::error::{Context, Error, ErrorKind, Result, in_storage};
 use crate::job::Settings;
 use crate::{ApplicationId, Deployment, Job, JobHandle, JobId, local, rest, savepoint, yarn};
@@ -21,6 +23,8 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     config: Config,
+    /// About the configuration file. Each deployment repeats them.
+    warnings: Vec<String>,
     hadoop_conf_dirs: Vec<PathBuf>,
     user: Option<String>,
     http: reqwest::Client,
@@ -32,14 +36,16 @@ struct Shared {
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct ClientBuilder {
+    config_file: Option<PathBuf>,
     settings: Settings,
     hadoop_conf_dirs: Vec<PathBuf>,
     user: Option<String>,
 }
 
 impl ClientBuilder {
-    /// Adds a directory of Hadoop's site files. With none, `HADOOP_CONF_DIR`, `YARN_CONF_DIR` and
-    /// `HADOOP_HOME` name them. The processes of a local job always go by those variables.
+    /// Adds a directory of Hadoop's site files. With none, they are found through `HADOOP_CONF_DIR`
+    /// and `YARN_CONF_DIR`, or else `env.hadoop.conf.dir`, or else `HADOOP_HOME`. The processes of a
+    /// local job go by the variables alone.
     pub fn hadoop_conf_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.hadoop_conf_dirs.push(directory.into());
         self
@@ -51,13 +57,20 @@ impl ClientBuilder {
         self
     }
 
+    /// Reads settings from Flink's `config.yaml` or `flink-conf.yaml`, given as the file or as its
+    /// directory. [`set`](Self::set) beats them. Without this, no file is read.
+    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config_file = Some(path.into());
+        self
+    }
+
     /// Sets a configuration key, for the client itself and for each job that does not set it.
     pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.settings.push(key.into(), value.into());
         self
     }
 
-    /// Checks the settings. It connects to nothing.
+    /// Reads the configuration file, and checks the settings. It connects to nothing.
     ///
     /// ```
     /// use yarnflow_client::{Client, ErrorKind};
@@ -67,8 +80,11 @@ impl ClientBuilder {
     /// assert!(error.to_string().contains("`yarn.application.queue`"));
     /// ```
     pub fn build(self) -> Result<Client> {
+        let file = self.config_file.as_deref().map(ConfigFile::read).transpose()?;
+        let ConfigFile { config, warnings } = file.unwrap_or_default();
         Ok(Client(Arc::new(Shared {
-            config: self.settings.over(Config::default())?,
+            config: self.settings.over(config)?,
+            warnings,
             hadoop_conf_dirs: self.hadoop_conf_dirs,
             user: self.user,
             http: rest::http_client()?,
@@ -110,9 +126,8 @@ impl Client {
     /// Deletes a savepoint or a retained checkpoint. It needs no running job, and refuses a
     /// directory that is neither.
     pub async fn dispose_savepoint(&self, path: &str) -> Result<()> {
-        let path = self.resolve(path).await?;
-        let storage = if path.is_local() { Storage::from_env() } else { self.storage().await? };
-        savepoint::dispose(&storage, path).await
+        let path = self.resolve(path, self.config()).await?;
+        savepoint::dispose(&self.storage_of(&path, self.config()).await?, path).await
     }
 
     /// Waits until no deployment of this client is under way, and those that were dropped have
@@ -125,18 +140,19 @@ impl Client {
         &self.0.config
     }
 
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+
     pub(crate) fn http(&self) -> reqwest::Client {
         self.0.http.clone()
     }
 
-    /// Hadoop's configuration, and the user to act as.
-    pub(crate) async fn hadoop(&self) -> Result<(Configuration, String)> {
-        let shared = Arc::clone(&self.0);
+    /// Hadoop's configuration as `config` amends it, and the user to act as.
+    pub(crate) async fn hadoop(&self, config: &Config) -> Result<(Configuration, String)> {
+        let (shared, config) = (Arc::clone(&self.0), config.clone());
         let load = tokio::task::spawn_blocking(move || {
-            let configuration = match &shared.hadoop_conf_dirs[..] {
-                [] => Configuration::from_env(),
-                directories => Configuration::from_directories(directories),
-            };
+            let configuration = site(&shared.hadoop_conf_dirs, &config);
             let user = shared.user.clone().map_or_else(yarnflow_hadoop::current_user, Ok);
             Ok((
                 configuration.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?,
@@ -146,20 +162,45 @@ impl Client {
         load.await.context(ErrorKind::Io, "cannot read Hadoop's configuration")?
     }
 
-    async fn storage(&self) -> Result<Storage> {
-        let (configuration, user) = self.hadoop().await?;
+    /// A storage that reaches `path`. A local path needs no site files.
+    pub(crate) async fn storage_of(&self, path: &StoragePath, config: &Config) -> Result<Storage> {
+        if path.is_local() {
+            return Ok(Storage::from_env());
+        }
+        let (configuration, user) = self.hadoop(config).await?;
         Ok(Storage::new(configuration, user))
     }
 
     /// Makes `path` mean the same in every process and on every machine.
-    pub(crate) async fn resolve(&self, path: &str) -> Result<StoragePath> {
+    pub(crate) async fn resolve(&self, path: &str, config: &Config) -> Result<StoragePath> {
         let parsed = StoragePath::parse(path);
         let parsed = parsed.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
         if parsed.is_local() || parsed.authority().is_some() {
             return Ok(parsed);
         }
-        self.storage().await?.qualify(&parsed).map_err(in_storage(format!("cannot use `{path}`")))
+        let storage = self.storage_of(&parsed, config).await?;
+        storage.qualify(&parsed).map_err(in_storage(format!("cannot use `{path}`")))
     }
+}
+
+fn site(given: &[PathBuf], config: &Config) -> Result<Configuration, yarnflow_hadoop::ConfigError> {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let mut directories = given.to_vec();
+    if directories.is_empty() && !["HADOOP_CONF_DIR", "YARN_CONF_DIR"].into_iter().any(is_set) {
+        let named = [keys::HADOOP_CONF_DIR, keys::YARN_CONF_DIR].map(|key| config.get(&key));
+        directories.extend(named.into_iter().flatten().map(PathBuf::from));
+        directories.dedup();
+    }
+    let mut site = match &directories[..] {
+        [] => Configuration::from_env()?,
+        directories => Configuration::from_directories(directories)?,
+    };
+    for (prefix, stem) in [(keys::HADOOP, ""), (keys::YARN, "yarn.")] {
+        for (name, value) in config.with_prefix(&prefix) {
+            site.set(&format!("{stem}{name}"), value);
+        }
+    }
+    Ok(site)
 }
 
 impl fmt::Debug for Client {

@@ -39,6 +39,8 @@ pub enum Target {
 #[must_use = "a job does nothing until it is deployed"]
 pub struct Job {
     pub(crate) executable: PathBuf,
+    /// The master's executable, unless a setting names another.
+    pub(crate) entrypoint: PathBuf,
     pub(crate) program: Program,
     pub(crate) settings: Settings,
     pub(crate) detached: bool,
@@ -49,8 +51,10 @@ impl Job {
     ///
     /// A relative path starts at the working directory. `PATH` is not searched.
     pub fn new(executable: impl Into<PathBuf>) -> Self {
+        let executable = executable.into();
         Self {
-            executable: executable.into(),
+            entrypoint: executable.clone(),
+            executable,
             program: Program::default(),
             settings: Settings::default(),
             detached: false,
@@ -65,9 +69,15 @@ impl Job {
     /// let job = Job::named("/opt/yarnflow/taskexecutor", "wordcount");
     /// ```
     pub fn named(taskexecutor: impl Into<PathBuf>, name: impl Into<String>) -> Self {
-        let mut job = Self::new(taskexecutor);
-        job.program.job = Some(name.into());
-        job
+        let job = Self::new(taskexecutor).select(name);
+        Self { entrypoint: job.executable.with_file_name(ENTRYPOINT_FILE), ..job }
+    }
+
+    /// Chooses among the jobs of an executable that holds several, as Flink's `--class` does. An
+    /// executable whose one job has no name ignores it.
+    pub fn select(mut self, name: impl Into<String>) -> Self {
+        self.program.job = Some(name.into());
+        self
     }
 
     /// Adds an argument. It reaches the job byte for byte.
@@ -106,6 +116,12 @@ impl Job {
         self.set(keys::YARN_QUEUE.name(), queue)
     }
 
+    /// Files and directories to place in each container's working directory: `yarn.ship-files`.
+    pub fn ship_files(self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let paths: Vec<_> = paths.into_iter().map(Into::into).collect();
+        self.set(keys::YARN_SHIP_FILES.name(), spell_list(&paths))
+    }
+
     /// The savepoint or retained checkpoint to start from: `execution.state-recovery.path`.
     pub fn restore_from(self, path: impl Into<String>) -> Self {
         self.set(keys::RESTORE_PATH.name(), path)
@@ -126,14 +142,18 @@ impl Job {
         self.detached = detached;
         self
     }
+}
 
-    /// The master's executable, unless a setting names another.
-    pub(crate) fn default_entrypoint(&self) -> PathBuf {
-        match self.program.job {
-            Some(_) => self.executable.with_file_name(ENTRYPOINT_FILE),
-            None => self.executable.clone(),
+/// The value of a key that takes a list.
+pub(crate) fn spell_list(items: &[String]) -> String {
+    let spell = |item: &String| {
+        if item.contains([';', '\'', '"']) {
+            format!("'{}'", item.replace('\'', "''"))
+        } else {
+            item.clone()
         }
-    }
+    };
+    items.iter().map(spell).collect::<Vec<_>>().join(";")
 }
 
 /// Leaves out the arguments, which may hold a password.
@@ -190,8 +210,8 @@ mod tests {
 
     #[test]
     fn a_named_job_runs_under_the_entrypoint_beside_it() {
-        assert_eq!(Job::named("/a/worker", "x").default_entrypoint(), Path::new("/a/entrypoint"));
-        assert_eq!(Job::new("/a/job").default_entrypoint(), Path::new("/a/job"));
+        assert_eq!(Job::named("/a/worker", "x").entrypoint, Path::new("/a/entrypoint"));
+        assert_eq!(Job::new("/a/job").select("x").entrypoint, Path::new("/a/job"));
     }
 
     #[test]

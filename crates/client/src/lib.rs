@@ -28,6 +28,7 @@
 //! ```
 
 mod client;
+mod config_file;
 mod deployment;
 mod error;
 mod event;

@@ -29,9 +29,10 @@ pub(crate) async fn take(
     purpose: Purpose,
     directory: Option<&str>,
 ) -> Result<Answer<String>> {
-    let configured = job.client().config().get(&keys::SAVEPOINT_DIRECTORY);
+    let (client, config) = (job.client(), job.client().config());
+    let configured = config.get(&keys::SAVEPOINT_DIRECTORY);
     let directory = match directory.or(configured.as_deref()) {
-        Some(directory) => Some(job.client().resolve(directory).await?.to_string()),
+        Some(directory) => Some(client.resolve(directory, config).await?.to_string()),
         None => None,
     };
     let trigger = TriggerId::random();

@@ -28,6 +28,7 @@ pub(crate) struct Submission {
 impl Submission {
     pub(crate) async fn prepare(client: &Client, job: &Job, events: &Events) -> Result<Self> {
         let mut config = job.settings.over(client.config().clone())?;
+        client.warnings().iter().cloned().chain(config.settle()).for_each(|it| events.warn(it));
         let mut local_paths = resolve_paths(client, &mut config).await?;
         let Executables { planner, entrypoint, taskexecutor } = executables(job, &config).await?;
 
@@ -63,7 +64,7 @@ async fn resolve_paths(client: &Client, config: &mut Config) -> Result<Vec<Strin
     let mut local = Vec::new();
     for key in &PATH_KEYS {
         let Some(path) = config.get(key) else { continue };
-        let path = client.resolve(&path).await?;
+        let path = client.resolve(&path, config).await?;
         let set = config.set(key.name(), path.to_string());
         set.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
         if path.is_local() {
@@ -90,7 +91,7 @@ async fn executables(job: &Job, config: &Config) -> Result<Executables> {
         }
     };
     let entrypoint = config.get(&keys::ENTRYPOINT_EXECUTABLE).map(PathBuf::from);
-    let entrypoint = inspect(entrypoint.unwrap_or_else(|| job.default_entrypoint())).await?;
+    let entrypoint = inspect(entrypoint.unwrap_or_else(|| job.entrypoint.clone())).await?;
     for executable in [&taskexecutor, &entrypoint] {
         match config.get(&keys::TARGET) {
             Target::Local => executable.check_runs_here()?,

@@ -167,7 +167,7 @@ pub(crate) async fn abort(application: &YarnApplication) -> Result<()> {
 }
 
 async fn descriptor(client: &Client, config: Config) -> Result<YarnClusterDescriptor> {
-    let (hadoop, user) = client.hadoop().await?;
+    let (hadoop, user) = client.hadoop(&config).await?;
     let descriptor = YarnClusterDescriptor::new(config, hadoop, user);
     descriptor.context(ErrorKind::Configuration, "cannot use YARN")
 }

@@ -98,3 +98,18 @@ fn _all_is_send(client: Client, job: JobHandle, deployment: Deployment) {
         Ok::<(), Error>(())
     });
 }
+
+#[tokio::test]
+async fn hadoops_keys_can_be_set_through_flinks_prefixes() {
+    let site = tempfile::tempdir().unwrap();
+    let xml = "<configuration><property><name>fs.defaultFS</name>\
+               <value>hdfs://localhost:1</value></property></configuration>";
+    std::fs::write(site.path().join("core-site.xml"), xml).unwrap();
+    let client = Client::builder()
+        .hadoop_conf_dir(site.path())
+        .set("flink.hadoop.fs.defaultFS", "file:///")
+        .set("flink.yarn.resourcemanager.address", "localhost:no-port");
+    let attached = client.build().unwrap().attach("application_1_0001".parse().unwrap()).await;
+    let error = format!("{:#}", attached.unwrap_err());
+    assert!(error.contains("yarn.resourcemanager.address") && error.contains("no-port"), "{error}");
+}

@@ -82,7 +82,8 @@ impl Jobs {
     /// Plans a job where it is submitted. Unless it has another name, it gets `default_name`.
     pub fn plan(&self, request: &PlanRequest, default_name: &str) -> Result<Plan, PlanError> {
         let PlanRequest { program, config } = request;
-        let name = config.get(&keys::PIPELINE_NAME).or_else(|| program.job.clone());
+        let selected = program.job.clone().filter(|_| self.0.contains_key(&program.job));
+        let name = config.get(&keys::PIPELINE_NAME).or(selected);
         let draft = self.describe(program, Draft::default())?;
         let name = name.unwrap_or_else(|| default_name.to_owned());
         complete(draft, JobId::random(), name, program, config)
@@ -104,10 +105,12 @@ impl Jobs {
             Some(name) => format!("job `{name}`"),
             None => "unnamed job".to_owned(),
         };
-        let job = self.0.get(&program.job).ok_or_else(|| PlanError::NoSuchJob {
-            asked: label(&program.job),
-            held: self.0.keys().map(label).collect::<Vec<_>>().join(", "),
-        })?;
+        // Schedulers name a main class whether or not there is a choice.
+        let job =
+            self.0.get(&program.job).or(self.0.get(&None)).ok_or_else(|| PlanError::NoSuchJob {
+                asked: label(&program.job),
+                held: self.0.keys().map(label).collect::<Vec<_>>().join(", "),
+            })?;
         let env = Environment::new(draft);
         job(&env, &program.args).map_err(PlanError::Job)?;
         let mut draft = mem::take(&mut *env.draft());
