@@ -143,7 +143,7 @@ async fn a_master_that_cannot_start_leaves_the_cause_and_its_host() {
     let report = application.wait_for(|_| false).await.unwrap();
     assert_eq!(report.state, ApplicationState::Failed);
     let host = format!("entrypoint on host {}", bed.containers(application.id())[0].host);
-    for part in ["./entrypoint: ", &host] {
+    for part in ["/entrypoint: ", &host] {
         assert!(report.diagnostics.contains(part), "{}", report.diagnostics);
     }
 }

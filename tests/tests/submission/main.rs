@@ -1,0 +1,7 @@
+//! Submitting a job and seeing it end, on this machine and on YARN.
+
+mod containers;
+mod endings;
+mod engine;
+mod refusals;
+mod wordcount;
