@@ -7,6 +7,7 @@ use std::rc::Rc;
 use crate::builtin::Items;
 use crate::operator::{Enumerator, Reader};
 use crate::plan::{Draft, Step};
+use crate::state::codec::{Decoder, encode};
 use crate::{Data, Error, Result, Source, Stream};
 
 /// The job that is being described.
@@ -69,14 +70,15 @@ impl Environment {
     pub fn planned<T: Data>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         if let Some(stored) = &mut self.draft().replay {
             let bytes = stored.next().ok_or("the job reads more planned values than it stored")?;
-            return Ok(rmp_serde::from_slice(&bytes)?);
+            return Ok(Decoder::new(&bytes).value()?);
         }
         let position = self.draft().planned.len();
         let value = read()?;
         // Workers do not run `read`, so they will not ask for the values that it asked for.
-        let planned = &mut self.draft().planned;
+        let (planned, mut bytes) = (&mut self.draft().planned, Vec::new());
+        encode(&mut bytes, &value)?;
         planned.truncate(position);
-        planned.push(rmp_serde::to_vec_named(&value)?);
+        planned.push(bytes);
         Ok(value)
     }
 

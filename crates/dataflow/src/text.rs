@@ -219,6 +219,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::state::codec::encode;
 
     #[test]
     fn a_text_takes_two_words() {
@@ -233,7 +234,10 @@ mod tests {
             let (text_a, text_b) = (Text::from(a.as_str()), Text::from(b.clone()));
             prop_assert_eq!((text_a.as_str(), text_b.as_str()), (a.as_str(), b.as_str()));
             prop_assert_eq!((text_a == text_b, text_a.cmp(&text_b)), (a == b, a.cmp(&b)));
-            prop_assert_eq!(rmp_serde::to_vec(&text_a).unwrap(), rmp_serde::to_vec(&a).unwrap());
+            let (mut stored_text, mut stored_string) = (Vec::new(), Vec::new());
+            encode(&mut stored_text, &text_a).unwrap();
+            encode(&mut stored_string, &a).unwrap();
+            prop_assert_eq!(stored_text, stored_string);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Operator state, on the heap and in checkpoints.
 //!
-//! Stored state is logical, whatever its layout in memory: MessagePack values with their field
-//! names, filed by operator, state name and key group. `docs/formats.md` specifies the bytes.
+//! Stored state is logical, whatever its layout in memory: values with their field names,
+//! filed by operator, state name and key group. `docs/formats.md` specifies the bytes.
 
+pub(crate) mod codec;
 mod keyed_map;
 mod restore;
 mod scheduled;
@@ -13,5 +14,4 @@ pub(crate) use restore::Restore;
 pub(crate) use scheduled::Scheduled;
 pub(crate) use snapshot::Snapshot;
 
-/// The name under which the encoding of state is stored.
-const CODEC: &str = "msgpack";
+const WATERMARK: &str = "watermark";

@@ -7,10 +7,11 @@ use yarnflow_core::checkpoint::{StateLabel, StateScope, key_groups_of};
 use yarnflow_core::config::keys;
 use yarnflow_core::{Failure, FailureKind};
 
-use super::CODEC;
+use super::WATERMARK;
+use super::codec::{self, Decoder};
 use crate::key::KeyGrouper;
 use crate::runtime::RestoredState;
-use crate::{Context, Error, Key, Result};
+use crate::{Context, Error, Key, Result, Timestamp};
 
 /// The stored states of one operator that this task needs. It is empty on a fresh start.
 pub(crate) struct Restore {
@@ -29,7 +30,7 @@ impl Restore {
         let (mut items, mut rescaled) = (Vec::new(), false);
         for state in self.claim(name, |scope| *scope == StateScope::Items)? {
             rescaled |= state.label.parallelism != self.context.parallelism;
-            decode_each(&state.label, &state.bytes, |item| {
+            self.decode_each(&state.label, &state.bytes, |item| {
                 items.push(item);
                 Ok(())
             })?;
@@ -46,12 +47,17 @@ impl Restore {
     pub(crate) fn broadcast<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
         let mut value = None;
         for state in self.claim(name, |scope| *scope == StateScope::Broadcast)? {
-            decode_each(&state.label, &state.bytes, |stored| {
+            self.decode_each(&state.label, &state.bytes, |stored| {
                 value = Some(stored);
                 Ok(())
             })?;
         }
         Ok(value)
+    }
+
+    /// What [`Snapshot::watermark`](super::Snapshot::watermark) stored in the first task.
+    pub(crate) fn watermark(&mut self) -> Result<Timestamp> {
+        Ok(self.broadcast(WATERMARK)?.unwrap_or(Timestamp::MIN))
     }
 
     /// Calls `take` with each entry of this task's key groups.
@@ -71,7 +77,7 @@ impl Restore {
                 if !owned.contains(&group) {
                     continue;
                 }
-                decode_each(label, section, |(key, value)| match grouper.group(&key)? {
+                self.decode_each(label, section, |(key, value)| match grouper.group(&key)? {
                     found if found == group => take(key, value),
                     _ => Err(misfit(label, "the type of its key has changed")),
                 })?;
@@ -89,7 +95,7 @@ impl Restore {
     /// Fails if the operator has left state unclaimed, unless the user allows that.
     pub(crate) fn finish(self) -> Result<()> {
         match self.states.first() {
-            Some(state) if !self.context.config.get(&keys::ALLOW_UNCLAIMED_STATE) => Err(misfit(
+            Some(state) if !self.may_drop_state() => Err(misfit(
                 &state.label,
                 "the operator has no state of that name; `--allowNonRestoredState` drops it",
             )),
@@ -97,10 +103,28 @@ impl Restore {
         }
     }
 
+    fn may_drop_state(&self) -> bool {
+        self.context.config.get(&keys::ALLOW_UNCLAIMED_STATE)
+    }
+
+    fn decode_each<T: DeserializeOwned>(
+        &self,
+        label: &StateLabel,
+        bytes: &[u8],
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut decoder = Decoder::new(bytes).dropping_fields(self.may_drop_state());
+        while !decoder.is_empty() {
+            let changed = |error| misfit(label, format!("its type has changed ({error})"));
+            take(decoder.value().map_err(changed)?)?;
+        }
+        Ok(())
+    }
+
     fn claim(&mut self, name: &str, fits: fn(&StateScope) -> bool) -> Result<Vec<RestoredState>> {
         let states: Vec<_> = self.states.extract_if(.., |state| state.label.name == name).collect();
         for RestoredState { label, .. } in &states {
-            if label.codec != CODEC {
+            if label.codec != codec::NAME {
                 return Err(misfit(label, format!("its codec `{}` is unknown", label.codec)));
             }
             if !fits(&label.scope) {
@@ -117,19 +141,6 @@ fn next_section<'a>(rest: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
     let (section, after) = after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
     *rest = after;
     Some((u32::from_le_bytes(*group), section))
-}
-
-fn decode_each<T: DeserializeOwned>(
-    label: &StateLabel,
-    bytes: &[u8],
-    mut take: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    let mut decoder = rmp_serde::Deserializer::new(bytes);
-    while !decoder.get_ref().is_empty() {
-        let changed = |error| misfit(label, format!("its type has changed ({error})"));
-        take(T::deserialize(&mut decoder).map_err(changed)?)?;
-    }
-    Ok(())
 }
 
 fn misfit(label: &StateLabel, reason: impl Display) -> Error {

@@ -8,10 +8,11 @@ use serde::Serialize;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateLabel, StateScope, key_groups_of};
 use yarnflow_core::{CheckpointId, graph};
 
-use super::CODEC;
+use super::WATERMARK;
+use super::codec::{self, encode};
 use crate::key::KeyGrouper;
 use crate::runtime::{PendingState, StateEncoder};
-use crate::{Context, Data, Key, Result};
+use crate::{Context, Data, Key, Result, Timestamp};
 
 /// Takes the named states of one operator in one task.
 pub(crate) struct Snapshot<'a> {
@@ -35,6 +36,12 @@ impl<'a> Snapshot<'a> {
         self.barrier.id
     }
 
+    /// Whether this is a periodic checkpoint, which unlike a savepoint is restored only after the
+    /// attempt that took it has ended.
+    pub(crate) fn is_for_recovery(&self) -> bool {
+        self.barrier.kind == BarrierKind::Checkpoint
+    }
+
     /// Stores items that any task can take over. They are encoded at once.
     pub(crate) fn items(
         &mut self,
@@ -43,7 +50,7 @@ impl<'a> Snapshot<'a> {
     ) -> Result<()> {
         let mut bytes = Vec::new();
         for item in items {
-            rmp_serde::encode::write_named(&mut bytes, &item)?;
+            encode(&mut bytes, &item)?;
         }
         if !bytes.is_empty() {
             self.add(name, StateScope::Items, Box::new(move |out| out.write_all(&bytes)));
@@ -55,9 +62,19 @@ impl<'a> Snapshot<'a> {
     pub(crate) fn broadcast<T: Data>(&mut self, name: &str, value: Arc<T>) {
         if self.context.subtask() == 0 && self.barrier.kind != BarrierKind::Final {
             let encode = move |out: &mut dyn Write| {
-                out.write_all(&rmp_serde::to_vec_named(&*value).map_err(io::Error::other)?)
+                let mut bytes = Vec::new();
+                encode(&mut bytes, &*value).map_err(io::Error::other)?;
+                out.write_all(&bytes)
             };
             self.add(name, StateScope::Broadcast, Box::new(encode));
+        }
+    }
+
+    /// Stores an operator's watermark, so that after a restore what was late stays late. A job that
+    /// is resumed after it was drained starts its time afresh.
+    pub(crate) fn watermark(&mut self, watermark: Timestamp) {
+        if watermark < Timestamp::MAX {
+            self.broadcast(WATERMARK, Arc::new(watermark));
         }
     }
 
@@ -90,7 +107,7 @@ impl<'a> Snapshot<'a> {
             operator: self.operator.id,
             operator_name: self.operator.name.clone(),
             name: name.to_owned(),
-            codec: CODEC.to_owned(),
+            codec: codec::NAME.to_owned(),
             subtask: self.context.subtask(),
             parallelism: self.context.parallelism,
             scope,
@@ -116,7 +133,7 @@ impl KeyedWriter {
                 .into());
         }
         let section = &mut self.sections[(group - self.owned.start) as usize];
-        Ok(rmp_serde::encode::write_named(section, &(key, value))?)
+        Ok(encode(section, &(key, value))?)
     }
 
     fn write_to(self, out: &mut dyn Write) -> io::Result<()> {
