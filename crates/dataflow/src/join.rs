@@ -70,7 +70,7 @@ impl<L: Data, S: KeySelector<L>> KeyedStream<L, S> {
                 waiting: Scheduled::restore(restore, STATE, |sides: &mut Sides<L, R>| {
                     sides.due(interval)
                 })?,
-                watermark: Timestamp::MIN,
+                watermark: restore.watermark()?,
                 late: LateRecords::new(context),
                 records: PhantomData,
             })
@@ -196,7 +196,7 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
 
     fn signal(&mut self, signal: Signal, out: &mut Collector<(L, R)>) -> Result<()> {
         if let Signal::Watermark(watermark) = signal {
-            self.watermark = watermark;
+            self.watermark = self.watermark.max(watermark);
             while let Some((_, key)) = self.waiting.pop_due(watermark) {
                 let Some(sides) = self.waiting.get_mut(&key) else { continue };
                 expire(&mut sides.left, self.interval, watermark);
@@ -211,6 +211,7 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        snapshot.watermark(self.watermark);
         self.waiting.snapshot(snapshot, STATE);
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! Time is cut into *slices* wherever a window starts or ends, so every window is a run of whole
 //! slices. There are at most two slices a slide, also where the slide does not divide the size.
 
+use std::iter;
 use std::ops::Range;
 
 use super::Window;
@@ -90,6 +91,20 @@ impl Grid {
 
     pub(super) fn span(self, window: Millis) -> Range<Millis> {
         window..window + self.size
+    }
+
+    /// Cuts a window into the fewest blocks of 2^k slides that start at a multiple of 2^k slides,
+    /// and what is left of a slide.
+    pub(super) fn blocks(self, window: Millis) -> impl Iterator<Item = Range<Millis>> {
+        let Range { mut start, end } = self.span(window);
+        let mut position = (start - self.offset) / self.slide;
+        let mut slides_left = self.size / self.slide;
+        iter::from_fn(move || {
+            let slides = 1 << position.trailing_zeros().min(slides_left.max(1).ilog2());
+            let block = start..end.min(start + slides * self.slide);
+            (start, position, slides_left) = (block.end, position + slides, slides_left - slides);
+            (!block.is_empty()).then_some(block)
+        })
     }
 }
 

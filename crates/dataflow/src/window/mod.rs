@@ -17,6 +17,7 @@
 //! time of its row. A record that no window takes any more is *late*: it is counted as
 //! `late_records` and dropped, unless the job asks for it with [`Windowed::with_late`].
 
+mod blocks;
 mod count;
 mod grid;
 mod rows;

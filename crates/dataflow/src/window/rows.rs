@@ -72,11 +72,13 @@ pub(crate) struct LateRecords {
     counter: Counter,
     context: Context,
     dropped: u64,
+    logged: u64,
 }
 
 impl LateRecords {
     pub(crate) fn new(context: &Context) -> Self {
-        Self { counter: context.counter("late_records"), context: context.clone(), dropped: 0 }
+        let counter = context.counter("late_records");
+        Self { counter, context: context.clone(), dropped: 0, logged: 0 }
     }
 
     /// Counts one, and emits its `row` if the job wants late records.
@@ -87,9 +89,23 @@ impl LateRecords {
             return out.emit(row);
         }
         self.dropped += 1;
-        if self.dropped == 10u64.pow(self.dropped.ilog10()) {
-            let (operator, task) = (&self.context.operator, self.context.subtask());
-            tracing::warn!("late records dropped by task {task} of `{operator}`: {}", self.dropped);
+        if self.dropped >= self.logged.saturating_mul(10) {
+            self.log();
+        }
+    }
+
+    fn log(&mut self) {
+        let (operator, task) = (&self.context.operator, self.context.subtask());
+        tracing::warn!("late records dropped by task {task} of `{operator}`: {}", self.dropped);
+        self.logged = self.dropped;
+    }
+}
+
+/// The log ends with the exact count, which outlives the job's metrics.
+impl Drop for LateRecords {
+    fn drop(&mut self) {
+        if self.dropped > self.logged {
+            self.log();
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The operator behind session windows.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,6 @@ use crate::state::{Restore, Scheduled, Snapshot};
 use crate::{Aggregate, Collector, Context, Data, KeySelector, Result, Timestamp};
 
 const SESSIONS: &str = "sessions";
-const WATERMARK: &str = "watermark";
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Session<V> {
@@ -68,7 +66,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
             timelines: Scheduled::restore(restore, SESSIONS, |timeline| {
                 next_due(timeline, lateness)
             })?,
-            watermark: restore.broadcast(WATERMARK)?.unwrap_or(Timestamp::MIN),
+            watermark: restore.watermark()?,
             late: LateRecords::new(context),
             types: PhantomData,
         })
@@ -175,10 +173,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        // A job that is resumed after it was drained starts its time afresh.
-        if self.watermark < Timestamp::MAX {
-            snapshot.broadcast(WATERMARK, Arc::new(self.watermark));
-        }
+        snapshot.watermark(self.watermark);
         self.timelines.snapshot(snapshot, SESSIONS);
         Ok(())
     }

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::mem;
-use std::sync::Arc;
 
+use super::blocks::{Blocks, Slices};
 use super::grid::{Grid, Millis, clamp, reach};
 use super::{LateRecords, Rows, Window};
 use crate::operator::{Operator, Signal};
@@ -16,10 +16,7 @@ use crate::state::{KeyedMap, Restore, Snapshot};
 use crate::{Aggregate, Collector, Context, Data, KeySelector, Result, Timestamp};
 
 const SLICES: &str = "slices";
-const WATERMARK: &str = "watermark";
 
-/// The accumulators of each slice, by its start.
-type Slices<K, V> = BTreeMap<Millis, KeyedMap<K, V>>;
 /// A stored accumulator: its slice, and the watermark up to which its windows have fired.
 type Stored<V> = (Window, Timestamp, V);
 type Output<T, S, A, R> =
@@ -30,6 +27,7 @@ pub(super) struct Sliced<T, S: KeySelector<T>, A: Aggregate<T>, R> {
     selector: S,
     aggregate: A,
     slices: Slices<S::Key, A::Accumulator>,
+    blocks: Blocks<S::Key, A::Accumulator>,
     /// Unlike the input's watermark, it survives a restore, so that no window fires twice.
     watermark: Timestamp,
     /// Restored slices by the watermark of the task that stored them, until they have caught up.
@@ -65,13 +63,14 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
                 .insert(key, state);
             Ok(())
         })?;
-        let watermark = restore.broadcast(WATERMARK)?.max(restored.keys().next_back().copied());
+        let watermark = restored.keys().copied().fold(restore.watermark()?, Timestamp::max);
         Ok(Self {
             grid,
             selector,
             aggregate,
             slices: Slices::new(),
-            watermark: watermark.unwrap_or(Timestamp::MIN),
+            blocks: Blocks::default(),
+            watermark,
             restored,
             expected_keys: 0,
             late: LateRecords::new(context),
@@ -111,6 +110,9 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         }
         let table = self.slices.entry(grid.slice_of(time).start).or_default();
         Self::add(table, &self.selector, &self.aggregate, &record)?;
+        if let Some(block) = self.blocks.holding(time) {
+            Self::add(block, &self.selector, &self.aggregate, &record)?;
+        }
         let key = self.selector.key(&record);
         while window <= time && window < grid.first_open(watermark) {
             let mut parts =
@@ -147,6 +149,9 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
             window = grid.next(window);
         }
         self.slices = self.slices.split_off(&grid.first_kept(reach(to)));
+        if self.slices.is_empty() {
+            self.blocks = Blocks::default();
+        }
         Ok(())
     }
 
@@ -154,16 +159,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         if self.grid.is_simple() {
             return Ok(self.slices.remove(&window).unwrap_or_default());
         }
-        let mut states = KeyedMap::default();
-        for (key, part) in
-            self.slices.range(self.grid.span(window)).flat_map(|(_, table)| table.iter())
-        {
-            match states.get_mut(key) {
-                Some(state) => self.aggregate.merge(state, part)?,
-                None => _ = states.insert(key.clone(), part.clone()),
-            }
-        }
-        Ok(states)
+        self.blocks.assemble(window, self.grid, &self.slices, &self.aggregate)
     }
 
     fn emit(
@@ -195,6 +191,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         for (watermark, slices) in mem::take(&mut self.restored) {
             self.slices = slices;
             self.advance(watermark, self.watermark, out)?;
+            self.blocks = Blocks::default();
             for (start, mut table) in mem::take(&mut self.slices) {
                 let joined = all.entry(start).or_default();
                 for (key, state) in table.take() {
@@ -248,10 +245,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let (grid, watermark) = (self.grid, self.watermark);
-        // A job that is resumed after it was drained starts its time afresh.
-        if watermark < Timestamp::MAX {
-            snapshot.broadcast(WATERMARK, Arc::new(watermark));
-        }
+        snapshot.watermark(watermark);
         snapshot.keyed(SLICES, || {
             let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {
                 (clamp(&grid.slice_of(*start)), table.freeze())
