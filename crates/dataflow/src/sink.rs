@@ -43,6 +43,12 @@ pub trait SinkWriter<T>: 'static {
     /// Makes all records so far durable. Called at each checkpoint and savepoint.
     fn prepare(&mut self) -> Result<Vec<Self::Committable>>;
 
+    /// A committable that is committed only by a job that recovers from a periodic checkpoint of
+    /// this writer, which by then has ended: the way to clear away what it wrote after that.
+    fn recovery(&self) -> Option<Self::Committable> {
+        None
+    }
+
     /// Makes prepared records visible.
     ///
     /// It must be idempotent: a restored job commits its checkpoint's committables again, perhaps

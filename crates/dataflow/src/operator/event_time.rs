@@ -13,6 +13,11 @@ use crate::{Context, Data, Result, Timestamp, WatermarkGenerator, Watermarks};
 /// How often generators are asked while no record arrives and the interval is 0.
 const QUIET_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Splits that are found together reach their readers at slightly different moments, and a reader
+/// that is still idle holds nothing back. So for this long a split that came after the first ones
+/// can hold time back, but cannot move it on.
+const PROBATION: Duration = Duration::from_secs(1);
+
 const ADDED_FIRST: &str = "a reader adds a split before it reads it";
 
 /// The progress of one split.
@@ -21,11 +26,13 @@ struct Track<G> {
     /// Since when every look for records has found none.
     quiet_since: Option<Instant>,
     idle: bool,
+    /// When its [`PROBATION`] ends.
+    trusted_from: Instant,
 }
 
 impl<G> Track<G> {
-    fn new(generator: G) -> Self {
-        Self { generator, quiet_since: None, idle: false }
+    fn new(generator: G, probation: Duration) -> Self {
+        Self { generator, quiet_since: None, idle: false, trusted_from: Instant::now() + probation }
     }
 
     /// Only looks that found nothing count, so time spent blocked never makes a split idle.
@@ -47,6 +54,8 @@ pub(crate) struct EventTime<T, F, G> {
     assigning: bool,
     /// The highest watermark of the splits that have ended.
     ended: Timestamp,
+    /// Splits that have ended, until their probation has too: its end, and their watermark.
+    ending: Vec<(Instant, Timestamp)>,
     interval: Duration,
     due: Instant,
     records: PhantomData<fn(T)>,
@@ -54,7 +63,8 @@ pub(crate) struct EventTime<T, F, G> {
 
 impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
     pub(crate) fn new(time_of: F, strategy: Watermarks<G>, context: &Context) -> Self {
-        let whole_input = (SplitId::default(), Track::new(strategy.generator.clone()));
+        let whole_input =
+            (SplitId::default(), Track::new(strategy.generator.clone(), Duration::ZERO));
         Self {
             time_of,
             strategy,
@@ -63,6 +73,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             per_split: false,
             assigning: false,
             ended: Timestamp::MIN,
+            ending: Vec::new(),
             interval: context.config.get(&keys::WATERMARK_INTERVAL),
             due: Instant::now(),
             records: PhantomData,
@@ -73,16 +84,24 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
         if self.assigning {
             return Ok(());
         }
-        let (mut slowest_active, mut highest) = (None, self.ended);
-        for track in self.tracks.values_mut() {
-            let watermark = track.generator.watermark();
-            highest = highest.max(watermark);
-            if !track.idle {
-                slowest_active = Some(watermark.min(slowest_active.unwrap_or(Timestamp::MAX)));
-            }
+        let now = Instant::now();
+        for (_, watermark) in self.ending.extract_if(.., |(trusted_from, _)| *trusted_from <= now) {
+            self.ended = self.ended.max(watermark);
         }
-        out.signal(Signal::Watermark(slowest_active.unwrap_or(highest)))?;
-        out.signal(Signal::Idle(slowest_active.is_none()))
+        let (mut slowest_active, mut highest) = (Timestamp::MAX, self.ended);
+        let mut idle = self.ending.is_empty();
+        for track in self.tracks.values_mut() {
+            let (watermark, trusted) = (track.generator.watermark(), track.trusted_from <= now);
+            if trusted {
+                highest = highest.max(watermark);
+            }
+            if !track.idle {
+                slowest_active = slowest_active.min(watermark);
+            }
+            idle &= track.idle && trusted;
+        }
+        out.signal(Signal::Watermark(slowest_active.min(highest)))?;
+        out.signal(Signal::Idle(idle))
     }
 
     fn follow(&mut self, event: SplitEvent, out: &mut Collector<T>) -> Result<()> {
@@ -96,7 +115,8 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
                 self.emit_watermark(out)?;
             }
             SplitEvent::Added(id) => {
-                self.tracks.insert(id, Track::new(self.strategy.generator.clone()));
+                let probation = if self.assigning { Duration::ZERO } else { PROBATION };
+                self.tracks.insert(id, Track::new(self.strategy.generator.clone(), probation));
                 out.signal(Signal::Idle(false))?;
             }
             SplitEvent::Reading(id) => self.current = id,
@@ -107,7 +127,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             }
             SplitEvent::Ended(id) => {
                 if let Some(mut track) = self.tracks.remove(&id) {
-                    self.ended = self.ended.max(track.generator.watermark());
+                    self.ending.push((track.trusted_from, track.generator.watermark()));
                 }
             }
         }
@@ -172,8 +192,11 @@ where
         let now = Instant::now();
         if now >= self.due {
             if !self.per_split {
-                let idle_after = self.strategy.idle_after;
-                self.current_track().found_nothing(idle_after);
+                let (idle_after, blocked) = (self.strategy.idle_after, now - self.due);
+                let track = self.current_track();
+                // Records may have waited for as long as this look is overdue.
+                track.quiet_since = track.quiet_since.map(|since| since + blocked);
+                track.found_nothing(idle_after);
             }
             self.emit_watermark(out)?;
             self.due = now + if self.interval.is_zero() { QUIET_INTERVAL } else { self.interval };

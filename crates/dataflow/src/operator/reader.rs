@@ -17,6 +17,8 @@ pub(crate) struct Reader<S: Source> {
     queued: VecDeque<(SplitId, S::Split)>,
     next_id: SplitId,
     records: Vec<S::Record>,
+    /// Whether the first splits have been dealt out.
+    assigned: bool,
     draining: bool,
 }
 
@@ -29,6 +31,7 @@ impl<S: Source> Reader<S> {
             queued: VecDeque::new(),
             next_id: SplitId::default(),
             records: Vec::new(),
+            assigned: false,
             draining: false,
         };
         for split in restore.items(STATE)? {
@@ -42,6 +45,10 @@ impl<S: Source> Reader<S> {
         self.next_id.0 += 1;
         self.queued.push_back((id, split));
         id
+    }
+
+    fn has_no_split(&self) -> bool {
+        self.open.is_empty() && self.queued.is_empty()
     }
 
     fn open_next(&mut self) -> Result<bool> {
@@ -87,12 +94,17 @@ impl<S: Source> Operator for Reader<S> {
 
     fn signal(&mut self, signal: Signal, out: &mut Collector<S::Record>) -> Result<()> {
         match signal {
-            Signal::Watermark(_) => out.signal(Signal::Split(SplitEvent::Assigned)),
+            Signal::Watermark(_) => {
+                self.assigned = true;
+                out.signal(Signal::Split(SplitEvent::Assigned))
+            }
             Signal::Idle(_) | Signal::Split(_) => Ok(()),
         }
     }
 
     fn poll(&mut self, out: &mut Collector<S::Record>) -> Result<Activity> {
+        // This is for an operator that assigns event time too far down to hear of splits.
+        out.signal(Signal::Idle(self.assigned && self.has_no_split()))?;
         let mut activity = Activity::Idle;
         let mut index = 0;
         while !self.draining && (index < self.open.len() || self.open_next()?) {
@@ -118,7 +130,7 @@ impl<S: Source> Operator for Reader<S> {
     }
 
     fn is_done(&self, input_ended: bool) -> bool {
-        input_ended && (self.draining || (self.open.is_empty() && self.queued.is_empty()))
+        input_ended && (self.draining || self.has_no_split())
     }
 
     fn drain(&mut self) {

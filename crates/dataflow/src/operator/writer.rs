@@ -46,7 +46,9 @@ impl<T: Data, W: SinkWriter<T>> Operator for Writer<T, W> {
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let checkpoint = snapshot.checkpoint();
         self.prepared.extend(self.writer.prepare()?.into_iter().map(|new| (checkpoint, new)));
-        snapshot.items(STATE, self.prepared.iter().map(|(_, committable)| committable))
+        let recovery = self.writer.recovery().filter(|_| snapshot.is_for_recovery());
+        let prepared = self.prepared.iter().map(|(_, committable)| committable);
+        snapshot.items(STATE, prepared.chain(&recovery))
     }
 
     fn commit(&mut self, checkpoint: CheckpointId) -> Result<()> {

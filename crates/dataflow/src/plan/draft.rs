@@ -112,7 +112,8 @@ impl Draft {
     pub(crate) fn follow_reader(&mut self, last: StepId) {
         let mut path = vec![last];
         while let Some(input) = path.last().and_then(|id| self.steps[*id].plain_input()) {
-            if self.steps[input].is_reader {
+            // Only the input of a test has no inputs and feeds more than a reader.
+            if self.steps[input].is_reader || self.steps[input].inputs.is_empty() {
                 return path.into_iter().for_each(|id| self.steps[id].glued = true);
             }
             if !self.steps[input].keeps_origin {

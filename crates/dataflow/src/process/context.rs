@@ -38,9 +38,9 @@ pub struct KeyContext<'a, K> {
     pub(super) time: Timestamp,
 }
 
-impl<K: Key> KeyContext<'_, K> {
+impl<'a, K: Key> KeyContext<'a, K> {
     /// The key of the record or timer.
-    pub fn key(&self) -> &K {
+    pub fn key(&self) -> &'a K {
         self.key
     }
 

@@ -93,13 +93,7 @@ impl<V: Data> ValueState<V> {
     where
         V: Default,
     {
-        self.0.write(cx, |slot, expiry| {
-            slot.drop_expired(expiry);
-            let Written(value, written) =
-                slot.get_or_insert_with(|| Written(V::default(), expiry.now));
-            *written = expiry.now;
-            change(value)
-        })
+        self.0.write(cx, |slot, expiry| change(slot.get_or_insert_default().renew(expiry)))
     }
 
     /// Removes it.
@@ -163,6 +157,19 @@ impl<M: Key, V: Data> MapState<M, V> {
             let earlier = map.insert(entry, Written(value, expiry.now));
             earlier.filter(|value| expiry.spares(value)).map(|value| value.0)
         })
+    }
+
+    /// Changes an entry in place, starting from its default if there is none.
+    pub fn update<K: Key, R>(
+        &self,
+        cx: &mut KeyContext<'_, K>,
+        entry: M,
+        change: impl FnOnce(&mut V) -> R,
+    ) -> R
+    where
+        V: Default,
+    {
+        self.0.write(cx, |map, expiry| change(map.entry(entry).or_default().renew(expiry)))
     }
 
     /// Removes an entry.

@@ -25,6 +25,23 @@ pub(super) trait AnyTable: Any {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Written<V>(pub(super) V, pub(super) Timestamp);
 
+impl<V: Default> Default for Written<V> {
+    fn default() -> Self {
+        Self(V::default(), Timestamp::MAX)
+    }
+}
+
+impl<V: Default> Written<V> {
+    /// The value, to be written now. One that has expired starts again from its default.
+    pub(super) fn renew(&mut self, expiry: Expiry) -> &mut V {
+        if !expiry.spares(self) {
+            self.0 = V::default();
+        }
+        self.1 = expiry.now;
+        &mut self.0
+    }
+}
+
 /// Tells what has expired at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct Expiry {

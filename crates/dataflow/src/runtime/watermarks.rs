@@ -37,15 +37,15 @@ enum Status {
     Ended,
 }
 
-/// The minimum over the active channels, as Flink's `StatusWatermarkValve` keeps it. An event
-/// takes logarithmic time.
+/// The minimum over the active channels. An event takes logarithmic time.
+///
+/// A channel that returns from idleness holds time back at once. Flink's `StatusWatermarkValve`
+/// leaves it out until it has caught up, which makes its whole backlog late.
 #[derive(Debug)]
 pub struct WatermarkValve {
     channels: Vec<(Timestamp, Status)>,
-    /// The active channels that are not behind `output`. One that returns from idleness stays out
-    /// until it has caught up.
-    aligned: BTreeSet<(Timestamp, usize)>,
-    active: usize,
+    /// The active channels, by their watermarks.
+    active: BTreeSet<(Timestamp, usize)>,
     ended: usize,
     /// The highest watermark of any channel, short of the end.
     highest: Timestamp,
@@ -58,8 +58,7 @@ impl WatermarkValve {
     pub fn new(channels: usize) -> Self {
         Self {
             channels: vec![(Timestamp::MIN, Status::Active); channels],
-            aligned: (0..channels).map(|channel| (Timestamp::MIN, channel)).collect(),
-            active: channels,
+            active: (0..channels).map(|channel| (Timestamp::MIN, channel)).collect(),
             ended: 0,
             highest: Timestamp::MIN,
             output: Timestamp::MIN,
@@ -88,14 +87,12 @@ impl WatermarkValve {
     }
 
     fn update(&mut self, channel: usize, time: Timestamp, status: Status) -> Change {
-        let (last, was) = std::mem::replace(&mut self.channels[channel], (time, status));
-        self.aligned.remove(&(last, channel));
-        self.active -= usize::from(was == Status::Active);
-        self.active += usize::from(status == Status::Active);
+        let (last, _) = std::mem::replace(&mut self.channels[channel], (time, status));
+        self.active.remove(&(last, channel));
         self.ended += usize::from(status == Status::Ended);
         self.highest = self.highest.max(time);
-        if status == Status::Active && time >= self.output {
-            self.aligned.insert((time, channel));
+        if status == Status::Active {
+            self.active.insert((time, channel));
         }
 
         let (output, idle) = self.merge();
@@ -108,12 +105,10 @@ impl WatermarkValve {
     }
 
     fn merge(&self) -> (Timestamp, bool) {
-        if self.ended == self.channels.len() {
-            (Timestamp::MAX, false)
-        } else if self.active == 0 {
-            (self.highest, true)
-        } else {
-            (self.aligned.first().map_or(self.output, |&(lowest, _)| lowest), false)
+        match self.active.first() {
+            Some(&(lowest, _)) => (self.output.max(lowest), false),
+            None if self.ended == self.channels.len() => (Timestamp::MAX, false),
+            None => (self.highest, true),
         }
     }
 }
@@ -146,12 +141,13 @@ mod tests {
     }
 
     #[test]
-    fn a_returning_channel_counts_again_once_it_has_caught_up() {
+    fn a_returning_channel_holds_time_back_without_turning_it_back() {
         let mut merged = at(&[5, 20]);
         merged.idle(0, true);
         assert_eq!(merged.idle(0, false), NOTHING);
-        assert_eq!(merged.watermark(1, 30.into()), rises(30));
-        assert_eq!(merged.watermark(0, 35.into()), NOTHING);
+        assert_eq!(merged.watermark(1, 30.into()), NOTHING);
+        assert_eq!(merged.watermark(0, 10.into()), NOTHING);
+        assert_eq!(merged.watermark(0, 35.into()), rises(30));
         assert_eq!(merged.watermark(1, 50.into()), rises(35));
     }
 

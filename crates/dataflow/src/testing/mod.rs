@@ -64,10 +64,19 @@ struct Surroundings<O> {
 impl<I: Data, O: Data> TestJob<I, O> {
     /// Starts `pipeline` with a parallelism of 1.
     pub fn new(pipeline: impl Fn(Stream<I>) -> Stream<O> + Send + Sync + 'static) -> Result<Self> {
-        Self::resume(&TestSavepoint(Vec::new()), 1, pipeline)
+        Self::with_parallelism(1, pipeline)
     }
 
-    /// Starts `pipeline` from the state of another job: a later version of it, say.
+    /// Starts `pipeline` with so many tasks for each operator.
+    pub fn with_parallelism(
+        parallelism: u32,
+        pipeline: impl Fn(Stream<I>) -> Stream<O> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::resume(&TestSavepoint { states: Vec::new(), clock: 0 }, parallelism, pipeline)
+    }
+
+    /// Starts `pipeline` from the state of another job: a later version of it, say. The clock
+    /// goes on from where that job's stood.
     pub fn resume(
         savepoint: &TestSavepoint,
         parallelism: u32,
@@ -75,7 +84,7 @@ impl<I: Data, O: Data> TestJob<I, O> {
     ) -> Result<Self> {
         let pipeline = Arc::new(pipeline);
         let surroundings = Surroundings {
-            clock: Arc::default(),
+            clock: Arc::new(TestClock(savepoint.clock.into())),
             counters: Arc::default(),
             output: Output(Arc::default()),
         };
@@ -108,7 +117,8 @@ impl<I: Data, O: Data> TestJob<I, O> {
 
     /// Takes a savepoint.
     pub fn savepoint(&mut self) -> Result<TestSavepoint> {
-        self.cluster.checkpoint().map(TestSavepoint)
+        let clock = self.surroundings.clock.now().as_millis();
+        Ok(TestSavepoint { states: self.cluster.checkpoint()?, clock })
     }
 
     /// Takes a savepoint, and starts again from it with `parallelism`.
@@ -163,7 +173,7 @@ impl<O: Data> Surroundings<O> {
         config.set(keys::PARALLELISM.name(), parallelism.to_string())?;
         config.set(keys::WATERMARK_INTERVAL.name(), "0")?;
         let plan = jobs.plan(&PlanRequest { program: Program::default(), config }, "test")?;
-        Cluster::start(&plan, &savepoint.0, &[self.clock.clone(), self.counters.clone()])
+        Cluster::start(&plan, &savepoint.states, &[self.clock.clone(), self.counters.clone()])
     }
 }
 
@@ -175,10 +185,12 @@ impl<I, O> fmt::Debug for TestJob<I, O> {
 
 /// The state of a [`TestJob`], encoded as in a real savepoint.
 #[derive(Debug, Clone)]
-pub struct TestSavepoint(Vec<RestoredState>);
+pub struct TestSavepoint {
+    states: Vec<RestoredState>,
+    clock: i64,
+}
 
 /// The service that replaces the machine's clock.
-#[derive(Default)]
 pub(crate) struct TestClock(AtomicI64);
 
 impl TestClock {

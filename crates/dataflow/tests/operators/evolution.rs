@@ -1,0 +1,95 @@
+//! Which changes to a job keep its state, and which are refused.
+
+use serde::{Deserialize, Serialize};
+use yarnflow_dataflow::testing::{TestJob, TestSavepoint};
+use yarnflow_dataflow::window::Windows;
+use yarnflow_dataflow::{Aggregations, Data, Result, Stream};
+
+use crate::ms;
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+struct Account {
+    visits: u32,
+    verdict: Option<Option<u8>>,
+}
+
+fn keep<V: Data + Default>(users: Stream<u8>, visit: fn(&mut V)) -> Stream<V> {
+    let values = users.key_by(|user| user).running().fold(V::default(), move |v, _| visit(v));
+    values.name("accounts").map(|(_, value)| value)
+}
+
+fn savepoint() -> Result<TestSavepoint> {
+    let visit = |account: &mut Account| *account = Account { visits: 1, verdict: Some(None) };
+    let mut job = TestJob::with_parallelism(2, move |users| keep(users, visit))?;
+    (0..10).try_for_each(|user| job.send(user))?;
+    job.savepoint()
+}
+
+#[track_caller]
+fn assert_refused<O: Data>(pipeline: fn(Stream<u8>) -> Stream<O>, reason: &str) {
+    let message = TestJob::resume(&savepoint().unwrap(), 3, pipeline).unwrap_err().to_string();
+    assert!(message.contains("`accounts`") && message.contains(reason), "{message}");
+}
+
+#[test]
+fn state_survives_new_stateless_operators_a_defaulted_field_and_more_tasks() -> Result<()> {
+    #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+    struct Later {
+        #[serde(default)]
+        note: String,
+        verdict: Option<Option<u8>>,
+        visits: u64,
+    }
+    let mut job = TestJob::resume(&savepoint()?, 3, |users: Stream<u8>| {
+        keep(users.filter(|_| true).rebalance().map(|user| user), |later: &mut Later| {
+            later.visits += 1
+        })
+    })?;
+    (0..10).try_for_each(|user| job.send(user))?;
+    assert_eq!(job.output(), vec![Later { visits: 2, verdict: Some(None), note: "".into() }; 10]);
+    Ok(())
+}
+
+#[test]
+fn a_changed_type_or_key_is_refused_naming_the_operator() {
+    #[derive(Default, Clone, Serialize, Deserialize)]
+    struct Smaller {
+        visits: u32,
+    }
+    assert_refused(|users| keep(users, |_: &mut String| {}), "its type has changed");
+    assert_refused(|users| keep(users, |_: &mut Smaller| {}), "the field `verdict`");
+    let by_name = |users: Stream<u8>| {
+        let accounts = users.key_by_value(u8::to_string).running();
+        accounts.fold(Account::default(), |_, _| {}).name("accounts")
+    };
+    assert_refused(by_name, "its type has changed");
+}
+
+#[test]
+fn state_that_no_operator_claims_is_refused() {
+    assert_refused(|users| users, "no operator of the job claims");
+}
+
+#[test]
+fn a_uid_keeps_state_when_a_stateful_operator_is_added_before_it() -> Result<()> {
+    let count = |users: Stream<u8>| users.key_by(|user| user).running().count().uid("visits");
+    let mut job = TestJob::new(count)?;
+    job.send(7)?;
+    let mut job = TestJob::resume(&job.savepoint()?, 2, move |users: Stream<u8>| {
+        let again = users.key_by(|user| user).running().count().map(|(user, _)| user);
+        count(again)
+    })?;
+    job.send(7)?;
+    assert_eq!(job.output(), [(7, 2)]);
+    Ok(())
+}
+
+#[test]
+fn windows_that_the_stored_ones_do_not_fit_are_refused() -> Result<()> {
+    let of = |size| move |users: Stream<u8>| users.window_all(Windows::tumbling(ms(size))).count();
+    let mut job = TestJob::new(of(10))?;
+    job.send_at(1, 7)?;
+    let message = TestJob::resume(&job.savepoint()?, 1, of(20)).unwrap_err().to_string();
+    assert!(message.contains("size, slide or offset has changed"), "{message}");
+    Ok(())
+}

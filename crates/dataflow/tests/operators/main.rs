@@ -1,0 +1,22 @@
+//! The stateful operators, run through `TestJob` and compared with naive models and with Flink.
+#![cfg(test)]
+
+mod async_calls;
+mod evolution;
+mod flink;
+mod joins;
+mod process;
+mod script;
+mod time;
+mod windows;
+
+use std::time::Duration;
+
+fn ms(millis: i64) -> Duration {
+    Duration::from_millis(millis.unsigned_abs())
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}

@@ -1,0 +1,68 @@
+//! Watermarks and processing time.
+
+use yarnflow_dataflow::testing::TestJob;
+use yarnflow_dataflow::window::Windows;
+use yarnflow_dataflow::{Aggregations, Result, Stream, Timestamp, WatermarkGenerator, Watermarks};
+
+use crate::ms;
+
+/// The start and the count of windows of 10 ms.
+fn counts(timed: Stream<i64>) -> Stream<(i64, u64)> {
+    let counts = timed.window_all(Windows::tumbling(ms(10))).count();
+    counts.map(|(window, count)| (window.start.as_millis(), count))
+}
+
+#[test]
+fn a_record_that_is_exactly_as_old_as_the_disorder_allows_is_not_late() -> Result<()> {
+    let mut job = TestJob::with_parallelism(3, |times: Stream<i64>| {
+        counts(times.event_time(|time| *time, Watermarks::bounded(ms(5))))
+    })?;
+    [14, 9].into_iter().try_for_each(|time| job.send(time))?;
+    assert_eq!(job.output(), []);
+    [15, 9].into_iter().try_for_each(|time| job.send(time))?;
+    assert_eq!((job.output(), job.counter("late_records")), (vec![(0, 1)], 1));
+    Ok(())
+}
+
+/// Takes each odd time as a watermark.
+#[derive(Clone)]
+struct Punctuated(Timestamp);
+
+impl WatermarkGenerator<i64> for Punctuated {
+    fn observe(&mut self, record: &i64, time: Timestamp) {
+        if record % 2 == 1 {
+            self.0 = time;
+        }
+    }
+
+    fn watermark(&mut self) -> Timestamp {
+        self.0
+    }
+}
+
+#[test]
+fn a_custom_generator_moves_time_and_cannot_turn_it_back() -> Result<()> {
+    let mut job = TestJob::new(|times: Stream<i64>| {
+        counts(times.event_time(|time| *time, Watermarks::custom(Punctuated(Timestamp::MIN))))
+    })?;
+    [2, 100].into_iter().try_for_each(|time| job.send(time))?;
+    assert_eq!(job.output(), []);
+    [9, 1, 4].into_iter().try_for_each(|time| job.send(time))?;
+    assert_eq!((job.output(), job.counter("late_records")), (vec![(0, 2)], 2));
+    Ok(())
+}
+
+#[test]
+fn processing_time_windows_follow_the_clock_across_a_restart() -> Result<()> {
+    let mut job = TestJob::new(|numbers: Stream<i64>| counts(numbers.processing_time()))?;
+    job.send(0)?;
+    job.advance_clock(ms(9))?;
+    job.restart(2)?;
+    job.send(0)?;
+    assert_eq!(job.output(), []);
+    job.advance_clock(ms(1))?;
+    job.send(0)?;
+    assert_eq!(job.output(), [(0, 2)]);
+    assert_eq!(job.finish()?, [(10, 1)]);
+    Ok(())
+}
