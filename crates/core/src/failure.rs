@@ -28,6 +28,8 @@ pub enum FailureKind {
     Exchange,
     /// A worker or one of its slots was lost.
     WorkerLost,
+    /// YARN took a worker's container back for another job. This uses up no restart.
+    Preempted,
     /// The job did not get its slots.
     NoResources,
     /// Checkpoints failed more often than is tolerated.

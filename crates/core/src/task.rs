@@ -4,6 +4,8 @@
 //! [`TaskReport`] all that a task has to say. Each is sent when it changes and again with every
 //! heartbeat, and merging is monotone, so a lost, repeated or overtaken message does no harm.
 
+use std::sync::Arc;
+
 use crate::checkpoint::{Barrier, StatePart};
 use crate::graph::TaskId;
 use crate::{AllocationId, Attempt, CheckpointId, Failure};
@@ -15,9 +17,8 @@ pub struct Deployment {
     pub attempt: Attempt,
     /// The job's slots that this worker runs.
     pub slots: Vec<SlotAssignment>,
-    /// For each slot of the [`SlotLayout`](crate::graph::SlotLayout), the `host:port` of its
-    /// worker's data port.
-    pub addresses: Vec<String>,
+    /// Where the records for each of the job's slots go.
+    pub addresses: SlotAddresses,
     /// The URL of the checkpoint or savepoint directory to restore from.
     pub restore: Option<String>,
 }
@@ -29,6 +30,49 @@ pub struct SlotAssignment {
     pub slot: u32,
     /// The lease.
     pub allocation: AllocationId,
+}
+
+/// For each slot of a [`SlotLayout`](crate::graph::SlotLayout), the `host:port` of its worker's data
+/// port.
+///
+/// A worker's slots are consecutive, so it takes one entry, and clones share the entries.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct SlotAddresses(pub Arc<[SlotRun]>);
+
+/// Consecutive slots of one worker. They begin where those of the run before end.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SlotRun {
+    /// The first slot that is not among them.
+    pub end: u32,
+    /// The `host:port` of the worker's data port.
+    pub address: String,
+}
+
+impl SlotAddresses {
+    /// How many slots have an address.
+    pub fn slots(&self) -> u32 {
+        self.0.last().map_or(0, |run| run.end)
+    }
+
+    /// The address of one slot.
+    pub fn get(&self, slot: u32) -> Option<&str> {
+        let run = self.0.get(self.0.partition_point(|run| run.end <= slot))?;
+        Some(&run.address)
+    }
+}
+
+/// Takes the address of each slot in turn.
+impl<S: AsRef<str>> FromIterator<S> for SlotAddresses {
+    fn from_iter<I: IntoIterator<Item = S>>(addresses: I) -> Self {
+        let mut runs = Vec::<SlotRun>::new();
+        for (end, address) in (1..).zip(addresses) {
+            match runs.last_mut() {
+                Some(run) if run.address == address.as_ref() => run.end = end,
+                _ => runs.push(SlotRun { end, address: address.as_ref().to_owned() }),
+            }
+        }
+        Self(runs.into())
+    }
 }
 
 /// What the master wants of the tasks of one attempt.
@@ -127,6 +171,14 @@ pub struct Snapshot {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_worker_takes_one_entry_however_many_slots_it_has() {
+        let each = ["a", "a", "a", "b", "c", "c"];
+        let addresses = SlotAddresses::from_iter(each);
+        assert_eq!((addresses.0.len(), addresses.slots()), (3, 6));
+        assert!((0..).map_while(|slot| addresses.get(slot)).eq(each));
+    }
 
     #[test]
     fn an_overtaken_directive_takes_nothing_back() {

@@ -19,6 +19,10 @@ pub enum WorkerCommand {
     Withdraw(RequestId),
     /// Stop a worker and give its resources back. An unknown worker is ignored.
     Release(WorkerId),
+    /// Start no further worker on this host, unless there is no other.
+    Avoid(String),
+    /// Undo an `Avoid`.
+    Allow(String),
 }
 
 /// What a driver tells the ResourceManager.
@@ -60,4 +64,9 @@ pub struct WorkerExit {
     pub code: Option<i32>,
     /// The cause as the driver knows it, with the end of the process's standard error.
     pub diagnostics: String,
+}
+
+impl WorkerExit {
+    /// YARN's status for a container that its scheduler took back.
+    pub const PREEMPTED: i32 = -102;
 }

@@ -125,6 +125,7 @@ impl JobMaster {
             status: self.scheduler.status(),
             restarts: self.scheduler.restarts(),
             failure: self.scheduler.failure().cloned(),
+            first_failure: self.scheduler.first_failure().cloned(),
             vertices: self.scheduler.vertices(),
             checkpoints: self.checkpoints.stats(),
             result: self.result.clone(),
@@ -185,7 +186,7 @@ impl JobMaster {
             // A publication decides what the next attempt restores, so it is waited for.
             self.follow_attempt(now, out);
         } else if self.scheduler.waits_for_slots() && self.pool.is_ready() {
-            self.deploy(out);
+            self.deploy(now, out);
         } else {
             let progress = self.scheduler.progress();
             return progress.is_some_and(|progress| self.checkpoints.advance(progress, now));
@@ -211,7 +212,7 @@ impl JobMaster {
         match decision {
             Decision::Trigger(barrier) => self.scheduler.direct(|it| it.barrier = Some(barrier)),
             Decision::Drain => self.scheduler.direct(|it| it.drain = true),
-            Decision::Commit(id) => self.scheduler.direct(|it| it.committed = Some(id)),
+            Decision::Commit(id) => self.scheduler.commit(id),
             Decision::Abort(id) => self.scheduler.direct(|it| it.aborted = Some(id)),
             Decision::Publish(publication) => out.effects.push(Effect::Publish(publication)),
             Decision::Sweep(sweep) => out.effects.push(Effect::Sweep(sweep)),
@@ -271,7 +272,7 @@ impl JobMaster {
         self.pool.require(now, SlotLayout::of(&self.graph).slots(), &mut out.calls);
     }
 
-    fn deploy(&mut self, out: &mut Outbox<Effect>) {
+    fn deploy(&mut self, now: Instant, out: &mut Outbox<Effect>) {
         let restore = self.checkpoints.start_attempt().map(|path| path.to_string());
         Step::DeployTasks.log(format_args!(
             "deploying {} task(s) to {} worker(s){}",
@@ -279,8 +280,8 @@ impl JobMaster {
             self.pool.slots().count(),
             restore.as_ref().map(|path| format!(", restoring {path}")).unwrap_or_default()
         ));
-        let drained = self.checkpoints.resumes_drained();
-        self.scheduler.deploy(self.pool.slots(), restore, drained, &mut out.calls);
+        let barrier = self.checkpoints.repeat_stop(now);
+        self.scheduler.deploy(self.pool.slots(), restore, barrier, &mut out.calls);
         self.attempt_open = true;
     }
 }
@@ -321,7 +322,12 @@ impl Coordinator for JobMaster {
         self.pool.on_reply(now, &call, &reply, &mut out.calls);
         match (call.request, reply) {
             (Request::TaskExecutor(TaskExecutorRequest::SubmitTasks(submission)), reply) => {
-                self.scheduler.dispatched(&call.to, submission.deployment.attempt, reply.is_ok());
+                self.scheduler.dispatched(
+                    &call.to,
+                    submission.deployment.attempt,
+                    reply.err(),
+                    now,
+                );
             }
             (_, Ok(Reply::Tasks(update))) => {
                 self.merge(update, now);
@@ -335,8 +341,8 @@ impl Coordinator for JobMaster {
 
     fn on_event(&mut self, now: Instant, event: Event, out: &mut Outbox<Effect>) {
         match event {
-            Event::Recovered(Ok(recovery)) => {
-                if self.scheduler.initialized() {
+            Event::Recovered(Ok(mut recovery)) => {
+                if self.scheduler.initialized(recovery.first_failure.take()) {
                     self.checkpoints.recover(recovery);
                     self.require_slots(now, out);
                 }

@@ -17,6 +17,8 @@ pub struct JobReport {
     pub restarts: u32,
     /// Why its newest failed attempt failed.
     pub failure: Option<Failure>,
+    /// Why it was first restarted, by this master or an earlier one. A preemption does not count.
+    pub first_failure: Option<Failure>,
     /// The tasks of each vertex, in the graph's order.
     pub vertices: Vec<TaskCounts>,
     /// Its checkpoints and savepoints.

@@ -5,13 +5,16 @@
 //! The [`ResourceManager`] is a synchronous state machine that joins the SlotManager, which leases
 //! slots, to the worker lifecycle, which commands a driver. [`run`] runs it in real time.
 //!
-//! - A need is met from free slots, then from pending workers, and only then from new ones.
+//! - A need is met from free slots, then from pending and inherited workers, and only then from
+//!   new ones.
+//! - A host on which a worker fails to start is avoided, unless the job cannot do without it.
 //! - A worker's newest slot report is the truth about its slots.
 //! - Every worker that the driver names is released unless it exits, and never taken back.
 
 mod endpoint;
 mod lifecycle;
 mod manager;
+mod quarantine;
 mod slot_manager;
 
 pub use endpoint::{Driver, run};

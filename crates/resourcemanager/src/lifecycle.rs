@@ -7,23 +7,30 @@ use yarnflow_core::config::keys;
 use yarnflow_core::launch::exit;
 use yarnflow_core::worker::{RequestId, WorkerCommand, WorkerExit};
 use yarnflow_core::{Config, Failure, FailureKind, Step, WorkerId};
-use yarnflow_rpc::Timers;
+use yarnflow_rpc::{Heartbeats, Timers, Tombstones};
+
+use crate::quarantine::Quarantine;
 
 /// Keeps as many workers on their way as it is told to, and gives up on ones that cannot start.
 #[derive(Debug)]
 pub(crate) struct Lifecycle {
     start_timeout: Duration,
+    /// An inherited worker is running already, so it gets as long as any silent worker does.
+    adoption_timeout: Duration,
     retry_pause: Duration,
     max_failures: u32,
     requests_made: u64,
     requested: BTreeMap<RequestId, Round>,
-    /// Granted and not yet registered. An inherited worker is not among them: it may never come.
+    /// Granted and not yet registered.
     starting: BTreeMap<WorkerId, Round>,
+    /// Left by an earlier master, and not yet registered with this one.
+    inherited: BTreeSet<WorkerId>,
     /// Every worker that is not gone.
     hosts: BTreeMap<WorkerId, String>,
-    gone: BTreeSet<WorkerId>,
+    gone: Tombstones<WorkerId>,
     /// When each unregistered worker is given up.
     overdue: Timers<WorkerId>,
+    quarantine: Quarantine,
     round: Round,
     failures_in_a_row: u32,
     paused_until: Option<Instant>,
@@ -41,14 +48,17 @@ impl Lifecycle {
     pub(crate) fn new(config: &Config) -> Self {
         Self {
             start_timeout: config.get(&keys::WORKER_START_TIMEOUT),
+            adoption_timeout: Heartbeats::new(config).timeout,
             retry_pause: config.get(&keys::WORKER_START_RETRY),
             max_failures: config.get(&keys::WORKER_START_ATTEMPTS).get(),
             requests_made: 0,
             requested: BTreeMap::new(),
             starting: BTreeMap::new(),
+            inherited: BTreeSet::new(),
             hosts: BTreeMap::new(),
-            gone: BTreeSet::new(),
+            gone: Tombstones::default(),
             overdue: Timers::default(),
+            quarantine: Quarantine::default(),
             round: Round(0),
             failures_in_a_row: 0,
             paused_until: None,
@@ -62,8 +72,9 @@ impl Lifecycle {
         self.requested.len() as u32
     }
 
+    /// How many workers have a container and have yet to register.
     pub(crate) fn starting(&self) -> u32 {
-        self.starting.len() as u32
+        (self.starting.len() + self.inherited.len()) as u32
     }
 
     pub(crate) fn start_failure(&self) -> Option<&String> {
@@ -88,16 +99,11 @@ impl Lifecycle {
         std::mem::take(&mut self.commands)
     }
 
-    /// Brings the number of requested and starting workers to `target`.
-    pub(crate) fn scale_to(&mut self, target: u32) {
+    /// Brings the number of requested and starting workers to `target`. Inherited ones count, but
+    /// are kept even beyond it: the job may not have declared its need yet.
+    pub(crate) fn scale_to(&mut self, now: Instant, target: u32) {
+        self.shrink_to(target);
         let pending = self.requested() + self.starting();
-        for _ in target..pending {
-            if !self.withdraw_one()
-                && let Some((worker, _)) = self.starting.pop_last()
-            {
-                self.release(&worker);
-            }
-        }
         if target > pending && self.paused_until.is_none() {
             let count = target - pending;
             Step::RequestWorkers.log(format_args!("the SlotManager asks for {count} worker(s)"));
@@ -107,6 +113,7 @@ impl Lifecycle {
                 self.commands.push(WorkerCommand::Request(RequestId(self.requests_made)));
             }
         }
+        self.quarantine.note_waiting(now, !self.requested.is_empty());
     }
 
     pub(crate) fn on_granted(
@@ -127,18 +134,20 @@ impl Lifecycle {
         }
         Step::LaunchWorker.log(format_args!("worker {worker} is launched on {host}"));
         self.starting.insert(worker.clone(), round.unwrap_or(self.round));
-        self.expect(now, worker, host);
+        self.expect(now + self.start_timeout, worker, host);
     }
 
     pub(crate) fn on_inherited(&mut self, now: Instant, worker: WorkerId, host: String) {
         if !self.knows(&worker) {
             tracing::info!("worker {worker} on {host} is adopted from an earlier master");
-            self.expect(now, worker, host);
+            self.inherited.insert(worker.clone());
+            self.expect(now + self.adoption_timeout, worker, host);
         }
     }
 
     pub(crate) fn on_registered(&mut self, worker: &WorkerId) {
         self.overdue.cancel(worker);
+        self.inherited.remove(worker);
         if self.starting.remove(worker).is_some() {
             self.failures_in_a_row = 0;
         }
@@ -151,7 +160,9 @@ impl Lifecycle {
         worker: &WorkerId,
         WorkerExit { code, diagnostics }: WorkerExit,
     ) -> Option<Failure> {
+        let preempted = code == Some(WorkerExit::PREEMPTED);
         let what = match code {
+            _ if preempted => "was preempted by YARN".to_owned(),
             Some(code) => format!("exited with code {code}"),
             None => "could not be started".to_owned(),
         };
@@ -159,8 +170,14 @@ impl Lifecycle {
             "" => what,
             diagnostics => format!("{what}: {diagnostics}"),
         };
+        if preempted {
+            // That says nothing about whether workers can start.
+            self.starting.remove(worker);
+        }
         let mut cause = self.fail(now, worker, &what)?;
-        if code == Some(exit::WRONG_PLAN.into()) {
+        if preempted {
+            cause.kind = FailureKind::Preempted;
+        } else if code == Some(exit::WRONG_PLAN.into()) {
             cause.kind = FailureKind::Unrecoverable;
             self.refusal = Some(cause.clone());
         }
@@ -186,7 +203,7 @@ impl Lifecycle {
     }
 
     pub(crate) fn release_all(&mut self) {
-        self.scale_to(0);
+        self.shrink_to(0);
         while let Some((worker, _)) = self.hosts.pop_first() {
             self.release(&worker);
         }
@@ -200,24 +217,43 @@ impl Lifecycle {
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.overdue.next().into_iter().chain(self.paused_until).min()
+        [self.overdue.next(), self.paused_until, self.quarantine.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(crate) fn on_time(&mut self, now: Instant) {
         while let Some(worker) = self.overdue.pop(now) {
-            let (timeout, key) = (self.start_timeout, keys::WORKER_START_TIMEOUT.name());
+            let (timeout, key) = if self.inherited.contains(&worker) {
+                (self.adoption_timeout, keys::HEARTBEAT_TIMEOUT.name())
+            } else {
+                (self.start_timeout, keys::WORKER_START_TIMEOUT.name())
+            };
             self.give_up(now, &worker, &format!("did not register within {timeout:?} (`{key}`)"));
         }
         self.paused_until.take_if(|until| *until <= now);
+        while let Some(host) = self.quarantine.pop(now) {
+            self.commands.push(WorkerCommand::Allow(host));
+        }
     }
 
     fn knows(&self, worker: &WorkerId) -> bool {
         self.hosts.contains_key(worker) || self.is_gone(worker)
     }
 
-    fn expect(&mut self, now: Instant, worker: WorkerId, host: String) {
-        self.overdue.set(worker.clone(), now + self.start_timeout);
+    fn expect(&mut self, by: Instant, worker: WorkerId, host: String) {
+        self.overdue.set(worker.clone(), by);
         self.hosts.insert(worker, host);
+    }
+
+    fn shrink_to(&mut self, target: u32) {
+        while self.requested() + self.starting() > target && self.withdraw_one() {}
+        while self.starting.len() > target as usize
+            && let Some((worker, _)) = self.starting.pop_last()
+        {
+            self.release(&worker);
+        }
     }
 
     fn withdraw_one(&mut self) -> bool {
@@ -230,6 +266,7 @@ impl Lifecycle {
     fn forget(&mut self, worker: &WorkerId) -> Option<String> {
         self.gone.insert(worker.clone());
         self.starting.remove(worker);
+        self.inherited.remove(worker);
         self.overdue.cancel(worker);
         self.hosts.remove(worker)
     }
@@ -242,6 +279,9 @@ impl Lifecycle {
         tracing::warn!("{cause}");
         if round.is_some() {
             self.start_failure = Some(cause.message.clone());
+            if self.quarantine.add(now, &host) {
+                self.commands.push(WorkerCommand::Avoid(host));
+            }
         }
         if round == Some(self.round) {
             self.end_round(now, &cause);

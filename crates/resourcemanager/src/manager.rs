@@ -215,7 +215,7 @@ impl ResourceManager {
             (Ok(1..), Some(refusal)) => Err(refusal.clone()),
             (missing, _) => missing,
         };
-        self.lifecycle.scale_to(*missing.as_ref().unwrap_or(&0));
+        self.lifecycle.scale_to(now, *missing.as_ref().unwrap_or(&0));
         out.effects.extend(self.lifecycle.take_commands().into_iter().map(Effect::Command));
 
         self.publish_supply(missing.err(), out);

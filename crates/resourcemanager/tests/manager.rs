@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use yarnflow_core::worker::WorkerCommand::{self, Release, Withdraw};
+use yarnflow_core::worker::WorkerCommand::{self, Allow, Avoid, Release, Withdraw};
 use yarnflow_core::worker::{RequestId, WorkerEvent, WorkerExit};
 use yarnflow_core::{AllocationId, Config, Epoch, FailureKind, JobId, WorkerId};
 use yarnflow_resourcemanager::{Counts, Effect, Event, ResourceManager};
@@ -30,6 +30,7 @@ struct Bench {
     supply: Supply,
     losses: Vec<WorkerLoss>,
     commands: Vec<WorkerCommand>,
+    avoided: BTreeSet<String>,
     counts: Counts,
 }
 
@@ -49,6 +50,7 @@ impl Bench {
             supply: Supply::default(),
             losses: Vec::new(),
             commands: Vec::new(),
+            avoided: BTreeSet::new(),
             counts: Counts::default(),
         };
         let job = JobInfo { id: JobId::from_bits(1), address: "m:1".into() };
@@ -74,6 +76,8 @@ impl Bench {
         }
         for effect in take(&mut self.out.effects) {
             match effect {
+                Effect::Command(Avoid(host)) => assert!(self.avoided.insert(host)),
+                Effect::Command(Allow(host)) => assert!(self.avoided.remove(&host)),
                 Effect::Command(command) => self.commands.push(command),
                 Effect::Counts(counts) => self.counts = counts,
                 Effect::Stop(result) => result.unwrap(),
@@ -326,6 +330,33 @@ fn start_failures_are_bounded_in_rounds_and_end_with_the_host_and_the_error() {
 }
 
 #[test]
+fn a_host_that_fails_a_launch_is_avoided_for_a_while() {
+    let mut bench = Bench::serving(2);
+    bench.exit(1, 137);
+    assert!(bench.avoided.is_empty(), "a worker that had started says nothing of its host");
+    bench.grant(2);
+    bench.exit(2, 1);
+    assert_eq!(bench.pass(1), [request(3)]);
+    bench.grant(3);
+    bench.register(3).unwrap();
+    bench.pass(598);
+    assert_eq!(bench.avoided, ["node".into()].into());
+    bench.pass(1);
+    assert!(bench.avoided.is_empty());
+}
+
+#[test]
+fn an_avoided_host_is_allowed_again_when_no_other_is_granted() {
+    let mut bench = Bench::new(&[]);
+    bench.require(2);
+    bench.grant(1);
+    bench.exit(1, 1);
+    assert_eq!((bench.pass(30), bench.avoided.len()), (vec![request(2)], 1));
+    bench.pass(1);
+    assert!(bench.avoided.is_empty());
+}
+
+#[test]
 fn a_worker_with_the_wrong_plan_is_never_retried() {
     let mut bench = Bench::new(&[]);
     bench.require(1);
@@ -348,14 +379,48 @@ fn a_need_that_whole_workers_cannot_meet_within_the_limit_is_refused_at_once() {
 }
 
 #[test]
-fn inherited_workers_count_once_they_register_and_only_up_to_the_limit() {
+fn inherited_workers_are_used_at_once_and_only_up_to_the_limit() {
     let mut bench = Bench::new(&[("slotmanager.number-of-slots.max", "2")]);
     bench.inherit(8);
     bench.inherit(9);
-    assert_eq!(bench.require(2), [request(1)]);
-    assert_eq!(bench.register(8), Ok(vec![Withdraw(RequestId(1))]));
+    assert_eq!(bench.require(2), []);
+    assert_eq!(bench.register(8), Ok(vec![]));
+    assert_eq!(bench.leases(8).len(), 2);
     assert_eq!(bench.register(9), Err(RpcError::Released));
     assert_eq!(bench.deliver(), [Release(id(9))]);
+}
+
+#[test]
+fn an_inherited_worker_is_replaced_when_it_exits_or_stays_silent() {
+    let mut bench = Bench::new(&[]);
+    bench.inherit(8);
+    bench.inherit(9);
+    assert_eq!(bench.require(4), []);
+    assert_eq!(bench.exit(8, 137), [request(1)]);
+    assert_eq!(bench.pass(19), []);
+    assert_eq!(bench.pass(1), [Release(id(9)), request(2)]);
+}
+
+#[test]
+fn a_worker_that_is_inherited_late_takes_the_place_of_a_request() {
+    let mut bench = Bench::new(&[]);
+    bench.require(4);
+    bench.grant(1);
+    assert_eq!(bench.inherit(8), [Withdraw(RequestId(2))]);
+    assert_eq!(bench.inherit(9), []);
+}
+
+#[test]
+fn preemption_uses_up_no_start_attempt_and_is_named_to_the_job() {
+    let mut bench = Bench::new(&[("yarnflow.start-worker.max-attempts", "1")]);
+    bench.require(2);
+    bench.grant(1);
+    assert_eq!(bench.exit(1, WorkerExit::PREEMPTED), [request(2)]);
+    bench.grant(2);
+    bench.register(2).unwrap();
+    assert_eq!(bench.exit(2, WorkerExit::PREEMPTED), [request(3)]);
+    assert_eq!(bench.losses[0].cause.kind, FailureKind::Preempted);
+    assert!(bench.avoided.is_empty());
 }
 
 #[test]
@@ -371,7 +436,7 @@ fn the_drivers_reason_is_passed_on_while_requests_wait() {
 #[test]
 fn a_shutdown_leaves_no_request_and_no_worker() {
     let mut bench = Bench::serving(2);
-    bench.require(6);
+    bench.require(8);
     bench.grant(2);
     bench.inherit(9);
     bench.manager.on_event(bench.now, Event::Shutdown, &mut bench.out);

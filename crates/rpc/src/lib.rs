@@ -20,6 +20,7 @@ mod gateway;
 mod message;
 mod server;
 mod time;
+mod tombstones;
 mod wire;
 
 pub use bind::{BindError, Bound, bind};
@@ -30,3 +31,4 @@ pub use error::{MAX_MESSAGE_BYTES, RpcError};
 pub use message::*;
 pub use server::{Inbox, Inboxes, Server};
 pub use time::{Backoff, Heartbeats, Liveness, Timers};
+pub use tombstones::Tombstones;

@@ -168,7 +168,7 @@ fn every_request() -> Vec<Request> {
     let deployment = Deployment {
         attempt: Attempt(1),
         slots: vec![SlotAssignment { slot: 1, allocation: LEASE }],
-        addresses: vec![address()],
+        addresses: [address()].iter().collect(),
         restore: Some("hdfs:///chk-1".into()),
     };
     let info = WorkerInfo { id: worker(), address: address(), data_address: "node1:2".into() };

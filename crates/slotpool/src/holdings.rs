@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use yarnflow_core::{AllocationId, WorkerId};
-use yarnflow_rpc::{HeldSlots, Liveness, WorkerInfo};
+use yarnflow_rpc::{HeldSlots, Liveness, Tombstones, WorkerInfo};
 
 /// The registered workers and their slots. A held slot is either in use or idle.
 #[derive(Debug, Default)]
@@ -12,7 +12,7 @@ pub(crate) struct Holdings {
     in_use: BTreeMap<AllocationId, WorkerId>,
     idle: BTreeMap<AllocationId, WorkerId>,
     /// Leases that are over, which an offer that was long on its way must not bring back.
-    ended: BTreeSet<AllocationId>,
+    ended: Tombstones<AllocationId>,
     version: u64,
 }
 

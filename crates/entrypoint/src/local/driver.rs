@@ -68,6 +68,8 @@ impl LocalDriver {
                     // Every request is granted at once, so none is left to withdraw.
                     Some(WorkerCommand::Withdraw(_)) => {}
                     Some(WorkerCommand::Release(worker)) => drop(self.leases.remove(&worker)),
+                    // There is only this host.
+                    Some(WorkerCommand::Avoid(_) | WorkerCommand::Allow(_)) => {}
                     None => break,
                 },
                 Some(Ok((worker, exit))) = self.workers.join_next() => {

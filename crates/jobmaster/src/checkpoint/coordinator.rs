@@ -34,6 +34,8 @@ pub struct Recovery {
     pub published: Vec<Checkpoint>,
     /// The highest id that is known to have been used.
     pub last_id: CheckpointId,
+    /// The first failure that an earlier master recorded.
+    pub first_failure: Option<Failure>,
 }
 
 /// A checkpoint that every task has answered.
@@ -105,6 +107,8 @@ pub(crate) struct CheckpointCoordinator {
     recovery_point: Option<Checkpoint>,
     /// The published checkpoint that ends the job.
     conclusion: Option<Checkpoint>,
+    /// The newest id that an earlier master published.
+    inherited: Option<CheckpointId>,
     in_doubt: bool,
     stats: CheckpointStats,
     decisions: VecDeque<Decision>,
@@ -132,18 +136,20 @@ impl CheckpointCoordinator {
             failures_in_a_row: 0,
             recovery_point: None,
             conclusion: None,
+            inherited: None,
             in_doubt: false,
             stats: CheckpointStats::default(),
             decisions: VecDeque::new(),
         }
     }
 
-    pub(crate) fn recover(&mut self, Recovery { restore, mut published, last_id }: Recovery) {
+    pub(crate) fn recover(&mut self, Recovery { restore, mut published, last_id, .. }: Recovery) {
         self.last_id = last_id;
         self.janitor.adopt(published.iter().map(|checkpoint| checkpoint.id).collect(), last_id);
         let newest = published.pop();
         self.recovery_point = newest.clone().or(restore);
-        self.conclusion = newest.filter(|newest| newest.kind == BarrierKind::Final);
+        self.inherited = newest.as_ref().map(|newest| newest.id);
+        self.conclusion = newest.filter(|newest| newest.kind.ends_job());
     }
 
     /// Opens an attempt, and returns what it restores from.
@@ -159,10 +165,12 @@ impl CheckpointCoordinator {
         self.recovery_point.as_ref().map(|point| point.directory.clone())
     }
 
-    /// Whether an attempt resumes a stop whose sources were drained, and so must read nothing.
-    pub(crate) fn resumes_drained(&self) -> bool {
-        self.conclusion.as_ref().is_some_and(Checkpoint::is_savepoint)
-            && self.requests.front().is_some_and(|stop| stop.mode == SavepointMode::Drain)
+    /// The barrier with which an attempt begins if it resumes a published stop. The attempt thus
+    /// reads nothing, so it needs to know neither who asked for the stop nor whether it drained.
+    pub(crate) fn repeat_stop(&mut self, now: Instant) -> Option<Barrier> {
+        let stop = self.conclusion.as_ref().filter(|last| last.is_savepoint())?;
+        let target = stop.directory.parent();
+        Some(self.begin(BarrierKind::Stop, target, now))
     }
 
     /// Closes the attempt. A publication cannot be recalled, so one that is under way goes on.
@@ -355,11 +363,18 @@ impl CheckpointCoordinator {
     }
 
     fn trigger(&mut self, kind: BarrierKind, now: Instant) {
+        let target = self.requests.front().map(|request| request.target.clone());
+        let barrier = self.begin(kind, target, now);
+        self.decisions.push_back(Decision::Trigger(barrier));
+    }
+
+    /// Starts to collect answers to a new barrier. A savepoint goes under `target`.
+    fn begin(&mut self, kind: BarrierKind, target: Option<StoragePath>, now: Instant) -> Barrier {
         self.last_id = self.last_id.next();
-        let directory = match (kind, self.requests.front()) {
-            (BarrierKind::Savepoint | BarrierKind::Stop, Some(request)) => {
+        let directory = match (kind, target) {
+            (BarrierKind::Savepoint | BarrierKind::Stop, Some(target)) => {
                 let (job, random) = (self.job.to_string(), self.random.u64(..1 << 48));
-                request.target.join(&format!("savepoint-{job:.6}-{random:012x}"))
+                target.join(&format!("savepoint-{job:.6}-{random:012x}"))
             }
             _ => {
                 self.cadence.start_interval(now);
@@ -368,8 +383,9 @@ impl CheckpointCoordinator {
         };
         let checkpoint = Checkpoint { id: self.last_id, kind, directory };
         tracing::debug!("Triggering checkpoint {} ({kind:?})", checkpoint.id);
-        self.decisions.push_back(Decision::Trigger(checkpoint.barrier()));
+        let barrier = checkpoint.barrier();
         self.phase = Phase::Collecting(Pending::new(checkpoint, now));
+        barrier
     }
 
     fn complete(&mut self, checkpoint: Checkpoint, now: Instant) {
@@ -387,8 +403,10 @@ impl CheckpointCoordinator {
         }
         if checkpoint.kind.ends_job() {
             self.progress = None;
+            // An earlier master may have told a user of its savepoint.
             if let Some(earlier) = self.conclusion.replace(checkpoint)
                 && earlier.is_savepoint()
+                && Some(earlier.id) != self.inherited
             {
                 self.janitor.superseded(earlier.directory);
             }

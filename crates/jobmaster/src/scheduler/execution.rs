@@ -4,13 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use yarnflow_core::graph::{SlotLayout, TaskId};
-use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
+use yarnflow_core::task::{
+    Deployment, Directive, SlotAddresses, SlotAssignment, Snapshot, TaskReport, TaskState,
+};
 use yarnflow_core::{
     AllocationId, Attempt, CheckpointId, Failure, FailureKind, JobGraph, WorkerId,
 };
-use yarnflow_rpc::WorkerInfo;
+use yarnflow_rpc::{RpcError, WorkerInfo};
 
 use crate::TaskCounts;
+
+/// How often a deployment is sent to a worker that answers heartbeats and yet does not take it.
+pub(super) const MAX_DISPATCHES: u32 = 10;
 
 /// How far all of an attempt's tasks have come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,6 +48,7 @@ struct Share {
     worker: WorkerInfo,
     slots: Vec<SlotAssignment>,
     delivery: Delivery,
+    dispatches: u32,
     live_tasks: usize,
 }
 
@@ -58,6 +64,7 @@ pub(super) struct ExecutionGraph {
     graph: Arc<JobGraph>,
     layout: SlotLayout,
     restore: Option<String>,
+    addresses: SlotAddresses,
     pub(super) directive: Directive,
     shares: Vec<Share>,
     by_id: BTreeMap<WorkerId, usize>,
@@ -86,7 +93,7 @@ impl ExecutionGraph {
             owners.resize(owners.len() + slots.len(), shares.len());
             let live_tasks = slots.iter().map(|each| layout.tasks_in(each.slot).count()).sum();
             let (worker, delivery) = (worker.clone(), Delivery::Unsent);
-            shares.push(Share { worker, slots, delivery, live_tasks });
+            shares.push(Share { worker, slots, delivery, dispatches: 0, live_tasks });
         }
         let mut tasks: Vec<Vec<Task>> = graph.vertices.iter().map(|_| Vec::new()).collect();
         for task in graph.tasks() {
@@ -98,6 +105,7 @@ impl ExecutionGraph {
         Self {
             layout,
             restore,
+            addresses: owners.iter().map(|&at| &shares[at].worker.data_address).collect(),
             directive: Directive { attempt, ..Directive::default() },
             by_id: shares.iter().map(|share| share.worker.id.clone()).zip(0..).collect(),
             by_address: shares.iter().map(|share| share.worker.address.clone()).zip(0..).collect(),
@@ -122,21 +130,29 @@ impl ExecutionGraph {
             return None;
         }
         share.delivery = Delivery::InFlight;
-        let slots = share.slots.clone();
-        let addresses = self.shares.iter().flat_map(|share| {
-            std::iter::repeat_n(&share.worker.data_address, share.slots.len()).cloned()
-        });
+        share.dispatches += 1;
+        let (slots, addresses) = (share.slots.clone(), self.addresses.clone());
         let (attempt, restore) = (self.directive.attempt, self.restore.clone());
-        Some(Deployment { attempt, slots, addresses: addresses.collect(), restore })
+        Some(Deployment { attempt, slots, addresses, restore })
     }
 
-    /// Notes whether the deployment that was sent to this gateway has arrived.
-    pub(super) fn dispatched(&mut self, address: &str, arrived: bool) {
-        if let Some(&index) = self.by_address.get(address)
-            && let delivery @ Delivery::InFlight = &mut self.shares[index].delivery
-        {
-            *delivery = if arrived { Delivery::Confirmed } else { Delivery::Unsent };
+    /// Notes how the sending of a deployment to this gateway has ended. If that was the last try,
+    /// it fails the worker's tasks and returns why.
+    pub(super) fn dispatched(&mut self, address: &str, error: Option<RpcError>) -> Option<Failure> {
+        let share = &mut self.shares[*self.by_address.get(address)?];
+        if share.delivery != Delivery::InFlight {
+            return None;
         }
+        share.delivery = if error.is_none() { Delivery::Confirmed } else { Delivery::Unsent };
+        let error = error.filter(|_| share.dispatches >= MAX_DISPATCHES)?;
+        let worker = share.worker.id.clone();
+        let allocations: Vec<_> = share.slots.iter().map(|slot| slot.allocation).collect();
+        let message = format!(
+            "worker {worker} at {address} did not take its tasks in {MAX_DISPATCHES} tries: {error}"
+        );
+        let cause = Failure::new(FailureKind::WorkerLost, message);
+        self.lose(&worker, &allocations, &cause);
+        Some(cause)
     }
 
     /// Merges a report. One that is stale, or about a task that is not the worker's, has no news.

@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use yarnflow_core::checkpoint::Barrier;
 use yarnflow_core::task::{Directive, Snapshot, TaskReport};
 use yarnflow_core::{
-    AllocationId, Attempt, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome, JobStatus,
-    WorkerId,
+    AllocationId, Attempt, CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome,
+    JobStatus, WorkerId,
 };
-use yarnflow_rpc::{Call, Submission, TaskExecutorRequest, WorkerInfo};
+use yarnflow_rpc::{Call, RpcError, Submission, TaskExecutorRequest, WorkerInfo};
 
 use self::execution::ExecutionGraph;
 pub(crate) use self::execution::Progress;
@@ -36,8 +37,12 @@ pub(crate) struct Scheduler {
     announced: Directive,
     /// Until when to wait for a better cause than a broken exchange.
     grace: Option<Instant>,
+    /// The policy as it was before it was charged for a broken exchange, which may yet turn out
+    /// to be the echo of a preemption.
+    refund: Option<RestartPolicy>,
     restarts: u32,
     restart_limit: Option<u32>,
+    first_failure: Option<Failure>,
     last_failure: Option<Failure>,
 }
 
@@ -51,27 +56,30 @@ impl Scheduler {
             execution: None,
             announced: Directive::default(),
             grace: None,
+            refund: None,
             restarts: 0,
             restart_limit: None,
+            first_failure: None,
             last_failure: None,
         }
     }
 
     /// Notes that the job may start. Returns whether it now waits for slots.
-    pub(crate) fn initialized(&mut self) -> bool {
+    pub(crate) fn initialized(&mut self, first_failure: Option<Failure>) -> bool {
         let starts = self.state == State::Initializing;
         if starts {
+            self.first_failure = first_failure;
             self.state.enter(State::WaitingForSlots);
         }
         starts
     }
 
-    /// Starts an attempt on `slots`. With `drained`, its sources must read nothing.
+    /// Starts an attempt on `slots`. Its sources inject `barrier` before their first record.
     pub(crate) fn deploy<'a>(
         &mut self,
         slots: impl Iterator<Item = (&'a WorkerInfo, &'a BTreeSet<AllocationId>)>,
         restore: Option<String>,
-        drained: bool,
+        barrier: Option<Barrier>,
         calls: &mut Vec<Call>,
     ) {
         let attempt = match &self.execution {
@@ -80,7 +88,7 @@ impl Scheduler {
         };
         let mut execution = ExecutionGraph::new(self.graph.clone(), attempt, restore, slots);
         let workers: Vec<_> = execution.busy_workers().map(str::to_owned).collect();
-        execution.directive.drain = drained;
+        execution.directive.barrier = barrier;
         self.announced = execution.directive.clone();
         self.execution = Some(execution);
         self.state.enter(State::Running);
@@ -102,13 +110,26 @@ impl Scheduler {
         }
     }
 
-    /// Notes whether a deployment has arrived.
-    pub(crate) fn dispatched(&mut self, address: &str, attempt: Attempt, arrived: bool) {
+    /// Notes how the sending of a deployment has ended.
+    pub(crate) fn dispatched(
+        &mut self,
+        address: &str,
+        attempt: Attempt,
+        error: Option<RpcError>,
+        now: Instant,
+    ) {
         if let Some(execution) = &mut self.execution
             && execution.directive.attempt == attempt
+            && let Some(cause) = execution.dispatched(address, error)
         {
-            execution.dispatched(address, arrived);
+            self.fail(cause, now);
         }
+    }
+
+    /// Tells the tasks to commit a published checkpoint.
+    pub(crate) fn commit(&mut self, id: CheckpointId) {
+        self.policy.on_progress();
+        self.direct(|directive| directive.committed = Some(id));
     }
 
     /// Changes what is wanted of the running attempt.
@@ -174,8 +195,13 @@ impl Scheduler {
                 if known.kind == FailureKind::Exchange && !echo =>
             {
                 (*known, self.grace) = (cause.clone(), None);
-                if fatal {
-                    self.abandon(cause);
+                match self.refund.take() {
+                    _ if fatal => self.abandon(cause),
+                    Some(policy) if cause.kind == FailureKind::Preempted => {
+                        self.policy = policy;
+                        self.follow_preemption(cause, now);
+                    }
+                    _ => {}
                 }
             }
             _ if fatal => self.abandon(cause),
@@ -183,9 +209,12 @@ impl Scheduler {
             State::Initializing => self.abandon(cause),
             State::WaitingForSlots | State::Running => {
                 self.grace = echo.then(|| now + ECHO_GRACE);
-                let allowed = self.restart_limit.is_none_or(|limit| self.restarts < limit);
-                let pause = self.policy.on_failure(now).filter(|_| allowed);
-                self.wind_down(match pause {
+                self.refund = echo.then(|| self.policy.clone());
+                let pause = match cause.kind {
+                    FailureKind::Preempted => self.policy.ever_restarts().then_some(Duration::ZERO),
+                    _ => self.policy.on_failure(now),
+                };
+                self.wind_down(match pause.filter(|_| self.is_below_limit()) {
                     Some(pause) => State::Restarting { cause, not_before: now + pause },
                     None => State::Failing { cause },
                 });
@@ -193,8 +222,19 @@ impl Scheduler {
         }
     }
 
+    /// Restarts at once an attempt that was believed to have failed by itself.
+    fn follow_preemption(&mut self, cause: Failure, now: Instant) {
+        let may_restart = self.policy.ever_restarts() && self.is_below_limit();
+        match &mut self.state {
+            State::Restarting { not_before, .. } => *not_before = now,
+            _ if may_restart => self.state.enter(State::Restarting { cause, not_before: now }),
+            _ => {}
+        }
+    }
+
     /// Fails the job, whatever its restart strategy.
     pub(crate) fn abandon(&mut self, cause: Failure) {
+        self.refund = None;
         if self.has_future() {
             self.grace = None;
             self.wind_down(State::Failing { cause });
@@ -216,6 +256,7 @@ impl Scheduler {
 
     /// Cancels the job, unless its end is already decided.
     pub(crate) fn cancel(&mut self) {
+        self.refund = None;
         if self.has_future() {
             self.grace = None;
             self.wind_down(State::Cancelling);
@@ -233,14 +274,17 @@ impl Scheduler {
             State::Restarting { cause, .. } => {
                 tracing::warn!("Restarting the job: {cause}");
                 self.restarts = self.restarts.saturating_add(1);
+                if cause.kind != FailureKind::Preempted {
+                    self.first_failure.get_or_insert_with(|| cause.clone());
+                }
                 self.last_failure = Some(cause.clone());
                 State::WaitingForSlots
             }
-            State::Failing { cause } => State::Ended(JobOutcome::Failed(cause.clone())),
+            State::Failing { cause } => State::Ended(JobOutcome::Failed(self.with_first(cause))),
             State::Cancelling => State::Ended(JobOutcome::Canceled),
             State::Initializing | State::WaitingForSlots | State::Ended(_) => return false,
         };
-        self.grace = None;
+        (self.grace, self.refund) = (None, None);
         self.state.enter(next);
         true
     }
@@ -301,6 +345,10 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn first_failure(&self) -> Option<&Failure> {
+        self.first_failure.as_ref()
+    }
+
     pub(crate) fn restarts(&self) -> u32 {
         self.restarts
     }
@@ -311,6 +359,19 @@ impl Scheduler {
             Some(execution) if !self.waits_for_slots() => execution.vertices().to_vec(),
             _ => self.graph.vertices.iter().map(|vertex| created(vertex.parallelism)).collect(),
         }
+    }
+
+    /// The last cause is often only a consequence of the first, so a failed job reports both.
+    fn with_first(&self, last: &Failure) -> Failure {
+        let mut cause = last.clone();
+        if let Some(first) = self.first_failure.as_ref().filter(|&first| first != last) {
+            cause.message += &format!("; the job's first failure was: {first}");
+        }
+        cause
+    }
+
+    fn is_below_limit(&self) -> bool {
+        self.restart_limit.is_none_or(|limit| self.restarts < limit)
     }
 
     /// Whether the job may still run.

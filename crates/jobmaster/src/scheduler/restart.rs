@@ -6,8 +6,12 @@ use std::time::{Duration, Instant};
 use yarnflow_core::Config;
 use yarnflow_core::config::{RestartStrategy, keys};
 
+/// Where Flink's exponential delay goes on for ever, ours ends after this many restarts in a row
+/// that complete no checkpoint. With the default pauses, that outlasts an outage of 90 minutes.
+const MAX_FRUITLESS_RESTARTS: u32 = 100;
+
 /// Decides whether and when a failed job starts again. It is asked once for each failed attempt.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum RestartPolicy {
     Never,
     FixedDelay { left: u32, delay: Duration },
@@ -53,10 +57,22 @@ impl RestartPolicy {
             Self::ExponentialDelay(backoff) => backoff.on_failure(now),
         }
     }
+
+    /// Notes that the job has completed a checkpoint.
+    pub(super) fn on_progress(&mut self) {
+        if let Self::ExponentialDelay(backoff) = self {
+            backoff.fruitless = 0;
+        }
+    }
+
+    /// Whether the job may be restarted at all.
+    pub(super) fn ever_restarts(&self) -> bool {
+        !matches!(self, Self::Never)
+    }
 }
 
 /// A pause that grows with each failure, and starts over after a long enough run.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Backoff {
     initial: Duration,
     max: Duration,
@@ -66,6 +82,8 @@ pub(super) struct Backoff {
     max_restarts: Option<u32>,
     random: fastrand::Rng,
     restarts: u32,
+    /// Those of the restarts that no checkpoint has followed.
+    fruitless: u32,
     restarted_at: Option<Instant>,
 }
 
@@ -81,15 +99,17 @@ impl Backoff {
             max_restarts: config.get(&keys::BACKOFF_ATTEMPTS),
             random: fastrand::Rng::with_seed(seed),
             restarts: 0,
+            fruitless: 0,
             restarted_at: None,
         }
     }
 
     fn on_failure(&mut self, now: Instant) -> Option<Duration> {
         if self.restarted_at.is_some_and(|at| now - at >= self.reset_after) {
-            self.restarts = 0;
+            (self.restarts, self.fruitless) = (0, 0);
         }
-        if self.max_restarts.is_some_and(|max| self.restarts >= max) {
+        let is_stuck = self.fruitless >= MAX_FRUITLESS_RESTARTS;
+        if self.max_restarts.map_or(is_stuck, |max| self.restarts >= max) {
             return None;
         }
         let growth = self.multiplier.powf(self.restarts.into()).min(f64::MAX);
@@ -98,6 +118,7 @@ impl Backoff {
         let pause = Duration::try_from_secs_f64(jittered.max(0.0)).unwrap_or(self.max);
         let pause = pause.clamp(self.initial, self.max);
         self.restarts = self.restarts.saturating_add(1);
+        self.fruitless = self.fruitless.saturating_add(1);
         self.restarted_at = Some(now + pause);
         Some(pause)
     }
@@ -148,6 +169,17 @@ mod tests {
             [1000, 1500, 2250, 3000, 1000].map(Some)
         );
         assert_eq!(pauses(settings, 0, &[0, 10, 20, 30, 40])[4], None);
+    }
+
+    #[test]
+    fn exponential_delay_gives_up_on_a_job_that_completes_no_checkpoint() {
+        let mut policy = RestartPolicy::new(&config("restart-strategy=exponential-delay"), 0);
+        let now = Instant::now();
+        for _ in 0..2 {
+            let granted = (0..1000).map_while(|_| policy.on_failure(now)).count();
+            assert_eq!(granted, MAX_FRUITLESS_RESTARTS as usize);
+            policy.on_progress();
+        }
     }
 
     #[test]

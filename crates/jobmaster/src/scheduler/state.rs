@@ -39,6 +39,8 @@ impl State {
                 | (WaitingForSlots, Running)
                 | (Running, Ended(Finished))
                 | (WaitingForSlots | Running, Restarting { .. })
+                // What seemed to use up the last restart has turned out to be a preemption.
+                | (Failing { .. }, Restarting { .. })
                 | (
                     Initializing | WaitingForSlots | Running | Restarting { .. },
                     Failing { .. } | Cancelling

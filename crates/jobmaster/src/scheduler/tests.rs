@@ -1,4 +1,4 @@
-use yarnflow_core::FailureKind::{Exchange, Operator, Unrecoverable, WorkerLost};
+use yarnflow_core::FailureKind::{Exchange, Operator, Preempted, Unrecoverable, WorkerLost};
 use yarnflow_core::task::TaskState;
 
 use super::*;
@@ -15,15 +15,35 @@ struct Job {
 impl Job {
     fn new(settings: &str) -> Self {
         let mut scheduler = Scheduler::new(graph(&[2]), &config(settings), EPOCH, 0);
-        assert!(scheduler.initialized());
+        assert!(scheduler.initialized(None));
+        let mut job = Self { scheduler, now: Instant::now() };
+        job.deploy();
+        job
+    }
+
+    fn deploy(&mut self) {
         let workers = [0, 1].map(|i| (worker(i), [AllocationId::from_bits(i as u128)].into()));
         let slots = workers.iter().map(|(worker, slots)| (worker, slots));
-        scheduler.deploy(slots, None, false, &mut Vec::new());
-        Self { scheduler, now: Instant::now() }
+        self.scheduler.deploy(slots, None, None, &mut Vec::new());
+    }
+
+    fn preempt(&mut self, subtask: u32) {
+        let (id, slot) = (worker(subtask as usize).id, AllocationId::from_bits(subtask.into()));
+        self.scheduler.lose(&id, &[slot], failure(Preempted), self.now);
+        self.scheduler.advance(self.now);
+    }
+
+    /// Fails the attempt, and starts the next.
+    fn restart_for(&mut self, kind: FailureKind) {
+        self.fail(0, kind);
+        self.end(1, TaskState::Canceled);
+        self.wait();
+        self.deploy();
     }
 
     fn end(&mut self, subtask: u32, state: TaskState) {
-        let report = report(task(0, subtask), state);
+        let attempt = self.scheduler.directive().attempt;
+        let report = TaskReport { attempt, ..report(task(0, subtask), state) };
         self.scheduler.merge(&worker(subtask as usize).id, report, self.now);
         self.scheduler.advance(self.now);
     }
@@ -127,4 +147,67 @@ fn tasks_that_fail_while_being_cancelled_leave_the_job_cancelled() {
     assert_eq!(job.scheduler.status(), JobStatus::Cancelling);
     job.fail(1, Operator);
     assert_eq!(job.scheduler.outcome(), Some(&JobOutcome::Canceled));
+}
+
+#[test]
+fn preemption_uses_up_no_restart_even_when_its_echo_comes_first() {
+    let mut job = Job::new(RESTARTS);
+    for has_a_restart_left in [true, false] {
+        job.preempt(1);
+        job.fail(0, Exchange);
+        job.deploy();
+        job.fail(0, Exchange);
+        job.preempt(1);
+        job.deploy();
+        if has_a_restart_left {
+            job.restart_for(Operator);
+        }
+    }
+    job.fail(0, Operator);
+    job.end(1, TaskState::Canceled);
+    job.assert_failed_by(Operator);
+    assert_eq!(job.scheduler.restarts(), 5);
+}
+
+#[test]
+fn preemption_restarts_no_job_that_forbids_restarts() {
+    let mut job = Job::new("");
+    job.fail(0, Exchange);
+    job.preempt(1);
+    job.assert_failed_by(Preempted);
+}
+
+#[test]
+fn preemption_revives_no_job_that_was_cancelled_while_it_seemed_to_fail() {
+    let mut job = Job::new(RESTARTS);
+    job.restart_for(Operator);
+    job.fail(0, Exchange);
+    job.scheduler.cancel();
+    job.preempt(1);
+    assert!(job.scheduler.outcome().is_some());
+}
+
+#[test]
+fn a_failed_job_reports_its_first_cause_with_its_last() {
+    let mut job = Job::new("restart-strategy=fixed-delay restart-strategy.fixed-delay.attempts=2");
+    job.restart_for(Operator);
+    job.restart_for(Exchange);
+    job.fail(0, WorkerLost);
+    job.end(1, TaskState::Canceled);
+    let message = "WorkerLost; the job's first failure was: Operator";
+    assert_eq!(job.scheduler.failure(), Some(&Failure::new(WorkerLost, message)));
+}
+
+#[test]
+fn a_deployment_that_is_never_taken_fails_the_attempt() {
+    let mut job = Job::new("");
+    let mut calls = Vec::new();
+    for _ in 0..100 {
+        job.scheduler.dispatched("worker-0:1", Attempt(0), Some(RpcError::TooLarge), job.now);
+        job.scheduler.dispatch("worker-0:1", &mut calls);
+    }
+    assert_eq!(1 + calls.len() as u32, execution::MAX_DISPATCHES);
+    job.end(1, TaskState::Canceled);
+    let Some(JobOutcome::Failed(cause)) = job.scheduler.outcome() else { panic!("not failed") };
+    assert!(cause.message.contains("did not take its tasks in 10 tries: the message exceeds"));
 }

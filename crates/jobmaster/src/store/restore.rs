@@ -52,7 +52,12 @@ impl Store {
         };
         let used = pointers.iter().chain(&directories).map(|(id, _)| *id);
         let last_id = used.chain(restore.as_ref().map(|restore| restore.id)).max();
-        Ok(Recovery { restore, published, last_id: last_id.unwrap_or_default() })
+        Ok(Recovery {
+            restore,
+            published,
+            last_id: last_id.unwrap_or_default(),
+            first_failure: None,
+        })
     }
 
     pub(super) async fn verify(&self, directory: &StoragePath) -> Result<Checkpoint, RestoreError> {

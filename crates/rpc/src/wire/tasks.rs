@@ -6,7 +6,9 @@ use yarnflow_core::checkpoint::{
     Barrier, BarrierKind, StateData, StateLabel, StatePart, StateScope,
 };
 use yarnflow_core::graph::{TaskId, VertexId};
-use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
+use yarnflow_core::task::{
+    Deployment, Directive, SlotAddresses, SlotAssignment, SlotRun, Snapshot, TaskReport, TaskState,
+};
 use yarnflow_core::{
     AllocationId, Attempt, CheckpointId, Failure, FailureKind, JobId, OperatorId, WorkerId,
 };
@@ -33,6 +35,7 @@ scalar!(WorkerId as String, |id| id.0.clone(), Self);
 message!(Failure { operator, message; kind });
 message!(Deployment { attempt, slots, addresses, restore });
 message!(SlotAssignment { slot; allocation });
+message!(SlotRun { end, address });
 message!(Directive { attempt, barrier, committed, aborted, drain, cancel });
 message!(Barrier { id, directory; kind });
 message!(TaskId { vertex, subtask });
@@ -42,13 +45,25 @@ message!(StateLabel { operator_name, name, codec, subtask, parallelism; operator
 message!(Range<u32> { start, end });
 
 choice!(FailureKind as FailureKind in failure_kind {
-    Operator, Exchange, WorkerLost, NoResources, Checkpoint, Unrecoverable
+    Operator, Exchange, WorkerLost, Preempted, NoResources, Checkpoint, Unrecoverable
 });
 choice!(BarrierKind as BarrierKind in barrier_kind { Checkpoint, Savepoint, Stop, Final });
 choice!(TaskState as TaskState in task_state {
     Deploying, Running, Exhausted, Finished, Canceled; Failed
 });
 choice!(StateScope as StateScope in state_scope { Items, Broadcast; Keyed });
+
+impl Wire for SlotAddresses {
+    type Pb = Vec<pb::SlotRun>;
+
+    fn encode(&self) -> Self::Pb {
+        self.0.iter().map(Wire::encode).collect()
+    }
+
+    fn decode(pb: Self::Pb) -> Result<Self, RpcError> {
+        pb.into_iter().map(SlotRun::decode).collect::<Result<_, _>>().map(Self)
+    }
+}
 
 impl Wire for Snapshot {
     type Pb = pb::Snapshot;

@@ -76,6 +76,7 @@ fn encode_failure(failure: &Failure) -> proto::Failure {
         FailureKind::Operator => proto::FailureKind::Operator,
         FailureKind::Exchange => proto::FailureKind::Exchange,
         FailureKind::WorkerLost => proto::FailureKind::WorkerLost,
+        FailureKind::Preempted => proto::FailureKind::Preempted,
         FailureKind::NoResources => proto::FailureKind::NoResources,
         FailureKind::Checkpoint => proto::FailureKind::Checkpoint,
         FailureKind::Unrecoverable => proto::FailureKind::Unrecoverable,
@@ -89,6 +90,7 @@ fn decode_failure(stored: proto::Failure) -> Failure {
         proto::FailureKind::Operator => FailureKind::Operator,
         proto::FailureKind::Exchange => FailureKind::Exchange,
         proto::FailureKind::WorkerLost => FailureKind::WorkerLost,
+        proto::FailureKind::Preempted => FailureKind::Preempted,
         proto::FailureKind::NoResources => FailureKind::NoResources,
         proto::FailureKind::Checkpoint => FailureKind::Checkpoint,
         // A later release may know more kinds, and its message is still worth showing.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use yarnflow_core::{AllocationId, WorkerId};
-use yarnflow_rpc::{HeldSlots, SlotReport, Timers};
+use yarnflow_rpc::{HeldSlots, SlotReport, Timers, Tombstones};
 
 pub(super) type Leases = BTreeSet<AllocationId>;
 
@@ -16,7 +16,7 @@ pub(super) struct SlotTable {
     /// When each offered lease lapses, unless tasks are deployed to it.
     expiry: Timers<AllocationId>,
     /// Leases that are over, which a request that was long on its way must not bring back.
-    ended: Leases,
+    ended: Tombstones<AllocationId>,
     /// The version of the SlotPool's newest list.
     held_version: u64,
 }
@@ -27,7 +27,7 @@ impl SlotTable {
             report: SlotReport { worker, version: 0, slots, leases: Leases::new() },
             offered: Leases::new(),
             expiry: Timers::default(),
-            ended: Leases::new(),
+            ended: Tombstones::default(),
             held_version: 0,
         }
     }

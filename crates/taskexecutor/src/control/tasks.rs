@@ -61,7 +61,7 @@ impl Tasks {
     pub(super) fn deploy(&mut self, deployment: Deployment) -> Result<(), RpcError> {
         let (attempt, width) = (deployment.attempt, self.layout.slots());
         let slots: BTreeSet<u32> = deployment.slots.iter().map(|slot| slot.slot).collect();
-        if deployment.addresses.len() != width as usize
+        if deployment.addresses.slots() != width
             || slots.len() != deployment.slots.len()
             || slots.last().is_none_or(|&last| last >= width)
         {

@@ -169,7 +169,12 @@ fn cancel(attempt: u32) -> Directive {
 
 fn deployment(attempt: u32, slot: u128) -> Deployment {
     let slots = vec![SlotAssignment { slot: 0, allocation: AllocationId::from_bits(slot) }];
-    Deployment { attempt: Attempt(attempt), slots, addresses: vec!["w:2".into()], restore: None }
+    Deployment {
+        attempt: Attempt(attempt),
+        slots,
+        addresses: ["w:2"].iter().collect(),
+        restore: None,
+    }
 }
 
 fn start(attempt: u32, slot: u128) -> Effect {
@@ -264,7 +269,7 @@ fn calls_for_a_predecessor_at_the_same_address_change_nothing() {
 fn a_deployment_is_refused_without_its_slot_or_a_fitting_layout() {
     let mut bench = Bench::running();
     assert_eq!(bench.submit(1, 9), Err(RpcError::UnknownSlot(AllocationId::from_bits(9))));
-    let deployment = Deployment { addresses: Vec::new(), ..deployment(1, 1) };
+    let deployment = Deployment { addresses: Default::default(), ..deployment(1, 1) };
     let reply = bench.request(Te::SubmitTasks(Submission { deployment, directive: go(1) }));
     assert!(matches!(reply, Err(RpcError::Malformed(_))), "{reply:?}");
 }

@@ -29,7 +29,7 @@ impl Placement {
             if local.contains(&slot) {
                 return Some(me);
             }
-            let address = deployment.addresses.get(slot as usize)?;
+            let address = deployment.addresses.get(slot)?;
             Some(*by_address.entry(address).or_insert(Peer(slot)))
         };
         let peers = (0..layout.slots()).map(peer_of).collect::<Option<_>>()?;

@@ -94,7 +94,7 @@ impl Setup<'_> {
             let deployment = Deployment {
                 attempt: Attempt(0),
                 slots: own.iter().map(lease).collect(),
-                addresses: addresses.clone(),
+                addresses: addresses.iter().collect(),
                 restore: self.restore.map(|path| path.display().to_string()),
             };
             let directive = Directive { drain: self.drain, ..Directive::default() };

@@ -209,6 +209,7 @@ fn a_later_master_prefers_published_checkpoints_and_repeats_no_id() {
         directory: path(at),
     };
     let recovery = Recovery {
+        first_failure: None,
         restore: Some(checkpoint(4, "/s")),
         published: vec![checkpoint(6, "/root/chk-6")],
         last_id: CheckpointId(7),

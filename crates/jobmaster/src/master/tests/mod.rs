@@ -269,6 +269,28 @@ fn a_failure_after_a_stop_is_published_restores_it_and_stops_again() {
 }
 
 #[test]
+fn a_successor_completes_a_published_stop_reads_nothing_and_keeps_the_savepoint() {
+    for mode in [Stop, Drain] {
+        let mut earlier = World::running("");
+        earlier.request(mode);
+        earlier.exchange();
+        earlier.publish(Ok(()));
+
+        let mut world = World::empty(&[1, 2], "");
+        world.disk = earlier.disk;
+        let published = world.disk.published.clone();
+        let last_id = published[0].id;
+        world.event(Event::Recovered(Ok(Recovery { published, last_id, ..Recovery::default() })));
+        (0..2).for_each(|_| world.hire(1));
+        world.flush();
+        world.step(0, 0);
+        world.read();
+        assert_eq!((world.run_to_end(), world.records()), (JobOutcome::Finished, 3));
+        assert_eq!(world.master.last_sweep().unwrap().savepoints, []);
+    }
+}
+
+#[test]
 fn a_late_answer_to_an_aborted_checkpoint_brings_another_sweep() {
     let mut world = World::running(
         "execution.checkpointing.interval=1s execution.checkpointing.tolerable-failed-checkpoints=1",

@@ -19,7 +19,7 @@ fn a_deployment_has_the_workers_slots_and_the_address_of_every_slot() {
     let expected = Deployment {
         attempt: Attempt(0),
         slots: vec![SlotAssignment { slot: 2, allocation: AllocationId::from_bits(12) }],
-        addresses: ["worker-0:2", "worker-0:2", "worker-1:2"].map(String::from).into(),
+        addresses: ["worker-0:2", "worker-0:2", "worker-1:2"].iter().collect(),
         restore: Some("file:///chk-1".into()),
     };
     assert_eq!(execution().dispatch("worker-1:1"), Some(expected));
@@ -30,10 +30,10 @@ fn a_deployment_is_sent_again_only_while_it_may_be_missing() {
     let mut execution = execution();
     assert!(execution.dispatch("worker-1:1").is_some());
     assert!(execution.dispatch("worker-1:1").is_none());
-    execution.dispatched("worker-1:1", false);
+    execution.dispatched("worker-1:1", Some(RpcError::Timeout));
     assert!(execution.dispatch("worker-1:1").is_some());
     execution.merge(&worker(1).id, report(task(1, 2), TaskState::Deploying));
-    execution.dispatched("worker-1:1", false);
+    execution.dispatched("worker-1:1", Some(RpcError::Timeout));
     assert!(execution.dispatch("worker-1:1").is_none());
 }
 

@@ -8,6 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use yarnflow_core::task::SlotAddresses;
 use yarnflow_core::{Config, Failure, FailureKind, Secret, describe};
 
 use super::handshake::{self, Hello};
@@ -45,8 +46,7 @@ struct Expected {
 pub(crate) struct Links<'a> {
     pub(crate) session: Session,
     pub(crate) me: Peer,
-    /// The data port of each slot.
-    pub(crate) addresses: &'a [String],
+    pub(crate) addresses: &'a SlotAddresses,
     pub(crate) inbound: BTreeMap<Peer, Inbound>,
     pub(crate) outbound: BTreeMap<Peer, Outbound>,
 }
@@ -62,7 +62,7 @@ impl DataPort {
     /// Runs each connection until it breaks, or until the set is dropped.
     pub(crate) fn connect(&self, links: Links<'_>, config: &Config) -> JoinSet<Failure> {
         let Links { session, me, addresses, inbound, outbound } = links;
-        let address = |peer: Peer| addresses.get(peer.0 as usize).cloned().unwrap_or_default();
+        let address = |peer: Peer| addresses.get(peer.0).unwrap_or_default().to_owned();
         let liveness = Liveness::of(config);
         let mut running = JoinSet::new();
         let mut connections = BTreeMap::new();

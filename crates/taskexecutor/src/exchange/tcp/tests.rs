@@ -59,7 +59,7 @@ impl Worker {
         let mut inbound = Inbound::new(BUDGET);
         inbound.add(CHANNEL, Arc::clone(&self.mailbox), 0);
         let inbound = BTreeMap::from([(HELLO.from, inbound)]);
-        let addresses = &[peer.to_owned()];
+        let addresses = &[peer].iter().collect();
         let links = Links { session: SESSION, me: HELLO.to, addresses, inbound, outbound };
         self.connections = self.port.connect(links, &self.config);
     }

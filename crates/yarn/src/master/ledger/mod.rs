@@ -87,6 +87,7 @@ impl Ledger {
                     self.release(id);
                 }
             }
+            WorkerCommand::Avoid(_) | WorkerCommand::Allow(_) => {}
         }
     }
 
