@@ -62,7 +62,9 @@ impl Testbed {
 
     /// Waits for `ready`, and fails at once if a daemon exits meanwhile.
     pub(crate) fn wait_until_up(&self, what: &str, ready: impl Fn() -> bool) -> Result<(), Error> {
-        let probe = || match self.daemons().iter().find(|name| self.daemon_id(name).is_none()) {
+        let has_exited =
+            |name: &&String| self.id_file(name).exists() && self.daemon_id(name).is_none();
+        let probe = || match self.daemons().iter().find(has_exited) {
             Some(exited) => Some(Err(self.failure(exited))),
             None => ready().then_some(Ok(())),
         };

@@ -26,7 +26,7 @@ const TOOLS: [(&str, &[&str]); 5] = [
     ("rmadmin", &["org.apache.hadoop.yarn.client.cli.RMAdminCLI"]),
 ];
 /// Small and quick to start, since several JVMs share the machine with the tests.
-const JVM_FLAGS: [&str; 5] = [
+pub(crate) const JVM_FLAGS: [&str; 5] = [
     "--add-opens=java.base/java.lang=ALL-UNNAMED",
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
@@ -131,7 +131,7 @@ fn write_scripts(layout: &Layout, home: &Path, class_path: &str, nodes: u8) -> R
 }
 
 /// The installation that `java` on `PATH` belongs to.
-fn java_home() -> Result<PathBuf, Error> {
+pub(crate) fn java_home() -> Result<PathBuf, Error> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .find_map(|directory| directory.join("java").canonicalize().ok())
         .and_then(|java| Some(java.parent()?.parent()?.to_owned()))

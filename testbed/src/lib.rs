@@ -38,6 +38,7 @@ mod testbed;
 mod unique;
 mod wait;
 mod yarn;
+mod zookeeper;
 
 pub use binary::{BINARIES_VARIABLE, binary};
 pub use cache::cache_dir;
@@ -53,3 +54,4 @@ pub use testbed::Testbed;
 pub use unique::unique_name;
 pub use wait::wait_for;
 pub use yarn::{Application, Yarn};
+pub use zookeeper::ZooKeeper;

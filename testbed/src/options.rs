@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::layout::Layout;
 use crate::ports::Ports;
-use crate::{Error, Testbed, hadoop};
+use crate::{Error, Testbed, hadoop, zookeeper};
 
 /// Each node is a JVM.
 const MOST_NODES: u8 = 32;
@@ -20,11 +20,19 @@ pub struct Options {
     pub nodes: u8,
     /// Hadoop settings, which override the testbed's own.
     pub settings: Vec<(String, String)>,
+    /// Whether a ZooKeeper server runs too, as the daemon `zookeeper`.
+    pub zookeeper: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { hadoop_version: "3.4.2".into(), first_port: None, nodes: 2, settings: Vec::new() }
+        Self {
+            hadoop_version: "3.4.2".into(),
+            first_port: None,
+            nodes: 2,
+            settings: Vec::new(),
+            zookeeper: false,
+        }
     }
 }
 
@@ -36,18 +44,41 @@ impl Options {
             return Err(Error::NodeCount { asked: self.nodes, most: MOST_NODES });
         }
         let jars = hadoop::jars(&self.hadoop_version)?;
-        let ports = match self.first_port {
-            Some(first) => Ports::starting_at(first, self.nodes)?,
-            None => Ports::free(self.nodes)?,
-        };
+        let ports = self.ports()?;
         let mut layout = Layout::create(directory)?;
         hadoop::install(&mut layout, self, &jars, ports)?;
-        let bed = layout.finish(self.nodes)?;
-        if let Err(error) = hadoop::launch(&bed) {
-            // Why it did not start matters more than any trouble in stopping.
-            bed.down().ok();
-            return Err(error);
+        if self.zookeeper {
+            zookeeper::install(&mut layout, &jars, ports)?;
         }
-        Ok(bed)
+        launch(layout.finish(self.nodes)?, |bed| {
+            if self.zookeeper {
+                zookeeper::launch(bed)?;
+            }
+            hadoop::launch(bed)
+        })
     }
+
+    /// As [`start`](Self::start), with ZooKeeper as the only daemon.
+    pub(crate) fn start_zookeeper(&self, directory: &Path) -> Result<Testbed, Error> {
+        let jars = hadoop::jars(&self.hadoop_version)?;
+        let mut layout = Layout::create(directory)?;
+        zookeeper::install(&mut layout, &jars, self.ports()?)?;
+        launch(layout.finish(0)?, zookeeper::launch)
+    }
+
+    fn ports(&self) -> Result<Ports, Error> {
+        match self.first_port {
+            Some(first) => Ports::starting_at(first, self.nodes),
+            None => Ports::free(self.nodes),
+        }
+    }
+}
+
+fn launch(bed: Testbed, daemons: impl Fn(&Testbed) -> Result<(), Error>) -> Result<Testbed, Error> {
+    if let Err(error) = daemons(&bed) {
+        // Why it did not start matters more than any trouble in stopping.
+        bed.down().ok();
+        return Err(error);
+    }
+    Ok(bed)
 }

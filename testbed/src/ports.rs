@@ -25,6 +25,7 @@ pub(crate) enum Port {
     NodeManager = 20,
     Localizer = 21,
     NodeManagerWeb = 22,
+    ZooKeeper = 30,
 }
 
 #[derive(Clone, Copy, Debug)]

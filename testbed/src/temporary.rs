@@ -1,6 +1,7 @@
 //! A cluster that lasts as long as a value.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::{env, fs, thread};
 
 use crate::error::{At, Error};
@@ -17,17 +18,26 @@ pub struct TemporaryTestbed {
 impl Options {
     /// Starts a cluster in a temporary folder, which stays if the cluster fails to start.
     pub fn start_temporary(&self) -> Result<TemporaryTestbed, Error> {
-        let folder = tempfile::Builder::new().prefix("yarnflow-testbed-").tempdir();
-        let folder = folder.at(&env::temp_dir())?.keep();
-        let bed = self.start(&folder).inspect_err(|_| {
-            // Succeeds only while the folder is empty, and so has no logs to lose.
-            fs::remove_dir(&folder).ok();
-        })?;
-        Ok(TemporaryTestbed { bed, keep_logs: false })
+        TemporaryTestbed::start(|folder| self.start(folder))
+    }
+
+    /// As [`start_temporary`](Self::start_temporary), with a ZooKeeper server and no Hadoop.
+    pub fn start_temporary_zookeeper(&self) -> Result<TemporaryTestbed, Error> {
+        TemporaryTestbed::start(|folder| self.start_zookeeper(folder))
     }
 }
 
 impl TemporaryTestbed {
+    fn start(start: impl FnOnce(&Path) -> Result<Testbed, Error>) -> Result<Self, Error> {
+        let folder = tempfile::Builder::new().prefix("yarnflow-testbed-").tempdir();
+        let folder = folder.at(&env::temp_dir())?.keep();
+        let bed = start(&folder).inspect_err(|_| {
+            // Succeeds only while the folder is empty, and so has no logs to lose.
+            fs::remove_dir(&folder).ok();
+        })?;
+        Ok(Self { bed, keep_logs: false })
+    }
+
     /// Leaves the folder in place when the cluster stops.
     pub fn keep_logs(&mut self) {
         self.keep_logs = true;

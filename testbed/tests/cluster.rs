@@ -124,4 +124,19 @@ mod full {
         assert!(!bed.is_running());
         assert_eq!(master.rss_bytes(), None);
     }
+
+    #[test]
+    #[ignore = "needs Java and Maven"]
+    fn zookeeper_keeps_its_nodes_across_a_restart() {
+        let bed = Options::default().start_temporary_zookeeper().unwrap();
+        let zookeeper = bed.zookeeper();
+        assert!(bed.tool("zk").args(["create", "/kept", "text"]).status().unwrap().success());
+
+        bed.stop_daemon("zookeeper").unwrap();
+        assert!(!zookeeper.is_serving());
+        bed.start_daemon("zookeeper").unwrap();
+        wait_for("ZooKeeper to serve", || zookeeper.is_serving().then_some(()));
+        assert_eq!(zookeeper.nodes(), ["/kept"]);
+        assert_eq!(zookeeper.read("/kept"), "text");
+    }
 }

@@ -20,6 +20,9 @@ pub(crate) enum Cluster {
         /// The number of NodeManagers.
         #[arg(long, default_value_t = Options::default().nodes)]
         nodes: u8,
+        /// Also start a ZooKeeper server, at the address in the variable ZOOKEEPER.
+        #[arg(long)]
+        zookeeper: bool,
         #[command(flatten)]
         shape: Shape,
     },
@@ -60,8 +63,11 @@ pub(crate) struct Daemon {
 impl Cluster {
     pub(crate) fn run(self) -> Result<()> {
         match self {
-            Self::Up { folder, port, nodes, shape } => {
-                up(&folder, &Options { first_port: Some(port), nodes, ..shape.options() })?;
+            Self::Up { folder, port, nodes, zookeeper, shape } => {
+                up(
+                    &folder,
+                    &Options { first_port: Some(port), nodes, zookeeper, ..shape.options() },
+                )?;
             }
             Self::Down(folder) => {
                 let bed = folder.open()?;
