@@ -23,22 +23,17 @@ use crate::{Client, Job, JobHandle, local, yarn};
 /// directory removed. After an error that has already happened. After a drop it happens in the
 /// background, and [`Client::settled`] waits for it. [`abort`](Self::abort) does both at once.
 ///
-/// YARN may hold an application in its queue without end, so set a deadline:
+/// YARN may hold an application in its queue without end, so set a [deadline](Job::deadline):
 ///
 /// ```no_run
 /// # use std::time::Duration;
 /// # use yarnflow_client::{Client, Event, Job};
 /// # async fn example(client: Client, job: Job) -> yarnflow_client::Result<()> {
-/// let mut deployment = client.deploy(job);
-/// let follow = async {
-///     while let Some(event) = deployment.next_event().await {
-///         if let Event::Waiting { reason, .. } = event {
-///             eprintln!("waiting for YARN: {reason}");
-///         }
+/// let mut deployment = client.deploy(job.deadline(Duration::from_secs(60)));
+/// while let Some(event) = deployment.next_event().await {
+///     if let Event::Waiting { reason, .. } = event {
+///         eprintln!("waiting for YARN: {reason}");
 ///     }
-/// };
-/// if tokio::time::timeout(Duration::from_secs(60), follow).await.is_err() {
-///     return deployment.abort().await;
 /// }
 /// let handle = deployment.await?;
 /// # Ok(())
@@ -119,7 +114,7 @@ async fn deploy_or_undo(
     let outcome = tokio::select! {
         biased;
         _ = &mut claimed => None,
-        outcome = deploy(&client, &job, &events, &mut started) => Some(outcome),
+        outcome = deploy_in_time(&client, &job, &events, &mut started) => Some(outcome),
     };
     match outcome {
         None => undo(started).await,
@@ -140,6 +135,26 @@ async fn deploy_or_undo(
             Ok(())
         }
     }
+}
+
+async fn deploy_in_time(
+    client: &Client,
+    job: &Job,
+    events: &Events,
+    started: &mut Option<Cluster>,
+) -> Result<JobHandle> {
+    let deployed = deploy(client, job, events, started);
+    let config = job.settings.over(client.config().clone())?;
+    let Some(limit) = config.get(&keys::DEPLOYMENT_TIMEOUT) else { return deployed.await };
+    tokio::time::timeout(limit, deployed).await.unwrap_or_else(|_| {
+        let reason = events.last_reason().map(|reason| format!("; YARN's reason: {reason}"));
+        let message = format!(
+            "the job did not start within the {limit:?} of `{}`{}",
+            keys::DEPLOYMENT_TIMEOUT.name(),
+            reason.unwrap_or_default()
+        );
+        Err(Error::new(ErrorKind::DeadlineExceeded, message))
+    })
 }
 
 /// Fills in `started` as soon as there is something to undo.

@@ -1,5 +1,8 @@
 //! The progress of a deployment.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::{ApplicationId, JobId};
@@ -35,6 +38,16 @@ pub enum Event {
     Created {
         /// The id.
         application_id: ApplicationId,
+    },
+    /// Another application has the job's [key](crate::Job::key), so the handle will be that job's.
+    /// An application that this deployment has [created](Self::Created) is never submitted, and
+    /// undoing the deployment leaves the other one alone.
+    #[non_exhaustive]
+    Attached {
+        /// The other application. Keep it out of logs from which a scheduler picks ids to kill.
+        application_id: ApplicationId,
+        /// The key.
+        key: String,
     },
     /// The job's files are being uploaded.
     #[non_exhaustive]
@@ -72,16 +85,27 @@ pub enum Event {
 
 /// Where a deployment reports. It never waits for a reader, and needs none.
 #[derive(Clone)]
-pub(crate) struct Events(mpsc::UnboundedSender<Event>);
+pub(crate) struct Events {
+    sender: mpsc::UnboundedSender<Event>,
+    last_reason: Arc<Mutex<Option<String>>>,
+}
 
 impl Events {
     pub(crate) fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(sender), receiver)
+        (Self { sender, last_reason: Arc::default() }, receiver)
     }
 
     pub(crate) fn emit(&self, event: Event) {
-        let _ = self.0.send(event);
+        if let Event::Waiting { reason } = &event {
+            *self.last_reason.lock() = Some(reason.clone());
+        }
+        let _ = self.sender.send(event);
+    }
+
+    /// What the latest [`Event::Waiting`] said.
+    pub(crate) fn last_reason(&self) -> Option<String> {
+        self.last_reason.lock().clone()
     }
 
     pub(crate) fn warn(&self, message: String) {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::{Stream, stream};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use yarnflow_core::config::keys;
@@ -115,6 +116,44 @@ impl JobHandle {
             Answer::Reply(status) => JobStatus::of(status),
             Answer::Ended(result) => result.status,
         })
+    }
+
+    /// The job's status now, and then each change, up to its end. A status that lasts less than a
+    /// second may be missed.
+    ///
+    /// An error is the last item, unless it is [retryable](Error::is_retryable): that one means
+    /// that the status is unknown for now.
+    ///
+    /// ```no_run
+    /// # async fn example(job: yarnflow_client::JobHandle) -> yarnflow_client::Result<()> {
+    /// use futures::TryStreamExt;
+    ///
+    /// let mut statuses = job.statuses();
+    /// while let Some(status) = statuses.try_next().await? {
+    ///     println!("{status}");
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn statuses(&self) -> impl Stream<Item = Result<JobStatus>> + Send + Unpin + use<> {
+        Box::pin(stream::unfold(Some((self.clone(), None)), |watch| async {
+            let (job, last) = watch?;
+            let next = job.status_other_than(last).await;
+            let goes_on = next.as_ref().map_or_else(Error::is_retryable, |now| !now.is_terminal());
+            let watch = goes_on.then(|| (job, next.as_ref().ok().copied()));
+            Some((next, watch))
+        }))
+    }
+
+    async fn status_other_than(&self, last: Option<JobStatus>) -> Result<JobStatus> {
+        let pace = Pace::remote();
+        loop {
+            let status = self.status().await?;
+            if Some(status) != last {
+                return Ok(status);
+            }
+            tokio::time::sleep(pace.pause().min(SHORTEST_HOLD)).await;
+        }
     }
 
     /// Waits for the job's end. By then YARN shows the application's final state, and the staging

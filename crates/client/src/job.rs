@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use yarnflow_core::Config;
 use yarnflow_core::config::keys;
@@ -131,6 +132,20 @@ impl Job {
     /// `execution.state-recovery.ignore-unclaimed-state`.
     pub fn allow_non_restored_state(self, allow: bool) -> Self {
         self.set(keys::ALLOW_UNCLAIMED_STATE.name(), allow.to_string())
+    }
+
+    /// The job's durable name among its user's jobs on YARN: `yarnflow.job-key`.
+    ///
+    /// If a job runs under this key, the deployment [attaches](crate::Event::Attached) to it and
+    /// starts nothing. A key has up to 80 ASCII letters, digits, `.`, `_` and `-`. Case is ignored.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        self.set(keys::JOB_KEY.name(), key)
+    }
+
+    /// How long the deployment may take: `yarnflow.deployment.timeout`. After that it is undone, and
+    /// fails as [`ErrorKind::DeadlineExceeded`] with YARN's reason for the wait.
+    pub fn deadline(self, limit: Duration) -> Self {
+        self.set(keys::DEPLOYMENT_TIMEOUT.name(), format!("{}ms", limit.as_millis()))
     }
 
     /// Whether a local job outlives its handles and this process, and prints to a

@@ -11,7 +11,7 @@ use crate::event::{Event, Events};
 use crate::executable::Executable;
 use crate::plan::plan;
 use crate::rest::Access;
-use crate::{Client, Job, JobId};
+use crate::{Client, Job, JobId, key};
 
 /// The settings that other processes read as paths.
 const PATH_KEYS: [Key<Option<String>>; 3] =
@@ -29,6 +29,7 @@ impl Submission {
     pub(crate) async fn prepare(client: &Client, job: &Job, events: &Events) -> Result<Self> {
         let mut config = job.settings.over(client.config().clone())?;
         client.warnings().iter().cloned().chain(config.settle()).for_each(|it| events.warn(it));
+        key::check(&config)?;
         let mut local_paths = resolve_paths(client, &mut config).await?;
         let Executables { planner, entrypoint, taskexecutor } = executables(job, &config).await?;
 

@@ -18,7 +18,7 @@ use crate::handle::{Cluster, PATIENCE, Whereabouts};
 use crate::pace::Pace;
 use crate::rest::Access;
 use crate::submission::Submission;
-use crate::{ApplicationId, Client, JobHandle, JobResult, JobStatus};
+use crate::{ApplicationId, Client, JobHandle, JobResult, JobStatus, key};
 
 pub(crate) async fn deploy(
     client: &Client,
@@ -29,7 +29,14 @@ pub(crate) async fn deploy(
     let access = submission.access(client);
     let Submission { config, graph, secret, entrypoint, taskexecutor } = submission;
     let timeout = config.get(&keys::CLIENT_TIMEOUT);
+    let job_key = config.get(&keys::JOB_KEY);
     let descriptor = descriptor(client, config).await?;
+    if let Some(key) = &job_key
+        && let Some(running) = key::running(&descriptor, key).await?
+    {
+        events.emit(Event::Attached { application_id: running, key: key.to_string() });
+        return join(client, &descriptor, running, timeout, events).await;
+    }
     let prepared = descriptor.prepare(JobFiles { graph, secret, entrypoint, taskexecutor }).await;
     let prepared = prepared.map_err(in_yarn("cannot deploy the job"))?;
 
@@ -46,6 +53,25 @@ pub(crate) async fn deploy(
 
     let address = await_master(&application, &access, timeout, events).await?;
     let handle = JobHandle::new(client, Cluster::Yarn(application), Some(access));
+    handle.seen_at(address);
+    Ok(handle)
+}
+
+/// Follows another client's deployment as if it were ours.
+async fn join(
+    client: &Client,
+    descriptor: &YarnClusterDescriptor,
+    id: ApplicationId,
+    timeout: Duration,
+    events: &Events,
+) -> Result<JobHandle> {
+    let application = descriptor.application(id.0);
+    let access = read_access(client, descriptor, &application).await?;
+    let address = match &access {
+        Some(access) => await_master(&application, access, timeout, events).await?,
+        None => None,
+    };
+    let handle = JobHandle::new(client, Cluster::Yarn(application), access);
     handle.seen_at(address);
     Ok(handle)
 }
@@ -114,6 +140,17 @@ async fn patient_report(application: &YarnApplication) -> Result<ApplicationRepo
 pub(crate) async fn attach(client: &Client, id: ApplicationId) -> Result<JobHandle> {
     let descriptor = descriptor(client, client.config().clone()).await?;
     let application = descriptor.application(id.0);
+    let access = read_access(client, &descriptor, &application).await?;
+    Ok(JobHandle::new(client, Cluster::Yarn(application), access))
+}
+
+/// Gives `None` for an application that has ended.
+async fn read_access(
+    client: &Client,
+    descriptor: &YarnClusterDescriptor,
+    application: &YarnApplication,
+) -> Result<Option<Access>> {
+    let id = application.id();
     let unreadable = format!(
         "cannot read the private files of {id}; attaching needs the user and the `{}` that \
          deployed it",
@@ -126,13 +163,11 @@ pub(crate) async fn attach(client: &Client, id: ApplicationId) -> Result<JobHand
         let secret = application.read_secret().await.map_err(in_yarn(&unreadable))?;
         Ok(Access { http: client.http(), job, secret })
     };
-    let access = match read.await {
-        Ok(access) => Some(access),
+    match read.await {
         // The files end with the job.
-        Err(_) if report(&application).await?.state.is_terminal() => None,
-        Err(error) => return Err(error),
-    };
-    Ok(JobHandle::new(client, Cluster::Yarn(application), access))
+        Err(_) if report(application).await?.state.is_terminal() => Ok(None),
+        access => access.map(Some),
+    }
 }
 
 /// Also removes the staging directory of an application that has ended: a master that crashed or
@@ -166,7 +201,7 @@ pub(crate) async fn abort(application: &YarnApplication) -> Result<()> {
     deleted.map_err(in_yarn(format!("cannot remove the staging directory of {id}")))
 }
 
-async fn descriptor(client: &Client, config: Config) -> Result<YarnClusterDescriptor> {
+pub(crate) async fn descriptor(client: &Client, config: Config) -> Result<YarnClusterDescriptor> {
     let (hadoop, user) = client.hadoop(&config).await?;
     let descriptor = YarnClusterDescriptor::new(config, hadoop, user);
     descriptor.context(ErrorKind::Configuration, "cannot use YARN")
@@ -178,7 +213,7 @@ async fn report(application: &YarnApplication) -> Result<ApplicationReport> {
 }
 
 /// The result of an application that has ended.
-fn result(report: &ApplicationReport) -> JobResult {
+pub(crate) fn result(report: &ApplicationReport) -> JobResult {
     let runtime = Some(report.runtime);
     match report.final_status {
         FinalStatus::Succeeded => JobResult {
@@ -190,7 +225,7 @@ fn result(report: &ApplicationReport) -> JobResult {
     }
 }
 
-fn in_yarn(what: impl Into<String>) -> impl FnOnce(yarnflow_yarn::Error) -> Error {
+pub(crate) fn in_yarn(what: impl Into<String>) -> impl FnOnce(yarnflow_yarn::Error) -> Error {
     |cause| Error::new(kind(&cause), what).because(cause)
 }
 

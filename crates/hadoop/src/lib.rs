@@ -26,7 +26,8 @@ pub use credentials::{Credentials, Token};
 pub use error::{Error, RemoteError, RemoteErrorKind};
 pub use identity::{Identity, current_user};
 pub use yarn::client::{
-    ApplicationReport, ApplicationState, NewApplication, Node, ResourceManagerClient, Submission,
+    ApplicationFilter, ApplicationReport, ApplicationState, NewApplication, Node,
+    ResourceManagerClient, Submission,
 };
 pub use yarn::ids::{ApplicationId, AttemptId, ContainerId, ParseIdError};
 pub use yarn::launch::{Acls, LaunchContext, LocalResource, ResourceKind, ResourceUrl, Visibility};

@@ -7,7 +7,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::{
-    Architecture, GlibcVersion, Key, KeyInfo, LogLevel, MemorySize, PortRange, Prefix,
+    Architecture, GlibcVersion, JobKey, Key, KeyInfo, LogLevel, MemorySize, PortRange, Prefix,
     RestartStrategy, Retention, StateBackend, Target, Value,
 };
 
@@ -143,6 +143,11 @@ keys! {
     HADOOP_CONF_DIR: Option<String> = "env.hadoop.conf.dir" | "fs.hdfs.hadoopconf";
     /// A second such directory.
     YARN_CONF_DIR: Option<String> = "env.yarn.conf.dir";
+    /// The job's durable name among its user's jobs on YARN. A submission under the key of a job that
+    /// runs attaches to that job.
+    JOB_KEY: Option<JobKey> = "yarnflow.job-key";
+    /// How long a deployment may take before it is undone. Unset, it waits as long as YARN does.
+    DEPLOYMENT_TIMEOUT: Option<Duration> = "yarnflow.deployment.timeout";
     /// The application's name. Unset, it is the job's.
     YARN_NAME: Option<String> = "yarn.application.name";
     /// The application's type.

@@ -3,6 +3,7 @@
 //! Keys and values are checked when they are set, so reading one cannot fail.
 
 pub mod flink;
+mod job_key;
 pub mod keys;
 mod value;
 
@@ -12,6 +13,7 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
+pub use job_key::JobKey;
 pub use value::{
     Architecture, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy, Retention,
     StateBackend, Target, Value, parse_duration,

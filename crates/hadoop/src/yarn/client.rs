@@ -1,7 +1,7 @@
 //! `ApplicationClientProtocol`: what a submitter asks of the ResourceManager.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::addresses;
 use super::records::decode_node;
@@ -64,6 +64,19 @@ pub struct Submission {
     pub keep_containers: bool,
 }
 
+/// Which applications to list.
+#[derive(Clone, Debug)]
+pub struct ApplicationFilter {
+    /// Who submitted them.
+    pub user: String,
+    /// Their type.
+    pub application_type: Option<String>,
+    /// One of their tags, in lower case.
+    pub tag: Option<String>,
+    /// Whether to list the ended ones that YARN still remembers.
+    pub with_ended: bool,
+}
+
 /// What YARN knows of an application.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -84,6 +97,8 @@ pub struct ApplicationReport {
     pub state: ApplicationState,
     /// How it ended.
     pub final_status: FinalStatus,
+    /// When it was submitted.
+    pub started: SystemTime,
     /// From its submission to its end, and zero before that.
     pub runtime: Duration,
     /// Why it waits, or why it ended.
@@ -159,6 +174,26 @@ impl ResourceManagerClient {
         Ok(ApplicationReport::decode(report))
     }
 
+    /// The applications that match, oldest first.
+    pub async fn applications(
+        &self,
+        filter: ApplicationFilter,
+    ) -> Result<Vec<ApplicationReport>, Error> {
+        let live =
+            [State::New, State::NewSaving, State::Submitted, State::Accepted, State::Running];
+        let request = proto::ApplicationsRequest {
+            types: Vec::from_iter(filter.application_type),
+            states: if filter.with_ended { Vec::new() } else { live.map(Into::into).into() },
+            users: vec![filter.user],
+            tags: Vec::from_iter(filter.tag),
+        };
+        let proto::ApplicationsResponse { reports } =
+            self.channel.call("getApplications", &request).await?;
+        let mut reports: Vec<_> = reports.into_iter().map(ApplicationReport::decode).collect();
+        reports.sort_by_key(|report| report.id);
+        Ok(reports)
+    }
+
     /// Starts to kill the application. Repeat it until it returns true.
     pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<bool, Error> {
         let request = proto::KillRequest { id: id.encode(), diagnostics: reason.to_owned() };
@@ -227,6 +262,7 @@ impl ApplicationReport {
         let runtime_ms = report.finished_ms.saturating_sub(report.started_ms);
         Self {
             id: ApplicationId::decode(report.id),
+            started: UNIX_EPOCH + Duration::from_millis(report.started_ms.try_into().unwrap_or(0)),
             runtime: Duration::from_millis(runtime_ms.try_into().unwrap_or(0)),
             state,
             final_status: FinalStatus::decode(report.final_status()),

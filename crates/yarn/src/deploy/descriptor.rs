@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
-use yarnflow_core::config::keys;
+use yarnflow_core::config::{JobKey, keys};
 use yarnflow_core::launch::{
     CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE, SECRET_FILE,
 };
 use yarnflow_core::{Config, JobGraph, Secret, Step, describe};
 use yarnflow_hadoop::{
-    ApplicationId, ApplicationReport, Configuration, Identity, LaunchContext, ResourceManagerClient,
+    ApplicationFilter, ApplicationId, ApplicationReport, Configuration, Identity, LaunchContext,
+    ResourceManagerClient,
 };
 use yarnflow_storage::{Record, Storage, StoragePath};
 
@@ -79,6 +80,21 @@ impl YarnClusterDescriptor {
     pub fn application(&self, id: ApplicationId) -> YarnApplication {
         let staging = self.root.join(&id.to_string());
         YarnApplication { id, staging, yarn: self.yarn.clone(), storage: self.storage.clone() }
+    }
+
+    /// The user's applications of the configured type, oldest first.
+    pub async fn applications(&self, with_ended: bool) -> Result<Vec<ApplicationReport>, Error> {
+        let application_type = Some(self.config.get(&keys::YARN_TYPE));
+        let filter =
+            ApplicationFilter { user: self.user.clone(), application_type, tag: None, with_ended };
+        Ok(self.yarn.applications(filter).await?)
+    }
+
+    /// The user's applications that were submitted under `key`, oldest first.
+    pub async fn applications_of(&self, key: &JobKey) -> Result<Vec<ApplicationReport>, Error> {
+        let (user, tag) = (self.user.clone(), Some(key.tag()));
+        let filter = ApplicationFilter { user, application_type: None, tag, with_ended: true };
+        Ok(self.yarn.applications(filter).await?)
     }
 
     /// Checks the job against the cluster, and draws an application id.

@@ -34,6 +34,7 @@ pub(super) fn build(
             .map(str::trim)
             .filter(|tag| !tag.is_empty())
             .map(Into::into)
+            .chain(config.get(&keys::JOB_KEY).map(|key| key.tag()))
             .collect(),
         node_label: config.get(&keys::YARN_NODE_LABEL),
         master,

@@ -1,0 +1,7 @@
+//! What clients can count on while queues are full, replies get lost, and masters and other
+//! clients come and go.
+
+mod deadlines;
+mod keys;
+mod relay;
+mod scene;

@@ -1,0 +1,106 @@
+//! A bad network between clients and the real ResourceManager.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use tempfile::TempDir;
+
+use crate::scene::Scene;
+
+const ADDRESS: &str = "<name>yarn.resourcemanager.address</name><value>";
+const IMPATIENCE: &str = "<property><name>yarn.resourcemanager.connect.max-wait.ms</name>\
+                          <value>2000</value></property></configuration>";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// The next submission reaches YARN, and its reply breaks the connection instead.
+    LoseSubmitReply,
+    /// Every request breaks its connection.
+    Unreachable,
+}
+
+pub(crate) struct Relay {
+    state: Arc<State>,
+    _conf_dir: TempDir,
+}
+
+#[derive(Default)]
+struct State {
+    fault: Mutex<Option<Fault>>,
+    fired: AtomicUsize,
+}
+
+impl Relay {
+    /// Puts itself between the scene's clients and YARN.
+    pub(crate) fn join(scene: &mut Scene) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let ours = listener.local_addr().expect("an address").to_string();
+        let conf_dir = tempfile::tempdir().expect("a directory");
+        let read = |name| fs::read_to_string(scene.conf_dir.join(name)).expect("a site file");
+        let write = |name, text| fs::write(conf_dir.path().join(name), text).expect("a copy");
+        for name in ["core-site.xml", "hdfs-site.xml"] {
+            write(name, read(name));
+        }
+        let site = read("yarn-site.xml");
+        let (before, rest) = site.split_once(ADDRESS).expect("the ResourceManager's address");
+        let (real, after) = rest.split_once('<').expect("a closing tag");
+        let after = after.replace("</configuration>", IMPATIENCE);
+        write("yarn-site.xml", format!("{before}{ADDRESS}{ours}<{after}"));
+        scene.conf_dir = conf_dir.path().to_owned();
+
+        let (state, real) = (Arc::<State>::default(), real.to_owned());
+        let shared = Arc::clone(&state);
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (state, server) = (Arc::clone(&shared), TcpStream::connect(&real));
+                thread::spawn(move || state.carry(&client, &server.expect("the ResourceManager")));
+            }
+        });
+        Self { state, _conf_dir: conf_dir }
+    }
+
+    pub(crate) fn set(&self, fault: Option<Fault>) {
+        *self.state.fault.lock().expect("no panic") = fault;
+    }
+
+    /// How many messages the faults have cost.
+    pub(crate) fn fired(&self) -> usize {
+        self.state.fired.load(SeqCst)
+    }
+}
+
+impl State {
+    fn carry(&self, client: &TcpStream, server: &TcpStream) {
+        let reply_is_doomed = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| self.pump(server, client, |_| reply_is_doomed.load(SeqCst)));
+            self.pump(client, server, |request| {
+                let submits = String::from_utf8_lossy(request).contains("submitApplication");
+                let mut fault = self.fault.lock().expect("no panic");
+                if submits && fault.take_if(|fault| *fault == Fault::LoseSubmitReply).is_some() {
+                    reply_is_doomed.store(true, SeqCst);
+                }
+                *fault == Some(Fault::Unreachable)
+            });
+        });
+    }
+
+    fn pump(&self, mut from: &TcpStream, mut to: &TcpStream, breaks: impl Fn(&[u8]) -> bool) {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if breaks(&buffer[..length]) {
+                self.fired.fetch_add(1, SeqCst);
+                break;
+            }
+            if to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        for stream in [from, to] {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+}
