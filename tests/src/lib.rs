@@ -11,9 +11,11 @@ mod ledger;
 mod output;
 mod rest;
 mod run;
+mod streaming;
 
 pub use launch::Launch;
 pub use ledger::{assert_ledger_is_exact, assert_ledger_so_far};
 pub use output::{hdfs_lines, local_lines};
 pub use rest::{get, get_json, request};
 pub use run::{Ended, Run};
+pub use streaming::Streaming;

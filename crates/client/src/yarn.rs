@@ -173,11 +173,17 @@ async fn read_access(
 /// Also removes the staging directory of an application that has ended: a master that crashed or
 /// was killed has not, and one that ended well may not have yet.
 pub(crate) async fn locate(application: &YarnApplication) -> Result<Whereabouts> {
-    let report = report(application).await?;
+    let mut report = report(application).await?;
     if !report.state.is_terminal() {
         return Ok(report
             .master
             .map_or(Whereabouts::Starting, |at| Whereabouts::At(at.to_string())));
+    }
+    // YARN tells only of the last master that crashed.
+    if report.state == ApplicationState::Failed
+        && let Ok(Some(first)) = application.first_failure().await
+    {
+        report.diagnostics += &format!("\nThe job's first failure was: {first}");
     }
     if let Err(error) = application.delete_staging().await {
         tracing::warn!("the files of {} remain: {}", report.id, describe(&error));
@@ -239,7 +245,9 @@ fn kind(error: &yarnflow_yarn::Error) -> ErrorKind {
         Yarn::Hadoop(Hadoop::Config(_)) | Yarn::Setting { .. } | Yarn::Read { .. } => {
             ErrorKind::Configuration
         }
-        Yarn::Storage(error) => storage_kind(error),
+        Yarn::Storage(error) | Yarn::Fence(yarnflow_storage::FenceError::Storage(error)) => {
+            storage_kind(error)
+        }
         Yarn::Staging { source, .. } => storage_kind(source),
         Yarn::Changed(_) => ErrorKind::Executable,
         Yarn::UnknownApplication(_) => ErrorKind::NotFound,

@@ -18,6 +18,13 @@ pub struct Epoch {
     pub attempt: u32,
 }
 
+impl Epoch {
+    /// Whether this is a later attempt of the same application as `earlier`.
+    pub fn succeeds(self, earlier: Self) -> bool {
+        (Self { attempt: 0, ..self }..self).contains(&earlier)
+    }
+}
+
 impl fmt::Display for Epoch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}-{}", self.cluster, self.application, self.attempt)

@@ -27,6 +27,8 @@ pub const TASKEXECUTOR_FILE: &str = "taskexecutor";
 pub const MASTER_VAR: &str = "YARNFLOW_MASTER";
 /// Tells a worker its master's [`Epoch`](crate::Epoch).
 pub const EPOCH_VAR: &str = "YARNFLOW_EPOCH";
+/// Tells a worker the URL of the job's directory, where later masters publish their addresses.
+pub const JOB_DIRECTORY_VAR: &str = "YARNFLOW_JOB_DIRECTORY";
 /// Tells a worker its [`WorkerId`](crate::WorkerId).
 pub const WORKER_ID_VAR: &str = "YARNFLOW_WORKER_ID";
 /// Tells a master when its client took steps 1, 2 and 3: three counts of milliseconds since 1970,

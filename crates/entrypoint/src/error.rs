@@ -6,6 +6,7 @@ use tokio::task::JoinError;
 use yarnflow_core::launch::exit;
 use yarnflow_resourcemanager::DriverError;
 use yarnflow_rpc::BindError;
+use yarnflow_storage::FenceError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -21,6 +22,10 @@ pub(crate) enum Error {
     Bind { key: &'static str, source: BindError },
     #[error("the master cannot start on YARN")]
     Register(#[source] yarnflow_yarn::Error),
+    #[error("the master cannot take the job over")]
+    Fence(#[from] FenceError),
+    #[error("another master has taken the job over, or the job's directory was deleted")]
+    Deposed(#[source] yarnflow_storage::Error),
     #[error("the master can no longer get workers")]
     Driver(#[source] DriverError),
     #[error("the ResourceManager has crashed")]
@@ -39,8 +44,11 @@ impl Error {
             | Self::Files(_)
             | Self::Directory(_)
             | Self::Bind { .. }
+            | Self::Fence(_)
             | Self::Register(_) => exit::STARTUP_FAILED,
-            Self::Driver(_) | Self::Crashed(_) | Self::Unregister(_) => exit::FATAL,
+            Self::Deposed(_) | Self::Driver(_) | Self::Crashed(_) | Self::Unregister(_) => {
+                exit::FATAL
+            }
             Self::Terminated => exit::TERMINATED,
         }
     }

@@ -11,10 +11,10 @@ use yarnflow_core::{Config, Epoch, JobOutcome, Step, VERSION};
 use yarnflow_jobmaster::Launch;
 use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
 use yarnflow_rpc::{Bound, Client, Inboxes, Server, process};
-use yarnflow_storage::{LaunchFiles, Storage, StoragePath};
+use yarnflow_storage::{LaunchFiles, MasterAddress, Storage, StoragePath};
 use yarnflow_yarn::MasterPorts;
 
-use crate::dispatcher::{self, Dispatcher, Ending, Mailbox};
+use crate::dispatcher::{self, Dispatcher, Ending, Journal, Mailbox};
 use crate::error::Error;
 use crate::rest::RestEndpoint;
 
@@ -59,8 +59,11 @@ pub(crate) struct Records {
     pub(crate) storage: Storage,
     /// The job's directory.
     pub(crate) directory: StoragePath,
+    /// Where checkpoints are published.
+    pub(crate) epoch_directory: StoragePath,
     /// Where the job's result is published.
     pub(crate) result: StoragePath,
+    pub(crate) journal: Journal,
 }
 
 /// A master that listens, and has yet to run its job.
@@ -68,7 +71,7 @@ pub(crate) struct Master {
     files: LaunchFiles,
     epoch: Epoch,
     rest: RestEndpoint,
-    pub(crate) rest_address: String,
+    rest_address: String,
     pub(crate) ports: MasterPorts,
     pub(crate) gateways: Server,
     pub(crate) dispatcher: dispatcher::Handle,
@@ -112,6 +115,11 @@ impl Master {
         })
     }
 
+    pub(crate) fn address(&self) -> MasterAddress {
+        let (rest, gateways) = (self.rest_address.clone(), self.gateways.address().into());
+        MasterAddress { rest, gateways, epoch: self.epoch }
+    }
+
     pub(crate) fn config(&self) -> &Config {
         &self.files.config
     }
@@ -136,13 +144,12 @@ impl Master {
             epoch: self.epoch,
             storage: records.storage,
             job_directory: records.directory.clone(),
-            // Every attempt publishes in one place, so each resumes from the one before.
-            epoch_directory: records.directory,
+            epoch_directory: records.epoch_directory,
             address: self.gateways.address().into(),
             inbox: self.inboxes.job_master,
             client,
         };
-        let mut dispatcher = Dispatcher::start(launch, self.mailbox);
+        let mut dispatcher = Dispatcher::start(launch, self.mailbox, records.journal);
         let result = tokio::select! {
             biased;
             result = dispatcher.supervise() => result,
@@ -151,7 +158,7 @@ impl Master {
             } => return Err(error),
         };
         drop(release_workers);
-        let ending = dispatcher.conclude(result, &records.result).await;
+        let ending = dispatcher.conclude(result, &records.directory, &records.result).await?;
         Ok(Ended { ending, rest: self.rest, _gateways: self.gateways })
     }
 }

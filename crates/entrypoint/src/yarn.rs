@@ -4,15 +4,16 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use tokio::sync::mpsc;
+use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::config::LogLevel;
 use yarnflow_core::rest::STOPPED_AT;
-use yarnflow_core::{JobOutcome, JobResult, describe};
+use yarnflow_core::{JobOutcome, describe};
 use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::process;
-use yarnflow_storage::{ErrorKind, LaunchFiles, RESULT_FILE, StoragePath};
+use yarnflow_storage::{EpochDirectory, FenceError, LaunchFiles, RESULT_FILE, patiently};
 use yarnflow_yarn::{ApplicationMaster, FinalStatus, MasterContext};
 
-use crate::dispatcher::Ending;
+use crate::dispatcher::{Ending, Journal};
 use crate::error::Error;
 use crate::master::{self, Master, Records};
 
@@ -37,20 +38,37 @@ struct YarnJobClusterEntrypoint {
 
 impl YarnJobClusterEntrypoint {
     async fn run(self, files: LaunchFiles) -> Result<JobOutcome, Error> {
-        let master = Master::listen(files, self.context.host(), self.context.epoch()).await?;
-        let (application, driver) = self.register(&master).await?;
-        if let Some(result) = self.earlier_result().await? {
+        let (epoch, job_directory) = (self.context.epoch(), self.context.job_directory());
+        let master = Master::listen(files, self.context.host(), epoch).await?;
+        let (registered, taken) =
+            tokio::join!(self.register(&master), patiently(|| job_directory.take_over(epoch)));
+        let (application, driver) = registered?;
+        let directory = match taken {
+            Ok(directory) => directory,
+            Err(error) => return Err(self.give_up(application, error).await),
+        };
+
+        let journal = if epoch.attempt == 1 {
+            Journal::new(directory.clone())
+        } else if let Some(ending) = patiently(|| earlier_ending(&directory)).await? {
             tracing::info!("an earlier attempt has already run the job to its end");
-            let ending = Ending { result, stopped_at: None };
             self.finish(application, &ending).await?;
             return Ok(ending.result.outcome);
-        }
+        } else {
+            tracing::info!("attempt {} has taken over {}", epoch.attempt, job_directory.path());
+            Journal::resume(directory.clone(), self.context.first_attempt_end()).await?
+        };
         let records = Records {
             storage: self.context.storage().clone(),
-            directory: self.context.staging_directory().clone(),
-            result: self.result_record(),
+            directory: job_directory.path().clone(),
+            epoch_directory: directory.path().clone(),
+            result: directory.path().join(RESULT_FILE),
+            journal,
         };
-        let ended = master.run(driver, records).await?;
+        // Only now, since the workers that find the address must already be known as inherited.
+        let address = master.address();
+        let announce = async { Ok(patiently(|| directory.publish_address(&address)).await?) };
+        let (ended, ()) = tokio::try_join!(master.run(driver, records), announce)?;
         self.finish(application, &ended.ending).await?;
         Ok(ended.close().await)
     }
@@ -65,19 +83,18 @@ impl YarnJobClusterEntrypoint {
         Ok((application.map_err(Error::Register)?, Driver { commands, events }))
     }
 
-    fn result_record(&self) -> StoragePath {
-        self.context.staging_directory().join(RESULT_FILE)
-    }
-
-    /// The result of a master that died between publishing it and unregistering.
-    async fn earlier_result(&self) -> Result<Option<JobResult>, Error> {
-        if self.context.epoch().attempt == 1 {
-            return Ok(None);
+    /// Ends the application if no later attempt could get the job either. YARN does not listen to
+    /// a master that it has replaced.
+    async fn give_up(&self, application: ApplicationMaster, cause: FenceError) -> Error {
+        let lasting = !matches!(cause, FenceError::Storage(_));
+        let error = Error::Fence(cause);
+        if lasting
+            && application.unregister(FinalStatus::Failed, &describe(&error)).await.is_ok()
+            && let Err(error) = self.delete_staging().await
+        {
+            tracing::warn!("the job's files are left behind: {}", describe(&error));
         }
-        match self.context.storage().read_record(&self.result_record()).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(read?)),
-        }
+        error
     }
 
     /// Tells YARN how the job ended. Until it knows, it may start another attempt from staging.
@@ -85,11 +102,30 @@ impl YarnJobClusterEntrypoint {
         let (status, diagnostics) = final_report(ending);
         application.unregister(status, &diagnostics).await.map_err(Error::Unregister)?;
         tracing::info!("unregistered from YARN as {status:?}");
-        if let Err(error) = self.context.storage().delete(self.context.staging_directory()).await {
-            tracing::warn!("the staging directory is left behind: {}", describe(&error));
+        if let Err(error) = patiently(|| self.delete_files()).await {
+            tracing::warn!("the job's files are left behind: {}", describe(&error));
         }
         Ok(())
     }
+
+    /// Staging goes last, because a later clean-up finds the job's directory through it.
+    async fn delete_files(&self) -> Result<(), yarnflow_storage::Error> {
+        self.context.job_directory().delete().await?;
+        self.delete_staging().await
+    }
+
+    async fn delete_staging(&self) -> Result<(), yarnflow_storage::Error> {
+        self.context.storage().delete(self.context.staging_directory()).await.map(drop)
+    }
+}
+
+/// The job's end, if a master died between publishing it and unregistering.
+async fn earlier_ending(
+    directory: &EpochDirectory,
+) -> Result<Option<Ending>, yarnflow_storage::Error> {
+    let Some(result) = directory.result().await? else { return Ok(None) };
+    let stop = directory.newest_checkpoint().await?.filter(|last| last.kind == BarrierKind::Stop);
+    Ok(Some(Ending { result, stopped_at: stop.map(|stop| stop.directory.to_string()) }))
 }
 
 fn final_report(ending: &Ending) -> (FinalStatus, String) {

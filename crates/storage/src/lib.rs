@@ -10,6 +10,7 @@
 
 mod blocking;
 mod error;
+mod fence;
 mod file_system;
 mod format;
 mod hdfs;
@@ -17,16 +18,19 @@ mod launch;
 mod local;
 mod path;
 mod publish;
+mod retry;
 mod state;
 mod storage;
 
 pub use blocking::{BlockingReader, BlockingWriter};
 pub use error::{Error, ErrorKind};
+pub use fence::{EpochDirectory, FenceError, JobDirectory, POINTER_PREFIX};
 pub use file_system::{CreateOptions, Reader, Status, Writer};
 pub use format::{
     ADDRESS_FILE, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,
-    RESULT_FILE, Record,
+    RESULT_FILE, Record, StopOrder,
 };
 pub use launch::LaunchFiles;
 pub use path::{PathError, StoragePath};
+pub use retry::{Transient, patiently};
 pub use storage::Storage;

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use yarnflow_core::Secret;
-use yarnflow_core::launch::SECRET_FILE;
+use yarnflow_core::launch::{CONFIG_FILE, SECRET_FILE};
+use yarnflow_core::{Config, Epoch, Failure, Secret};
 use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
-use yarnflow_storage::{Storage, StoragePath};
+use yarnflow_storage::{ErrorKind, JobDirectory, Storage, StoragePath};
 
 use crate::Error;
+use crate::deploy::job_directory;
 
 /// How long YARN may take over what it normally does in milliseconds.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_SECRET_BYTES: u64 = 1024;
+const MAX_CONFIG_BYTES: u64 = 16 << 20;
 
 /// One application and its staging directory. Dropping this leaves both as they are.
 #[derive(Debug, Clone)]
@@ -80,8 +82,30 @@ impl YarnApplication {
         Err(Error::Stalled("kill the application"))
     }
 
-    /// Deletes the staging directory, if it is still there.
+    /// The job's directory, which is known for as long as the staging directory lasts.
+    pub async fn job_directory(&self) -> Result<Option<JobDirectory>, Error> {
+        let json = match self.storage.read(&self.staging.join(CONFIG_FILE), MAX_CONFIG_BYTES).await
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read?,
+        };
+        // An upload that broke off has not got as far as making the directory.
+        let config = serde_json::from_slice::<Config>(&json).ok();
+        config.map(|config| job_directory::locate(&config, self)).transpose()
+    }
+
+    /// The first failure that the application's masters have recorded, while its files last.
+    pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
+        let Some(directory) = self.job_directory().await? else { return Ok(None) };
+        let Some(records) = directory.current().await? else { return Ok(None) };
+        Ok(records.first_failure().await?)
+    }
+
+    /// Deletes the job's directory and the staging directory, if they are still there.
     pub async fn delete_staging(&self) -> Result<(), Error> {
+        if let Some(directory) = self.job_directory().await? {
+            directory.delete().await?;
+        }
         self.storage.delete(&self.staging).await?;
         Ok(())
     }
@@ -93,6 +117,11 @@ impl YarnApplication {
         let killed = self.kill(reason).await;
         killed.and(self.delete_staging().await)
     }
+}
+
+/// The fencing token of an attempt. Attempt 0 is the client that deploys the application.
+pub(crate) fn epoch(application: ApplicationId, attempt: u32) -> Epoch {
+    Epoch { cluster: application.cluster_timestamp, application: application.sequence, attempt }
 }
 
 /// The pause between polls. It adds at most a fiftieth to a wait, and spares YARN in a long one.

@@ -15,6 +15,9 @@ pub enum Error {
     /// A file could not be read or written.
     #[error(transparent)]
     Storage(#[from] yarnflow_storage::Error),
+    /// The job's directory cannot be claimed.
+    #[error("cannot set up the job's directory")]
+    Fence(#[from] yarnflow_storage::FenceError),
     /// A setting cannot be used on YARN, or not on this cluster.
     #[error("`{key}` {problem}")]
     Setting {

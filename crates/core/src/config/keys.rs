@@ -170,8 +170,9 @@ keys! {
     YARN_MASTER_VCORES: NonZeroU32 = "yarn.appmaster.vcores", default "1";
     /// The virtual cores of each worker's container. Below 1, it is the number of slots.
     YARN_WORKER_VCORES: i32 = "yarn.containers.vcores", default "-1";
-    /// How many times YARN may start the master.
-    YARN_ATTEMPTS: NonZeroU32 = "yarn.application-attempts", default "1";
+    /// How many failures of the master end the job. Unset, it is 10 with periodic checkpoints and 1
+    /// without. YARN allows no more than its `yarn.resourcemanager.am.max-attempts`.
+    YARN_ATTEMPTS: Option<NonZeroU32> = "yarn.application-attempts";
     /// Failures of the master older than this many milliseconds do not count. With -1, all do.
     YARN_ATTEMPTS_VALIDITY: i32 = "yarn.application-attempt-failures-validity-interval", default "600000";
     /// The seconds between the master's heartbeats to YARN.
@@ -192,6 +193,10 @@ keys! {
     /// Yarnflow's, and the JVM's placeholders are empty.
     YARN_COMMAND_TEMPLATE: String = "yarn.container-start-command-template", default "%java% %jvmmem% %jvmopts% %logging% %class% %args% %redirects%";
 
+    /// Holds the job's directory, through which one master takes over from another. Unset, it is
+    /// the checkpoint directory, or else the staging directory.
+    HA_STORAGE_DIRECTORY: Option<String> = "high-availability.storageDir";
+
     /// State is always in memory. `rocksdb` is accepted with a warning that says so.
     STATE_BACKEND: StateBackend = "state.backend.type" | "state.backend", default "hashmap";
     /// The time between checkpoints. Unset, a job takes only its final one.
@@ -202,7 +207,7 @@ keys! {
     CHECKPOINT_TIMEOUT: Duration = "execution.checkpointing.timeout", default "10min";
     /// How many checkpoints in a row may fail before the job does.
     CHECKPOINT_TOLERATED_FAILURES: u32 = "execution.checkpointing.tolerable-failed-checkpoints", default "0";
-    /// Where checkpoints go, under `<job id>/chk-<n>`. Unset, they go to the staging directory and
+    /// Where checkpoints go, under `<job id>/chk-<n>`. Unset, they go to the job's directory and
     /// end with the job.
     CHECKPOINT_DIRECTORY: Option<String> = "execution.checkpointing.dir" | "state.checkpoints.dir" | "state.backend.fs.checkpointdir";
     /// How many completed checkpoints are kept.

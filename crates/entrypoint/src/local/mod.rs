@@ -12,9 +12,10 @@ use yarnflow_core::launch::DETACHED_ARGUMENT;
 use yarnflow_core::{Epoch, JobOutcome, describe};
 use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::process;
-use yarnflow_storage::{ADDRESS_FILE, MasterAddress, RESULT_FILE, Storage, StoragePath};
+use yarnflow_storage::{ADDRESS_FILE, RESULT_FILE, Storage, StoragePath};
 
 use self::driver::LocalDriver;
+use crate::dispatcher::Journal;
 use crate::error::Error;
 use crate::master::{self, Master, Records};
 
@@ -39,7 +40,7 @@ async fn run(directory: &Path, detached: bool) -> Result<JobOutcome, Error> {
     let master = Master::listen(files, HOST, epoch).await?;
     let records = records(directory, detached)?;
     let (storage, job_directory) = (records.storage.clone(), records.directory.clone());
-    let address = MasterAddress { rest: master.rest_address.clone(), epoch };
+    let address = master.address();
     storage.publish(&address, &job_directory, &job_directory.join(ADDRESS_FILE)).await?;
 
     tokio::spawn(master.dispatcher.clone().cancel_on(terminated));
@@ -78,9 +79,12 @@ fn records(directory: &Path, detached: bool) -> Result<Records, Error> {
     } else {
         directory.join(RESULT_FILE)
     };
+    let directory = StoragePath::local(directory)?;
     Ok(Records {
         storage: Storage::from_env(),
-        directory: StoragePath::local(directory)?,
+        epoch_directory: directory.clone(),
+        directory,
         result: StoragePath::local(result)?,
+        journal: Journal::default(),
     })
 }

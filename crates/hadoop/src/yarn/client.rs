@@ -194,6 +194,14 @@ impl ResourceManagerClient {
         Ok(reports)
     }
 
+    /// YARN's account of one attempt, which says how its master ended.
+    pub async fn attempt_diagnostics(&self, id: AttemptId) -> Result<String, Error> {
+        let request = proto::AttemptReportRequest { id: id.encode() };
+        let proto::AttemptReportResponse { report } =
+            self.channel.call("getApplicationAttemptReport", &request).await?;
+        Ok(report.diagnostics)
+    }
+
     /// Starts to kill the application. Repeat it until it returns true.
     pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<bool, Error> {
         let request = proto::KillRequest { id: id.encode(), diagnostics: reason.to_owned() };

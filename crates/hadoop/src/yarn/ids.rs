@@ -129,6 +129,13 @@ impl AttemptId {
             number: id.attempt.cast_unsigned(),
         }
     }
+
+    pub(super) fn encode(self) -> proto::AttemptId {
+        proto::AttemptId {
+            application: self.application.encode(),
+            attempt: self.number.cast_signed(),
+        }
+    }
 }
 
 impl ContainerId {
@@ -137,14 +144,7 @@ impl ContainerId {
     }
 
     pub(super) fn encode(self) -> proto::ContainerId {
-        let AttemptId { application, number } = self.attempt;
-        proto::ContainerId {
-            attempt: proto::AttemptId {
-                application: application.encode(),
-                attempt: number.cast_signed(),
-            },
-            id: self.id.cast_signed(),
-        }
+        proto::ContainerId { attempt: self.attempt.encode(), id: self.id.cast_signed() }
     }
 }
 

@@ -16,14 +16,14 @@ use yarnflow_core::checkpoint::StateData;
 use yarnflow_core::config::keys;
 use yarnflow_core::{CheckpointId, Config, JobGraph, describe};
 use yarnflow_storage::{
-    CheckpointPointer, Error, ErrorKind, MANIFEST_FILE, Manifest, PathError, Storage, StoragePath,
+    CheckpointPointer, Error, ErrorKind, MANIFEST_FILE, Manifest, POINTER_PREFIX, PathError,
+    Storage, StoragePath,
 };
 
 pub use self::dispose::{DisposeError, dispose_savepoint};
 use crate::checkpoint::DIRECTORY_PREFIX;
 use crate::{Checkpoint, Publication, PublishError};
 
-const POINTER_PREFIX: &str = "checkpoint-";
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// The umask decides who else may read checkpoints.
 pub(crate) const DIRECTORY_MODE: u32 = 0o777;

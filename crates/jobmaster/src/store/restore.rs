@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use yarnflow_core::config::keys;
 use yarnflow_core::{Failure, FailureKind, describe};
-use yarnflow_storage::{CheckpointPointer, MANIFEST_FILE, Manifest, StoragePath};
+use yarnflow_storage::{
+    CheckpointPointer, MANIFEST_FILE, Manifest, StoragePath, Transient, patiently,
+};
 
 use super::Store;
 use crate::{Checkpoint, Recovery};
@@ -26,9 +28,15 @@ pub(super) enum RestoreError {
     Unclaimed { directory: StoragePath, operators: String },
 }
 
+impl Transient for RestoreError {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Storage(error) if error.is_transient())
+    }
+}
+
 impl Store {
     pub(crate) async fn recover(&self) -> Result<Recovery, Failure> {
-        self.find_start().await.map_err(|error| {
+        patiently(|| self.find_start()).await.map_err(|error| {
             let message = format!("the job cannot start: {}", describe(&error));
             Failure::new(FailureKind::Unrecoverable, message)
         })

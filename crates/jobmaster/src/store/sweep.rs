@@ -2,7 +2,7 @@
 //!
 //! A failure here is only logged: the next sweep tries again.
 
-use yarnflow_core::describe;
+use yarnflow_core::{CheckpointId, describe};
 use yarnflow_storage::{Error, StoragePath};
 
 use super::{Store, default_root, remove_if_empty};
@@ -11,36 +11,40 @@ use crate::Sweep;
 impl Store {
     /// Sweeps while the job runs.
     pub(crate) async fn sweep(&self, sweep: &Sweep) {
-        // Pointers go first, so that none dangles. A deposed master gets no further than this.
-        if warn(self.remove_pointers(sweep).await) {
-            warn(self.remove_checkpoints(sweep).await);
-        }
+        warn(self.remove_unless_deposed(sweep).await);
         self.remove_savepoints(sweep).await;
     }
 
     /// Sweeps after the job has ended. What is under the job's directory goes with that.
     pub(crate) async fn sweep_last(&self, sweep: &Sweep) {
         if self.root != default_root(&self.job_directory) {
-            warn(self.remove_checkpoints(sweep).await);
+            match self.directories().await {
+                Ok(directories) => self.remove_checkpoints(directories, sweep).await,
+                Err(error) => warn::<()>(Err(error)),
+            }
             warn(remove_if_empty(&self.storage, &self.root).await);
         }
         self.remove_savepoints(sweep).await;
     }
 
-    async fn remove_pointers(&self, sweep: &Sweep) -> Result<(), Error> {
+    /// Pointers go first, so that none dangles. Finding them also shows that this master owned the
+    /// job when it listed the directories, so a successor uses none of those ids, however long
+    /// this one is frozen before it goes on.
+    async fn remove_unless_deposed(&self, sweep: &Sweep) -> Result<(), Error> {
+        let directories = self.directories().await?;
         for (_, path) in self.pointers().await?.iter().filter(|(id, _)| sweep.removes(*id)) {
             self.storage.delete(path).await?;
         }
+        self.remove_checkpoints(directories, sweep).await;
         Ok(())
     }
 
-    async fn remove_checkpoints(&self, sweep: &Sweep) -> Result<(), Error> {
-        for (id, path) in self.directories().await? {
+    async fn remove_checkpoints(&self, found: Vec<(CheckpointId, StoragePath)>, sweep: &Sweep) {
+        for (id, path) in found {
             if sweep.removes(id) && !self.is_users(&path) {
                 warn(self.storage.delete(&path).await);
             }
         }
-        Ok(())
     }
 
     async fn remove_savepoints(&self, sweep: &Sweep) {
@@ -55,7 +59,8 @@ impl Store {
     }
 }
 
-/// Logs a failure, and returns whether there was none.
-fn warn<T>(outcome: Result<T, Error>) -> bool {
-    outcome.inspect_err(|error| tracing::warn!("{}", describe(error))).is_ok()
+fn warn<T>(outcome: Result<T, Error>) {
+    if let Err(error) = outcome {
+        tracing::warn!("{}", describe(&error));
+    }
 }

@@ -1,4 +1,4 @@
-//! What a master publishes for clients: where it is, and how its job ended.
+//! What a master publishes for clients, workers and its successors.
 
 use std::time::Duration;
 
@@ -14,12 +14,16 @@ pub const RESULT_FILE: &str = "result";
 
 const ADDRESS: Format = Format { magic: b"YFLWADDR", description: "a Yarnflow master's address" };
 const RESULT: Format = Format { magic: b"YFLWRSLT", description: "a Yarnflow job's result" };
+const FAILURE: Format = Format { magic: b"YFLWFAIL", description: "a Yarnflow job's failure" };
+const STOP: Format = Format { magic: b"YFLWSTOP", description: "an order to stop a Yarnflow job" };
 
 /// Where a job's master can be reached.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MasterAddress {
     /// The `host:port` of its REST endpoint.
     pub rest: String,
+    /// The `host:port` of its gateways.
+    pub gateways: String,
     /// Which master it is.
     pub epoch: Epoch,
 }
@@ -29,14 +33,14 @@ impl Record for MasterAddress {
 
     fn encode(&self) -> Vec<u8> {
         let Epoch { cluster, application, attempt } = self.epoch;
-        let rest = self.rest.clone();
-        ADDRESS.frame(&proto::MasterAddress { rest, cluster, application, attempt })
+        let Self { rest, gateways, .. } = self.clone();
+        ADDRESS.frame(&proto::MasterAddress { rest, cluster, application, attempt, gateways })
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
-        let proto::MasterAddress { rest, cluster, application, attempt } =
+        let proto::MasterAddress { rest, cluster, application, attempt, gateways } =
             ADDRESS.unframe(bytes, Self::MAX_BYTES)?;
-        Ok(Self { rest, epoch: Epoch { cluster, application, attempt } })
+        Ok(Self { rest, gateways, epoch: Epoch { cluster, application, attempt } })
     }
 }
 
@@ -68,6 +72,40 @@ impl Record for JobResult {
             outcome,
             runtime: Duration::from_micros(stored.runtime_micros),
         })
+    }
+}
+
+impl Record for Failure {
+    const MAX_BYTES: u64 = 1 << 20;
+
+    fn encode(&self) -> Vec<u8> {
+        FAILURE.frame(&encode_failure(self))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        FAILURE.unframe(bytes, Self::MAX_BYTES).map(decode_failure)
+    }
+}
+
+/// A stop that a master has accepted, and that its successor must carry out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StopOrder {
+    /// Where the savepoint goes.
+    pub directory: String,
+    /// Whether the job's windows and timers fire first.
+    pub drain: bool,
+}
+
+impl Record for StopOrder {
+    const MAX_BYTES: u64 = 64 << 10;
+
+    fn encode(&self) -> Vec<u8> {
+        STOP.frame(&proto::StopOrder { directory: self.directory.clone(), drain: self.drain })
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let proto::StopOrder { directory, drain } = STOP.unframe(bytes, Self::MAX_BYTES)?;
+        Ok(Self { directory, drain })
     }
 }
 

@@ -7,7 +7,7 @@ mod master;
 use prost::Message;
 
 pub use self::checkpoint::{CheckpointPointer, MANIFEST_FILE, Manifest};
-pub use self::master::{ADDRESS_FILE, MasterAddress, RESULT_FILE};
+pub use self::master::{ADDRESS_FILE, MasterAddress, RESULT_FILE, StopOrder};
 
 #[allow(unreachable_pub)]
 mod proto {

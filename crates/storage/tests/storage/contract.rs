@@ -28,7 +28,7 @@ impl Place {
         Self { storage, root, runtime }
     }
 
-    fn local() -> Self {
+    pub(crate) fn local() -> Self {
         let root = StoragePath::local(tempfile::tempdir().unwrap().keep()).unwrap();
         Self::new(Configuration::default(), "nobody", root)
     }

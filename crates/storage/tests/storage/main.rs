@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod contract;
+mod fence;
 mod formats;
 mod hdfs;
 mod samples;

@@ -9,7 +9,7 @@ use yarnflow_core::graph::{Edge, Operator, Partitioning, Program, Vertex, Vertex
 use yarnflow_core::{
     CheckpointId, Failure, FailureKind, JobGraph, JobId, JobOutcome, JobResult, OperatorId,
 };
-use yarnflow_storage::{CheckpointPointer, Manifest, MasterAddress};
+use yarnflow_storage::{CheckpointPointer, Manifest, MasterAddress, StopOrder};
 
 const JOB: JobId = JobId::from_bits(0x0011_2233_4455_6677_8899_aabb_ccdd_eeff);
 
@@ -45,17 +45,28 @@ pub(crate) fn graph() -> JobGraph {
     }
 }
 
+pub(crate) fn failure() -> Failure {
+    Failure::new(FailureKind::Operator, "no such user").in_operator("enrich")
+}
+
+pub(crate) fn stop_order() -> StopOrder {
+    StopOrder { directory: "hdfs:///savepoints".into(), drain: true }
+}
+
 pub(crate) fn result() -> JobResult {
-    let failure = Failure::new(FailureKind::Operator, "no such user").in_operator("enrich");
     JobResult {
         job: JOB,
-        outcome: JobOutcome::Failed(failure),
+        outcome: JobOutcome::Failed(failure()),
         runtime: Duration::from_micros(1_500_001),
     }
 }
 
 pub(crate) fn address() -> MasterAddress {
-    MasterAddress { rest: "node7:8081".into(), epoch: "1700000000000-12-3".parse().unwrap() }
+    MasterAddress {
+        rest: "node7:8081".into(),
+        gateways: "node7:6123".into(),
+        epoch: "1700000000000-12-3".parse().unwrap(),
+    }
 }
 
 pub(crate) fn pointer() -> CheckpointPointer {

@@ -5,7 +5,7 @@ use yarnflow_core::Epoch;
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_rpc::{Client, Coordinator, Endpoint, Inbox, TaskExecutorRequest};
 
-use super::{Effect, Event, Exit, TaskExecutor};
+use super::{Effect, Event, Exit, Lookout, TaskExecutor};
 
 /// Runs tasks. Its methods are called on the endpoint's tokio task, and must not block.
 pub trait TaskRunner {
@@ -24,6 +24,7 @@ pub async fn run(
     executor: TaskExecutor,
     inbox: Inbox<TaskExecutorRequest>,
     client: Client,
+    mut lookout: Lookout,
     mut reports: mpsc::UnboundedReceiver<TaskReport>,
     runner: &mut impl TaskRunner,
 ) -> Exit {
@@ -33,6 +34,12 @@ pub async fn run(
             // A task that has ended must not be taken for stuck.
             biased;
             Some(report) = reports.recv() => endpoint.handle(Event::Task(report)),
+            found = lookout.wake() => {
+                if let Some(master) = found {
+                    endpoint.handle(Event::Master(master));
+                }
+                lookout.consider(endpoint.coordinator().heard_at(), endpoint.coordinator().epoch());
+            }
             effect = endpoint.next_effect() => match effect {
                 Effect::Start(deployment, directive) => {
                     runner.start(endpoint.coordinator().epoch(), deployment, directive);

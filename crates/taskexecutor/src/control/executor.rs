@@ -25,6 +25,8 @@ pub struct TaskExecutor {
     offer_timeout: Duration,
     /// `None` while the ResourceManager is heard from.
     registering: Option<Registering>,
+    /// When the master was found, or its ResourceManager last heard from.
+    heard_at: Instant,
     job_master: JobMaster,
     slots: SlotTable,
     tasks: Tasks,
@@ -70,6 +72,7 @@ impl TaskExecutor {
             registration_timeout: config.get(&keys::WORKER_REGISTRATION_TIMEOUT),
             offer_timeout: config.get(&keys::SLOT_OFFER_TIMEOUT),
             registering: None,
+            heard_at: now,
             job_master: JobMaster::default(),
             slots: SlotTable::new(me.id.clone(), config.get(&keys::SLOTS_PER_WORKER).get()),
             tasks: Tasks::new(layout, config.get(&keys::CANCELLATION_TIMEOUT)),
@@ -81,10 +84,15 @@ impl TaskExecutor {
         executor
     }
 
+    /// Since when the master has been silent.
+    pub fn heard_at(&self) -> Instant {
+        self.heard_at
+    }
+
     /// A new master restores the job from a checkpoint, so it adopts the process and nothing in it.
     fn follow(&mut self, now: Instant, master: Master) {
         tracing::info!("following the master of epoch {} at {}", master.epoch, master.address);
-        self.master = master;
+        (self.master, self.heard_at) = (master, now);
         self.job_master = JobMaster::default();
         self.slots = SlotTable::new(self.me.id.clone(), self.slots.report().slots);
         self.tasks.disown();
@@ -122,6 +130,7 @@ impl TaskExecutor {
     }
 
     fn hear_resource_manager(&mut self, now: Instant) {
+        self.heard_at = now;
         if self.registering.take().is_some() {
             tracing::info!("registered with the ResourceManager at {}", self.master.address);
             self.timers.cancel(&Timer::Register);

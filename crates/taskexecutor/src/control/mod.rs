@@ -8,6 +8,7 @@
 
 mod endpoint;
 mod executor;
+mod lookout;
 mod slot_table;
 mod tasks;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use yarnflow_rpc::RpcError;
 
 pub use endpoint::{TaskRunner, run};
 pub use executor::TaskExecutor;
+pub use lookout::Lookout;
 
 /// The master that a worker follows.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -9,16 +9,18 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc;
 use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::graph::SlotLayout;
-use yarnflow_core::launch::{EPOCH_VAR, MASTER_VAR, NODE_HOST_VAR, WORKER_ID_VAR, exit};
+use yarnflow_core::launch::{
+    EPOCH_VAR, JOB_DIRECTORY_VAR, MASTER_VAR, NODE_HOST_VAR, WORKER_ID_VAR, exit,
+};
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_core::{Config, Epoch, ParseIdError, VERSION, WorkerId};
 use yarnflow_dataflow::runtime::{Jobs, Plan, PlanError};
 use yarnflow_rpc::process::{fail, init_logging, sigterm, stdin_closed};
 use yarnflow_rpc::{BindError, Client, Server, WorkerInfo, bind};
-use yarnflow_storage::{LaunchFiles, Storage};
+use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePath};
 
 use super::{Misuse, path_argument};
-use crate::control::{self, Exit, Master, TaskExecutor, TaskRunner};
+use crate::control::{self, Exit, Lookout, Master, TaskExecutor, TaskRunner};
 use crate::{DataPort, Engine, Execution};
 
 /// How long cancelled tasks get to drop their sinks before the process ends. YARN waits only
@@ -37,6 +39,8 @@ enum Error {
     Variable(&'static str, #[source] env::VarError),
     #[error("the environment variable {EPOCH_VAR} is invalid")]
     Epoch(#[from] ParseIdError),
+    #[error("the environment variable {JOB_DIRECTORY_VAR} is invalid")]
+    JobDirectory(#[from] PathError),
     #[error(transparent)]
     LaunchFiles(#[from] yarnflow_storage::Error),
     #[error("cannot set up the worker's threads and signals")]
@@ -118,6 +122,8 @@ struct Launch {
     id: WorkerId,
     host: String,
     master: Master,
+    /// Where later masters say where they are.
+    job_directory: Option<StoragePath>,
 }
 
 impl Launch {
@@ -130,7 +136,10 @@ impl Launch {
         let master =
             Master { address: variable(MASTER_VAR)?, epoch: variable(EPOCH_VAR)?.parse()? };
         let id = WorkerId(variable(WORKER_ID_VAR)?);
-        Ok(Self { site, files: LaunchFiles::load(&directory)?, directory, id, host, master })
+        let job_directory = variable(JOB_DIRECTORY_VAR).ok().filter(|_| site == Site::Yarn);
+        let job_directory = job_directory.as_deref().map(StoragePath::parse).transpose()?;
+        let files = LaunchFiles::load(&directory)?;
+        Ok(Self { site, files, directory, id, host, master, job_directory })
     }
 }
 
@@ -140,7 +149,7 @@ async fn serve(
     plan: Plan,
     stop: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
-    let Launch { site, directory, files, id, host, master } = launch;
+    let Launch { site, directory, files, id, host, master, job_directory } = launch;
     let LaunchFiles { config, secret, graph } = files;
     let data = bind(&host, &config.get(&keys::WORKER_DATA_PORT)).await?;
     let gateway = bind(&host, &config.get(&keys::WORKER_RPC_PORT)).await?;
@@ -154,13 +163,15 @@ async fn serve(
         Site::Yarn => Storage::in_container(&directory),
         Site::Local => Storage::from_env(),
     };
+    let lookout =
+        Lookout::new(&config, job_directory.map(|path| JobDirectory::new(storage.clone(), path)));
     let engine =
         Engine::new(plan, storage, config).with_port(DataPort::serve(data.listener, secret));
     let (reports, reported) = mpsc::unbounded_channel();
     let mut tasks = Tasks { engine, reports, execution: None };
     let outcome = tokio::select! {
         outcome = stop => outcome,
-        exit = control::run(executor, inboxes.task_executor, client, reported, &mut tasks) => {
+        exit = control::run(executor, inboxes.task_executor, client, lookout, reported, &mut tasks) => {
             tracing::info!("{exit}");
             if exit.code() == exit::OK { Ok(()) } else { Err(Error::Control(exit)) }
         }

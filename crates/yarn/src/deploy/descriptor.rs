@@ -15,12 +15,12 @@ use yarnflow_hadoop::{
     ApplicationFilter, ApplicationId, ApplicationReport, Configuration, Identity, LaunchContext,
     ResourceManagerClient,
 };
-use yarnflow_storage::{Record, Storage, StoragePath};
+use yarnflow_storage::{JobDirectory, Record, Storage, StoragePath};
 
 use super::executable::Executable;
 use super::ship::Cargo;
 use super::uploader::{UploadProgress, Uploader};
-use super::{staging, submission};
+use super::{job_directory, staging, submission};
 use crate::launch::{self, HANDOVER_VAR, Handover, MASTER, SHIPPED_FILE, WORKER};
 use crate::{ClusterSpecification, Error, YarnApplication};
 
@@ -53,6 +53,7 @@ pub struct JobFiles {
 /// A cluster that has passed every check and has an id. Nothing has been written for it yet.
 pub struct PreparedCluster {
     application: YarnApplication,
+    job_directory: JobDirectory,
     specification: ClusterSpecification,
     specified: SystemTime,
     job_name: String,
@@ -109,8 +110,10 @@ impl YarnClusterDescriptor {
             self.validate(&specification),
         )?;
         Step::Specify.log(specification);
+        let application = self.application(id);
         Ok(PreparedCluster {
-            application: self.application(id),
+            job_directory: job_directory::locate(&self.config, &application)?,
+            application,
             specification,
             specified: SystemTime::now(),
             job_name: job.graph.name,
@@ -206,6 +209,9 @@ impl YarnClusterDescriptor {
             uploader.ship(&cluster.cargo),
         )?;
 
+        // Only now, since a clean-up finds this directory through the uploaded configuration.
+        job_directory::claim(&cluster.job_directory, &cluster.application).await?;
+
         let mut worker_resources = master.clone();
         worker_resources.remove(MASTER.script);
         worker_resources.insert(WORKER.executable.into(), taskexecutor);
@@ -216,8 +222,12 @@ impl YarnClusterDescriptor {
             master.extend(shipped);
         }
 
-        let handover =
-            Handover { user: self.user.clone(), staging: staging.clone(), worker_resources };
+        let handover = Handover {
+            user: self.user.clone(),
+            staging: staging.clone(),
+            job_directory: cluster.job_directory.path().clone(),
+            worker_resources,
+        };
         let mut context =
             MASTER.context(&self.config, cluster.specification.master, &self.user, master);
         launch::set_variable(&mut context, HANDOVER_VAR, &to_json(&handover));

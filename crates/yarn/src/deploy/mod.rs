@@ -2,6 +2,7 @@
 
 mod descriptor;
 mod executable;
+pub(crate) mod job_directory;
 mod ship;
 mod staging;
 mod submission;

@@ -13,6 +13,9 @@ use yarnflow_hadoop::{
 use crate::application::{STALL_TIMEOUT, pause};
 use crate::{Error, YarnApplication};
 
+/// The master's attempts, for a job whose checkpoints let it resume.
+const RESUMING_ATTEMPTS: u32 = 10;
+
 pub(super) fn build(
     config: &Config,
     id: ApplicationId,
@@ -21,7 +24,7 @@ pub(super) fn build(
     master: LaunchContext,
 ) -> Submission {
     let tags = config.get(&keys::YARN_TAGS).unwrap_or_default();
-    let max_attempts = config.get(&keys::YARN_ATTEMPTS).get();
+    let max_attempts = max_attempts(config);
     let validity = config.get(&keys::YARN_ATTEMPTS_VALIDITY).try_into().ok();
     Submission {
         id,
@@ -43,6 +46,12 @@ pub(super) fn build(
         attempt_failures_validity: validity.map(Duration::from_millis),
         keep_containers: max_attempts > 1,
     }
+}
+
+fn max_attempts(config: &Config) -> u32 {
+    let resumes = config.get(&keys::CHECKPOINT_INTERVAL).is_some_and(|every| !every.is_zero());
+    let default = if resumes { RESUMING_ATTEMPTS } else { 1 };
+    config.get(&keys::YARN_ATTEMPTS).map_or(default, u32::from)
 }
 
 /// Returns the first report that shows the scheduler to have taken the application.

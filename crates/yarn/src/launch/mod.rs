@@ -28,6 +28,7 @@ pub(crate) type Resources = BTreeMap<String, LocalResource>;
 pub(crate) struct Handover {
     pub(crate) user: String,
     pub(crate) staging: StoragePath,
+    pub(crate) job_directory: StoragePath,
     pub(crate) worker_resources: Resources,
 }
 
@@ -121,10 +122,11 @@ impl Role {
     }
 }
 
-const OUR_VARIABLES: [&str; 5] = [
+const OUR_VARIABLES: [&str; 6] = [
     HANDOVER_VAR,
     launch::CLIENT_STEPS_VAR,
     launch::EPOCH_VAR,
+    launch::JOB_DIRECTORY_VAR,
     launch::MASTER_VAR,
     launch::WORKER_ID_VAR,
 ];

@@ -2,18 +2,28 @@
 
 use std::error::Error as StdError;
 use std::path::Path;
+use std::time::Duration;
 use std::{env, fs, io};
 
+use tokio::time::timeout;
 use yarnflow_core::Epoch;
 use yarnflow_core::launch::{HADOOP_CONFIG_FILE, NODE_HOST_VAR};
-use yarnflow_hadoop::{ApplicationId, AttemptId, Configuration, ContainerId, Credentials, Token};
-use yarnflow_storage::{Storage, StoragePath};
+use yarnflow_hadoop::{
+    ApplicationId, AttemptId, Configuration, ContainerId, Credentials, Identity,
+    ResourceManagerClient, Token,
+};
+use yarnflow_storage::{JobDirectory, Storage, StoragePath};
 
 use crate::Error;
+use crate::application::epoch;
 use crate::launch::{HANDOVER_VAR, Handover, Resources, SHIPPED_FILE};
 
 const CONTAINER_VAR: &str = "CONTAINER_ID";
 const TOKENS_VAR: &str = "HADOOP_TOKEN_FILE_LOCATION";
+/// The job's recovery waits for this.
+const DIAGNOSTICS_TIMEOUT: Duration = Duration::from_secs(2);
+/// YARN follows an attempt's diagnostics with directions to its web pages.
+const DIAGNOSTICS_FOOTER: &str = "For more detailed output";
 
 type Cause = Box<dyn StdError + Send + Sync>;
 
@@ -68,11 +78,22 @@ impl MasterContext {
 
     /// This attempt, as a fencing token.
     pub fn epoch(&self) -> Epoch {
-        let AttemptId { application, number } = self.attempt;
-        Epoch {
-            cluster: application.cluster_timestamp,
-            application: application.sequence,
-            attempt: number,
+        epoch(self.attempt.application, self.attempt.number)
+    }
+
+    /// How the application's first master ended, in as much detail as YARN gives promptly.
+    pub async fn first_attempt_end(&self) -> String {
+        let ask = async {
+            let identity = Identity::Simple(self.handover.user.clone());
+            let yarn = ResourceManagerClient::new(&self.site, identity)?;
+            yarn.attempt_diagnostics(AttemptId { number: 1, ..self.attempt }).await
+        };
+        match timeout(DIAGNOSTICS_TIMEOUT, ask).await {
+            Ok(Ok(diagnostics)) => {
+                let cause = diagnostics.split(DIAGNOSTICS_FOOTER).next().unwrap_or_default();
+                format!("the first master was lost: {}", cause.trim())
+            }
+            _ => "the first master was lost; YARN's page for that attempt says why".into(),
         }
     }
 
@@ -84,6 +105,11 @@ impl MasterContext {
     /// The private directory that holds the job's files.
     pub fn staging_directory(&self) -> &StoragePath {
         &self.handover.staging
+    }
+
+    /// Where the job's masters keep their records.
+    pub fn job_directory(&self) -> JobDirectory {
+        JobDirectory::new(self.storage.clone(), self.handover.job_directory.clone())
     }
 
     /// The cluster's file systems, as the submitter sees them.

@@ -6,7 +6,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use yarnflow_core::config::keys;
-use yarnflow_core::launch::{EPOCH_VAR, MASTER_VAR, WORKER_ID_VAR};
+use yarnflow_core::launch::{EPOCH_VAR, JOB_DIRECTORY_VAR, MASTER_VAR, WORKER_ID_VAR};
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent};
 use yarnflow_core::{Config, describe};
 use yarnflow_hadoop::{
@@ -55,6 +55,8 @@ impl Driver {
         worker.credentials = context.worker_credentials.clone();
         launch::set_variable(&mut worker, MASTER_VAR, &address(ports.rpc).to_string());
         launch::set_variable(&mut worker, EPOCH_VAR, &context.epoch().to_string());
+        let job_directory = context.handover.job_directory.to_string();
+        launch::set_variable(&mut worker, JOB_DIRECTORY_VAR, &job_directory);
 
         let slow_heartbeat =
             Duration::from_secs(config.get(&keys::YARN_HEARTBEAT_SECONDS).get().into());

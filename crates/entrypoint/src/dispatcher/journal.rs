@@ -1,0 +1,140 @@
+//! What one Dispatcher leaves for the next: the job's first failure, and a stop under way.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use yarnflow_core::{Failure, FailureKind, JobOutcome, JobResult, JobStatus, describe};
+use yarnflow_jobmaster::{JobHandle, JobReport, SavepointError};
+use yarnflow_storage::{EpochDirectory, Error, StopOrder, patiently};
+
+use super::Outcome;
+
+/// The default is for a master that can have no successor, and records nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Journal {
+    directory: Option<EpochDirectory>,
+    inherited_failure: Option<Failure>,
+    inherited_stop: Option<StopOrder>,
+    has_failure: bool,
+    /// Held by the stop that is on record.
+    stopping: Arc<Mutex<()>>,
+}
+
+impl Journal {
+    /// A journal with nothing in it yet.
+    pub(crate) fn new(directory: EpochDirectory) -> Self {
+        Self { directory: Some(directory), ..Self::default() }
+    }
+
+    /// Continues an earlier master's journal. If that shows no failure, `loss` is the first.
+    pub(crate) async fn resume(
+        directory: EpochDirectory,
+        loss: impl Future<Output = String>,
+    ) -> Result<Self, Error> {
+        let (failure, inherited_stop) = tokio::try_join!(
+            patiently(|| directory.first_failure()),
+            patiently(|| directory.stop_order())
+        )?;
+        let failure = match failure {
+            Some(failure) => failure,
+            None => {
+                let failure = Failure::new(FailureKind::WorkerLost, loss.await);
+                tokio::spawn(record(directory.clone(), failure.clone()));
+                failure
+            }
+        };
+        // Should this master crash too, YARN's diagnostics quote the end of this stream.
+        let _ = writeln!(io::stderr(), "the job's first failure was: {failure}");
+        let inherited_failure = Some(failure);
+        Ok(Self { inherited_failure, inherited_stop, has_failure: true, ..Self::new(directory) })
+    }
+
+    /// Whether another master may take the job over.
+    pub(super) fn is_fenced(&self) -> bool {
+        self.directory.is_some()
+    }
+
+    /// Records the first failure, once the restart shows that no better cause will turn up.
+    pub(super) fn observe(&mut self, report: &JobReport) {
+        if let (Some(directory), Some(failure)) = (&self.directory, &report.failure)
+            && report.restarts > 0
+            && !std::mem::replace(&mut self.has_failure, true)
+        {
+            tokio::spawn(record(directory.clone(), failure.clone()));
+        }
+    }
+
+    /// Adds to a failed job's cause what the JobMaster cannot know.
+    pub(super) fn explain(&self, result: &mut JobResult) {
+        if let (JobOutcome::Failed(last), Some(first)) =
+            (&mut result.outcome, &self.inherited_failure)
+        {
+            last.message += &format!("; under an earlier master, the first failure was: {first}");
+        }
+    }
+
+    /// Stops the job, and has any later master do so unless the stop is refused.
+    pub(super) fn stop(
+        &self,
+        job: JobHandle,
+        order: StopOrder,
+    ) -> impl Future<Output = Outcome> + use<> {
+        let (directory, turn) = (self.directory.clone(), self.stopping.clone().try_lock_owned());
+        async move {
+            let turn = turn.map_err(|_| SavepointError::Stopping.to_string())?;
+            let directory = directory.filter(|_| job.report().status == JobStatus::Running);
+            if let Some(directory) = &directory
+                && let Err(error) = directory.publish_stop_order(&order).await
+            {
+                return Err(withdraw(directory, describe(&error)).await);
+            }
+            carry_out(&job, order, directory, turn).await
+        }
+    }
+
+    /// Carries out the stop that an earlier master accepted, as soon as the job runs.
+    pub(super) fn inherited_stop(
+        &mut self,
+        job: JobHandle,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        let (order, directory) = (self.inherited_stop.take()?, self.directory.clone());
+        let turn = self.stopping.clone().try_lock_owned().ok()?;
+        tracing::info!("going on with the stop that an earlier master accepted");
+        Some(async move {
+            let settled = |status: JobStatus| status == JobStatus::Running || status.is_terminal();
+            let _ = job.watch().wait_for(|report| settled(report.status)).await;
+            if let Err(refusal) = carry_out(&job, order, directory, turn).await {
+                tracing::warn!("the inherited stop was refused: {refusal}");
+            }
+        })
+    }
+}
+
+async fn carry_out(
+    job: &JobHandle,
+    order: StopOrder,
+    directory: Option<EpochDirectory>,
+    _turn: OwnedMutexGuard<()>,
+) -> Outcome {
+    match (job.stop(Some(order.directory), order.drain).await, directory) {
+        // The JobMaster has found the stop's savepoint, and is already committing it.
+        (Err(SavepointError::Stopping), _) => Ok(None),
+        (Err(refusal), Some(directory)) => Err(withdraw(&directory, describe(&refusal)).await),
+        (outcome, _) => outcome.map_err(|refusal| describe(&refusal)),
+    }
+}
+
+/// Takes a refused stop off the record, and returns what to tell its client.
+async fn withdraw(directory: &EpochDirectory, refusal: String) -> String {
+    match patiently(|| directory.withdraw_stop_order()).await {
+        Ok(()) => refusal,
+        Err(error) => format!("{refusal}; a later master may still stop: {}", describe(&error)),
+    }
+}
+
+async fn record(directory: EpochDirectory, failure: Failure) {
+    if let Err(error) = patiently(|| directory.publish_first_failure(&failure)).await {
+        tracing::warn!("the job's first failure is not on record: {}", describe(&error));
+    }
+}

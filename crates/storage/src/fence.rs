@@ -1,0 +1,276 @@
+//! A job's directory, and the rename by which one master after another comes to own it.
+//!
+//! The directory holds exactly one `epoch-<epoch>`. A client makes it, for attempt 0 of its
+//! application. From then on it is only renamed, to ever higher epochs, and records enter it only
+//! by a rename. Whoever has lost it therefore has no name left to publish under.
+
+use std::time::SystemTime;
+
+use yarnflow_core::{Epoch, Failure, JobResult};
+
+use crate::publish::unique_name;
+use crate::{
+    ADDRESS_FILE, CheckpointPointer, Error, ErrorKind, MasterAddress, RESULT_FILE, Record,
+    StopOrder, Storage, StoragePath,
+};
+
+/// With a checkpoint's id, the name of the file that holds its [`CheckpointPointer`].
+pub const POINTER_PREFIX: &str = "checkpoint-";
+const EPOCH_PREFIX: &str = "epoch-";
+const FAILURE_FILE: &str = "failure";
+const STOP_FILE: &str = "stop";
+const PRIVATE: u32 = 0o700;
+
+/// Why an epoch did not get a job's directory.
+#[derive(Debug, thiserror::Error)]
+pub enum FenceError {
+    /// Someone else has it.
+    #[error("the job belongs to the master of epoch {0}")]
+    Held(Epoch),
+    /// There is nothing to take over.
+    #[error(
+        "{0} has no epoch directory: its files were deleted, or the nodes do not share it with the client"
+    )]
+    Vacant(StoragePath),
+    /// The file system failed.
+    #[error(transparent)]
+    Storage(#[from] Error),
+}
+
+/// Where the masters of one job keep what outlasts them.
+#[derive(Debug, Clone)]
+pub struct JobDirectory {
+    storage: Storage,
+    path: StoragePath,
+}
+
+impl JobDirectory {
+    /// The directory at `path`, which need not exist.
+    pub fn new(storage: Storage, path: StoragePath) -> Self {
+        Self { storage, path }
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &StoragePath {
+        &self.path
+    }
+
+    /// The directory of the epoch that owns the job now.
+    pub async fn current(&self) -> Result<Option<EpochDirectory>, Error> {
+        let entries = found(self.storage.list(&self.path).await)?.unwrap_or_default();
+        let epoch = |path: &StoragePath| path.name().strip_prefix(EPOCH_PREFIX)?.parse().ok();
+        let newest = entries.iter().filter_map(|entry| epoch(&entry.path)).max();
+        Ok(newest.map(|epoch| self.directory_of(epoch)))
+    }
+
+    /// Where the master listens that has replaced that of `epoch`, once it has said so.
+    pub async fn successor_of(&self, epoch: Epoch) -> Result<Option<MasterAddress>, Error> {
+        match self.current().await? {
+            Some(directory) if directory.epoch.succeeds(epoch) => directory.address().await,
+            _ => Ok(None),
+        }
+    }
+
+    /// Makes the directory, private and owned by `epoch`. Of several callers, one succeeds.
+    pub async fn create(&self, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
+        let directory = self.directory_of(epoch);
+        let parent = self.path.parent().unwrap_or_else(|| self.path.clone());
+        let draft = parent.join(&format!(".{}", unique_name(self.path.name())));
+        let created = async {
+            // Other users' jobs may come to live beside this one.
+            self.storage.create_dir(&parent, 0o777).await?;
+            self.storage.create_dir(&draft, PRIVATE).await?;
+            self.storage.create_dir(&draft.join(directory.path.name()), PRIVATE).await?;
+            self.storage.rename(&draft, &self.path).await
+        };
+        let Err(error) = created.await else { return Ok(directory) };
+        self.storage.discard(&draft).await;
+        self.settle(directory, error).await
+    }
+
+    /// Passes the job to another application, which inherits its checkpoints and nothing else.
+    ///
+    /// The caller must know from YARN that the application of `ended` is over.
+    pub async fn succeed(&self, ended: Epoch, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
+        if ended >= epoch {
+            return Err(FenceError::Held(ended));
+        }
+        let directory = self.rename(ended, epoch).await?;
+        for record in [ADDRESS_FILE, RESULT_FILE, FAILURE_FILE, STOP_FILE] {
+            self.storage.delete(&directory.path.join(record)).await?;
+        }
+        Ok(directory)
+    }
+
+    /// Deposes whichever earlier attempt of the same application owns the job.
+    pub async fn take_over(&self, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
+        let current = self.current().await?.ok_or_else(|| FenceError::Vacant(self.path.clone()))?;
+        let mut owner = current.epoch;
+        // Each round that is lost raises the owner, so there are fewer rounds than attempts.
+        while epoch.succeeds(owner) {
+            match self.rename(owner, epoch).await {
+                Err(FenceError::Held(winner)) if winner > owner => owner = winner,
+                outcome => return outcome,
+            }
+        }
+        if owner == epoch { Ok(self.directory_of(epoch)) } else { Err(FenceError::Held(owner)) }
+    }
+
+    /// Removes the directory with all that it holds.
+    pub async fn delete(&self) -> Result<(), Error> {
+        self.storage.delete(&self.path).await.map(drop)
+    }
+
+    async fn rename(&self, from: Epoch, to: Epoch) -> Result<EpochDirectory, FenceError> {
+        let directory = self.directory_of(to);
+        match self.storage.rename(&self.directory_of(from).path, &directory.path).await {
+            Ok(()) => Ok(directory),
+            Err(error) => self.settle(directory, error).await,
+        }
+    }
+
+    /// Finds out who owns the job after a rename that reported `error`.
+    async fn settle(
+        &self,
+        ours: EpochDirectory,
+        error: Error,
+    ) -> Result<EpochDirectory, FenceError> {
+        let raced = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
+        match self.current().await? {
+            Some(current) if current.epoch == ours.epoch => Ok(ours),
+            Some(current) if raced => Err(FenceError::Held(current.epoch)),
+            None if raced => Err(FenceError::Vacant(self.path.clone())),
+            _ => Err(error.into()),
+        }
+    }
+
+    fn directory_of(&self, epoch: Epoch) -> EpochDirectory {
+        let path = self.path.join(&format!("{EPOCH_PREFIX}{epoch}"));
+        EpochDirectory { job: self.clone(), epoch, path }
+    }
+}
+
+/// The records of a job, under the name that they have while one epoch owns it.
+///
+/// Once that epoch is deposed, reads find nothing and publications fail.
+#[derive(Debug, Clone)]
+pub struct EpochDirectory {
+    job: JobDirectory,
+    epoch: Epoch,
+    path: StoragePath,
+}
+
+impl EpochDirectory {
+    /// Whose it is.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &StoragePath {
+        &self.path
+    }
+
+    /// The directory that it lies in.
+    pub fn job(&self) -> &JobDirectory {
+        &self.job
+    }
+
+    /// Whether this epoch still owns the job.
+    pub async fn is_held(&self) -> Result<bool, Error> {
+        Ok(self.job.storage.try_status(&self.path).await?.is_some())
+    }
+
+    /// When the job was created or last changed hands, or a record was last drafted.
+    pub async fn claimed_at(&self) -> Result<SystemTime, Error> {
+        Ok(self.job.storage.status(&self.job.path).await?.modified)
+    }
+
+    /// Where this epoch's master listens.
+    pub async fn address(&self) -> Result<Option<MasterAddress>, Error> {
+        let address: Option<MasterAddress> = self.read(ADDRESS_FILE).await?;
+        Ok(address.filter(|address| address.epoch == self.epoch))
+    }
+
+    /// How the job ended.
+    pub async fn result(&self) -> Result<Option<JobResult>, Error> {
+        self.read(RESULT_FILE).await
+    }
+
+    /// The first thing that went wrong in this application.
+    pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
+        self.read(FAILURE_FILE).await
+    }
+
+    /// The stop that a master has accepted and not given up.
+    pub async fn stop_order(&self) -> Result<Option<StopOrder>, Error> {
+        self.read(STOP_FILE).await
+    }
+
+    /// The checkpoint from which a master would resume.
+    pub async fn newest_checkpoint(&self) -> Result<Option<CheckpointPointer>, Error> {
+        match self.pointers().await?.into_iter().max() {
+            Some((_, path)) => self.read(path.name()).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Makes the next master start afresh.
+    pub async fn forget_checkpoints(&self) -> Result<(), Error> {
+        for (_, path) in self.pointers().await? {
+            self.job.storage.delete(&path).await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the address of the master before.
+    pub async fn publish_address(&self, address: &MasterAddress) -> Result<(), Error> {
+        self.job.storage.delete(&self.path.join(ADDRESS_FILE)).await?;
+        self.publish(address, ADDRESS_FILE).await
+    }
+
+    /// Records the job's end, after which no attempt runs it again.
+    pub async fn publish_result(&self, result: &JobResult) -> Result<(), Error> {
+        self.publish(result, RESULT_FILE).await
+    }
+
+    /// Records `failure`, unless an earlier one is on record.
+    pub async fn publish_first_failure(&self, failure: &Failure) -> Result<(), Error> {
+        match self.publish(failure, FAILURE_FILE).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            published => published,
+        }
+    }
+
+    /// Makes later masters stop the job, in place of any earlier order.
+    pub async fn publish_stop_order(&self, order: &StopOrder) -> Result<(), Error> {
+        self.withdraw_stop_order().await?;
+        self.publish(order, STOP_FILE).await
+    }
+
+    /// Lets later masters run the job on.
+    pub async fn withdraw_stop_order(&self) -> Result<(), Error> {
+        self.job.storage.delete(&self.path.join(STOP_FILE)).await.map(drop)
+    }
+
+    async fn pointers(&self) -> Result<Vec<(u64, StoragePath)>, Error> {
+        let entries = found(self.job.storage.list(&self.path).await)?.unwrap_or_default();
+        let id = |path: &StoragePath| path.name().strip_prefix(POINTER_PREFIX)?.parse().ok();
+        Ok(entries.into_iter().filter_map(|entry| Some((id(&entry.path)?, entry.path))).collect())
+    }
+
+    async fn read<R: Record>(&self, name: &str) -> Result<Option<R>, Error> {
+        found(self.job.storage.read_record(&self.path.join(name)).await)
+    }
+
+    async fn publish(&self, record: &impl Record, name: &str) -> Result<(), Error> {
+        self.job.storage.publish(record, &self.job.path, &self.path.join(name)).await
+    }
+}
+
+fn found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,48 @@
+//! Outlasts a NameNode's restart, for the operations that a job cannot do without.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use yarnflow_core::describe;
+
+use crate::{Error, ErrorKind, FenceError};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
+
+/// An error that may pass by itself.
+pub trait Transient: std::error::Error {
+    /// Whether the same operation may succeed later.
+    fn is_transient(&self) -> bool;
+}
+
+impl Transient for Error {
+    fn is_transient(&self) -> bool {
+        !self.path().is_local() && matches!(self.kind(), ErrorKind::TimedOut | ErrorKind::Other)
+    }
+}
+
+impl Transient for FenceError {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Storage(error) if error.is_transient())
+    }
+}
+
+/// Repeats an idempotent operation while it fails for a passing reason, for two minutes at most.
+pub async fn patiently<T, E: Transient, F>(mut operation: impl FnMut() -> F) -> Result<T, E>
+where
+    F: Future<Output = Result<T, E>>,
+{
+    let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+    loop {
+        match operation().await {
+            Err(error) if error.is_transient() && Instant::now() < deadline => {
+                tracing::warn!("trying again: {}", describe(&error));
+            }
+            outcome => return outcome,
+        }
+        sleep(pause).await;
+        pause = MAX_PAUSE.min(pause * 2);
+    }
+}
