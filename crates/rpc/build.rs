@@ -2,6 +2,6 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["gateways.proto"], ["proto"])?;
+    let files = protox::compile(["gateways.proto", "monitor.proto"], ["proto"])?;
     Ok(tonic_prost_build::configure().compile_fds(files)?)
 }

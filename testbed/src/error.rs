@@ -24,6 +24,8 @@ pub enum Error {
     Program { name: &'static str, source: io::Error },
     #[error("Maven could not fetch {0}: see its output above")]
     Fetch(String),
+    #[error("cannot fetch Flink: install pip, or unpack its release as {home}")]
+    Flink { home: PathBuf, source: io::Error },
     #[error("a testbed has 1 to {most} nodes, not {asked}")]
     NodeCount { asked: u8, most: u8 },
     #[error("{first} cannot be the first of {count} ports")]

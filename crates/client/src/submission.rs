@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use yarnflow_core::config::{Key, Target, keys};
+use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::launch::PlanRequest;
 use yarnflow_core::{Config, JobGraph, Secret};
 
@@ -33,11 +34,16 @@ impl Submission {
         let mut local_paths = resolve_paths(client, &mut config).await?;
         let Executables { planner, entrypoint, taskexecutor } = executables(job, &config).await?;
 
-        let request = PlanRequest { program: job.program.clone(), config };
+        let mut request = PlanRequest { program: job.program.clone(), config };
         let graph = plan(&planner, &request, events).await?;
         events.emit(Event::Planned { job_id: JobId(graph.id), name: graph.name.clone() });
 
         if request.config.get(&keys::TARGET) == Target::YarnPerJob {
+            if request.config.get(&keys::SINGLE_CONTAINER) {
+                let slots = SlotLayout::of(&graph).slots().to_string();
+                let set = request.config.set(keys::SLOTS_PER_WORKER.name(), slots);
+                set.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
+            }
             local_paths.extend(graph.local_paths.iter().cloned());
             for path in local_paths {
                 events.warn(format!(

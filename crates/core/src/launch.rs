@@ -37,8 +37,13 @@ pub const CLIENT_STEPS_VAR: &str = "YARNFLOW_CLIENT_STEPS";
 /// The third argument of a local master that outlives its client. Without it, the master cancels
 /// the job when its standard input closes.
 pub const DETACHED_ARGUMENT: &str = "--detached";
+/// The second argument of a YARN worker that is its master's child, in the same container. It ends
+/// when its standard input closes.
+pub const BESIDE_MASTER_ARGUMENT: &str = "--beside-master";
 /// Set by the NodeManager to the name under which other nodes reach this one.
 pub const NODE_HOST_VAR: &str = "NM_HOST";
+/// Set by the NodeManager to the container's log directories, separated by commas.
+pub const LOG_DIRECTORIES_VAR: &str = "LOG_DIRS";
 
 /// What a process is started to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -34,8 +34,34 @@ pub enum Step {
 }
 
 impl Step {
+    /// The steps, in order.
+    pub const ALL: [Self; 13] = [
+        Self::Plan,
+        Self::Specify,
+        Self::Deploy,
+        Self::StartEntrypoint,
+        Self::StartJobMaster,
+        Self::StartResourceManager,
+        Self::RegisterJobMaster,
+        Self::DeclareSlots,
+        Self::RequestWorkers,
+        Self::LaunchWorker,
+        Self::RegisterWorker,
+        Self::ReserveSlot,
+        Self::DeployTasks,
+    ];
+
+    /// The `tracing` target of their events.
+    pub const TARGET: &str = "yarnflow::flow";
+
     /// Logs that this step was taken, as `step N/13: detail`. The master logs all of them.
     pub fn log(self, detail: impl Display) {
-        tracing::info!(target: "yarnflow::flow", "step {}/13: {detail}", self as u8);
+        tracing::info!(target: Step::TARGET, "step {}/13: {detail}", self as u8);
+    }
+
+    /// The step and the detail of a message that [`Step::log`] wrote.
+    pub fn parse(message: &str) -> Option<(Self, &str)> {
+        let (number, detail) = message.strip_prefix("step ")?.split_once("/13: ")?;
+        Some((*Self::ALL.get(number.parse::<usize>().ok()?.checked_sub(1)?)?, detail))
     }
 }

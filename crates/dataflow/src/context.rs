@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use yarnflow_core::Config;
 use yarnflow_core::graph::{TaskId, VertexId};
 
-use crate::runtime::metrics::Counters;
+use crate::runtime::metrics::{Counters, OperatorGauges};
 use crate::runtime::{Activity, TaskSetup};
 use crate::testing::TestClock;
 use crate::{Counter, Timestamp};
@@ -20,6 +20,7 @@ pub struct Context {
     pub(crate) task: Arc<TaskSetup>,
     /// The name of the operator.
     pub(crate) operator: Arc<str>,
+    pub(crate) gauges: Arc<OperatorGauges>,
     pub(crate) parallelism: u32,
     /// The parallelism of the first chain that this one feeds: for an enumerator, its readers.
     pub(crate) consumers: u32,
@@ -99,6 +100,7 @@ impl Context {
         Self {
             task: Arc::new(task),
             operator: Arc::default(),
+            gauges: Arc::default(),
             parallelism,
             consumers: 0,
             key_groups: parallelism,

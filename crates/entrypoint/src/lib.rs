@@ -10,11 +10,14 @@
 //!
 //! The two functions are a process's whole `main`: they install a subscriber and signal handlers.
 
+mod clock;
 mod dispatcher;
 mod error;
 mod local;
 mod master;
+mod monitor;
 mod rest;
+mod single_container;
 mod yarn;
 
 #[cfg(test)]

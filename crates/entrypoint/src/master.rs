@@ -10,12 +10,14 @@ use yarnflow_core::launch::{CLIENT_STEPS_VAR, exit};
 use yarnflow_core::{Config, Epoch, JobOutcome, Step, VERSION};
 use yarnflow_jobmaster::Launch;
 use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
+use yarnflow_rpc::process::LogFiles;
 use yarnflow_rpc::{Bound, Client, Inboxes, Server, process};
 use yarnflow_storage::{LaunchFiles, MasterAddress, Storage, StoragePath};
 use yarnflow_yarn::MasterPorts;
 
 use crate::dispatcher::{self, Dispatcher, Ending, Journal, Mailbox};
 use crate::error::Error;
+use crate::monitor::Monitor;
 use crate::rest::RestEndpoint;
 
 /// Runs a master process, on one thread: coordinating a job is little work.
@@ -50,7 +52,7 @@ fn log_client_steps(times: &str) {
     ];
     let parse = |millis: &str| jiff::Timestamp::from_millisecond(millis.parse().ok()?).ok();
     for ((step, deed), time) in steps.into_iter().zip(times.split(',').map_while(parse)) {
-        step.log(format_args!("at {time:.3} the client {deed}"));
+        process::log_earlier_step(step, time, &format!("the client {deed}"));
     }
 }
 
@@ -71,6 +73,7 @@ pub(crate) struct Master {
     files: LaunchFiles,
     epoch: Epoch,
     rest: RestEndpoint,
+    monitor: Arc<Monitor>,
     rest_address: String,
     pub(crate) ports: MasterPorts,
     pub(crate) gateways: Server,
@@ -92,8 +95,14 @@ impl Master {
         let (counts, workers) = watch::channel(Counts::default());
         let (bound, rest_port) = bind(host, config, &keys::REST_PORT).await?;
         let Bound { listener, address: rest_address } = bound;
-        let rest =
-            RestEndpoint::start(listener, config, secret.clone(), dispatcher.clone(), workers);
+        let monitor = Arc::new(Monitor::new(graph, config, secret, LogFiles::take_charge(config)));
+        let rest = RestEndpoint::start(
+            listener,
+            secret.clone(),
+            dispatcher.clone(),
+            workers,
+            monitor.clone(),
+        );
         let (bound, rpc_port) = bind(host, config, &keys::MASTER_RPC_PORT).await?;
         let (gateways, inboxes) = Server::start(bound, secret.clone());
         let ports = MasterPorts { rest: rest_port, rpc: rpc_port };
@@ -105,6 +114,7 @@ impl Master {
             files,
             epoch,
             rest,
+            monitor,
             rest_address,
             ports,
             gateways,
@@ -150,6 +160,7 @@ impl Master {
             client,
         };
         let mut dispatcher = Dispatcher::start(launch, self.mailbox, records.journal);
+        tokio::spawn(self.monitor.follow(dispatcher.job()));
         let result = tokio::select! {
             biased;
             result = dispatcher.supervise() => result,

@@ -16,6 +16,7 @@ use yarnflow_yarn::{ApplicationMaster, FinalStatus, MasterContext};
 use crate::dispatcher::{Ending, Journal};
 use crate::error::Error;
 use crate::master::{self, Master, Records};
+use crate::single_container::choose_driver;
 
 /// The `main` of a master in a YARN container.
 pub fn yarn_main() -> ExitCode {
@@ -80,7 +81,8 @@ impl YarnJobClusterEntrypoint {
         let application =
             ApplicationMaster::register(&self.context, master.config(), ports, received, sent)
                 .await;
-        Ok((application.map_err(Error::Register)?, Driver { commands, events }))
+        let application = application.map_err(Error::Register)?;
+        Ok((application, choose_driver(Driver { commands, events }, master, &self.context)))
     }
 
     /// Ends the application if no later attempt could get the job either. YARN does not listen to

@@ -12,8 +12,8 @@ use yarnflow_storage::{Storage, StoragePath};
 
 use crate::store::Store;
 use crate::{
-    Effect, Event, JobHandle, JobMaster, JobReport, RequestId, SavepointAnswer, SavepointMode,
-    SavepointRequest, Setup,
+    Effect, Event, Inspection, JobHandle, JobMaster, JobReport, RequestId, SavepointAnswer,
+    SavepointMode, SavepointRequest, Setup,
 };
 
 /// What a job needs in order to run.
@@ -47,6 +47,7 @@ pub(crate) enum Command {
     Fail(Failure),
     Savepoint { target: StoragePath, mode: SavepointMode, answer: oneshot::Sender<SavepointAnswer> },
     CleanUp(oneshot::Sender<()>),
+    Inspect(oneshot::Sender<Inspection>),
 }
 
 /// Starts the job on the current tokio runtime. Its endpoint lives as long as any handle.
@@ -121,6 +122,7 @@ impl Driver {
                 self.waiting.insert(id, answer);
                 self.endpoint.handle(Event::Savepoint(SavepointRequest { id, target, mode }));
             }
+            Command::Inspect(answer) => drop(answer.send(self.endpoint.coordinator().inspect())),
             Command::CleanUp(done) => {
                 let Some(sweep) = self.endpoint.coordinator().last_sweep() else { return };
                 let (store, earlier) = (self.store.clone(), std::mem::take(&mut self.io));

@@ -11,7 +11,7 @@ use yarnflow_storage::{Storage, StoragePath};
 
 use crate::endpoint::Command;
 use crate::store::DIRECTORY_MODE;
-use crate::{JobReport, SavepointAnswer, SavepointError, SavepointMode};
+use crate::{Inspection, JobReport, SavepointAnswer, SavepointError, SavepointMode};
 
 const CRASHED: &str = "the JobMaster has crashed; its log says why";
 
@@ -40,6 +40,13 @@ impl JobHandle {
     /// The job as it stands.
     pub fn report(&self) -> JobReport {
         self.reports.borrow().clone()
+    }
+
+    /// The job in detail. A JobMaster that has crashed has none to show.
+    pub async fn inspect(&self) -> Inspection {
+        let (answer, answered) = oneshot::channel();
+        self.send(Command::Inspect(answer));
+        answered.await.unwrap_or_default()
     }
 
     /// Follows the job's changes.

@@ -18,17 +18,19 @@ mod endpoint;
 #[cfg(test)]
 mod fixtures;
 mod handle;
+mod inspection;
 mod master;
 mod report;
 mod scheduler;
 mod store;
 
 pub use checkpoint::{
-    Checkpoint, Publication, PublishError, Recovery, RequestId, SavepointAnswer, SavepointError,
-    SavepointMode, SavepointRequest, Sweep,
+    Checkpoint, CheckpointRecord, Fate, Publication, PublishError, Recovery, RequestId,
+    SavepointAnswer, SavepointError, SavepointMode, SavepointRequest, Sweep,
 };
 pub use endpoint::{Launch, start};
 pub use handle::JobHandle;
+pub use inspection::Inspection;
 pub use master::{Effect, Event, JobMaster, Setup};
 pub use report::{CheckpointStats, CompletedCheckpoint, JobReport, TaskCounts};
 pub use store::{DisposeError, dispose_savepoint};

@@ -16,12 +16,12 @@ use yarnflow_rpc::{
 use yarnflow_slotpool::{SlotEvent, SlotPool};
 use yarnflow_storage::StoragePath;
 
-use crate::JobReport;
 use crate::checkpoint::{
     CheckpointCoordinator, Decision, Publication, PublishError, Recovery, RequestId,
     SavepointAnswer, SavepointError, SavepointRequest, Sweep,
 };
 use crate::scheduler::Scheduler;
+use crate::{Inspection, JobReport};
 
 /// How often a job that was cancelled too late may still restart to complete its last commit.
 const RESTARTS_AFTER_LATE_CANCEL: u32 = 1;
@@ -129,6 +129,17 @@ impl JobMaster {
             vertices: self.scheduler.vertices(),
             checkpoints: self.checkpoints.stats(),
             result: self.result.clone(),
+        }
+    }
+
+    /// The job in detail.
+    pub fn inspect(&self) -> Inspection {
+        let workers = self.pool.slots().map(|(worker, slots)| (worker.clone(), slots.len() as u32));
+        Inspection {
+            shortage: self.pool.shortage(),
+            workers: workers.collect(),
+            checkpoints: self.checkpoints.history(),
+            ..self.scheduler.inspect()
         }
     }
 

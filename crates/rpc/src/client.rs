@@ -36,11 +36,20 @@ impl Client {
 
     /// Makes one call. It is never retried.
     pub async fn call(&self, call: &Call) -> Result<Reply, RpcError> {
-        let reply = tokio::time::timeout(self.timeout, self.send(call)).await;
+        self.in_time(&call.to, self.send(call)).await
+    }
+
+    /// Gives a call of `address` its deadline.
+    pub(crate) async fn in_time<T>(
+        &self,
+        address: &str,
+        call: impl Future<Output = Result<T, RpcError>>,
+    ) -> Result<T, RpcError> {
+        let reply = tokio::time::timeout(self.timeout, call).await;
         let reply = reply.unwrap_or(Err(RpcError::Timeout));
         if let Err(RpcError::Timeout | RpcError::Unreachable(_)) = reply {
             // A connection to a node that vanished would look open for many minutes.
-            self.connections.remove(&call.to);
+            self.connections.remove(address);
         }
         reply
     }
@@ -56,18 +65,21 @@ impl Client {
     }
 
     fn headers(&self, epoch: Epoch) -> MetadataMap {
-        let value = |text: String| -> AsciiMetadataValue {
-            text.parse().expect("secrets and epochs are written in ASCII")
-        };
-        let mut secret = value(self.secret.expose());
-        secret.set_sensitive(true);
-        let mut headers = MetadataMap::new();
-        headers.insert(SECRET_HEADER, secret);
-        headers.insert(EPOCH_HEADER, value(epoch.to_string()));
+        let mut headers = self.proof();
+        headers.insert(EPOCH_HEADER, header(&epoch.to_string()));
         headers
     }
 
-    fn channel(&self, address: &str) -> Result<Channel, RpcError> {
+    /// The headers that prove the secret.
+    pub(crate) fn proof(&self) -> MetadataMap {
+        let mut secret = header(&self.secret.expose());
+        secret.set_sensitive(true);
+        let mut headers = MetadataMap::new();
+        headers.insert(SECRET_HEADER, secret);
+        headers
+    }
+
+    pub(crate) fn channel(&self, address: &str) -> Result<Channel, RpcError> {
         let now = Instant::now();
         if let Some(mut connection) = self.connections.get_mut(address) {
             connection.used = now;
@@ -81,4 +93,8 @@ impl Client {
         let connect = || Connection { channel: endpoint.connect_lazy(), used: now };
         Ok(self.connections.entry(address.to_owned()).or_insert_with(connect).channel.clone())
     }
+}
+
+fn header(text: &str) -> AsciiMetadataValue {
+    text.parse().expect("secrets and epochs are written in ASCII")
 }

@@ -85,7 +85,7 @@ fn seal<M: Message>(headers: MetadataMap, body: M) -> Result<tonic::Request<M>, 
 }
 
 /// What it means that a call ended without a reply.
-fn failure(status: &Status) -> RpcError {
+pub(crate) fn failure(status: &Status) -> RpcError {
     match (status.code(), std::error::Error::source(status)) {
         (Code::Unauthenticated, _) => RpcError::Unauthenticated,
         // tonic's code for a message above the decoding limit.

@@ -7,12 +7,14 @@ use tonic::service::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
 use yarnflow_core::{Epoch, Secret, describe};
 
+use crate::monitor::MonitorGateway;
 use crate::wire::pb::job_master_server::JobMasterServer;
+use crate::wire::pb::monitor_server::MonitorServer;
 use crate::wire::pb::resource_manager_server::ResourceManagerServer;
 use crate::wire::pb::task_executor_server::TaskExecutorServer;
 use crate::wire::{EPOCH_HEADER, SECRET_HEADER, Wire, pb};
 use crate::{
-    Bound, JobMasterRequest, MAX_MESSAGE_BYTES, Reply, ResourceManagerRequest, RpcError,
+    Bound, JobMasterRequest, MAX_MESSAGE_BYTES, Monitored, Reply, ResourceManagerRequest, RpcError,
     TaskExecutorRequest,
 };
 
@@ -23,6 +25,7 @@ const INBOX_CAPACITY: usize = 1024;
 #[derive(Debug)]
 pub struct Server {
     address: String,
+    monitor: MonitorGateway,
     _stop: oneshot::Sender<()>,
 }
 
@@ -54,12 +57,14 @@ impl Server {
         let (to_resource_manager, resource_manager) = Gateway::open();
         let (to_job_master, job_master) = Gateway::open();
         let (to_task_executor, task_executor) = Gateway::open();
+        let monitor = MonitorGateway::default();
         let limit = MAX_MESSAGE_BYTES;
         let router = tonic::transport::Server::builder()
             .layer(InterceptorLayer::new(move |request| authenticate(request, &secret)))
             .add_service(
                 ResourceManagerServer::new(to_resource_manager).max_decoding_message_size(limit),
             )
+            .add_service(MonitorServer::new(monitor.clone()))
             .add_service(JobMasterServer::new(to_job_master).max_decoding_message_size(limit))
             .add_service(
                 TaskExecutorServer::new(to_task_executor).max_decoding_message_size(limit),
@@ -74,7 +79,12 @@ impl Server {
             }
         });
         let inboxes = Inboxes { resource_manager, job_master, task_executor };
-        (Self { address: bound.address, _stop: stop }, inboxes)
+        (Self { address: bound.address, monitor, _stop: stop }, inboxes)
+    }
+
+    /// Lets callers look at `subject`. Only the first call counts.
+    pub fn show(&self, subject: impl Monitored) {
+        self.monitor.open(subject);
     }
 
     /// The `host:port` that callers are to use.

@@ -14,6 +14,7 @@ use yarnflow_core::{Config, Epoch, Failure, FailureKind};
 use yarnflow_dataflow::runtime::{Halt, Interrupts, Plan};
 use yarnflow_storage::Storage;
 
+use crate::Meters;
 use crate::exchange::{DataPort, Links, Mailbox, Placement, Session, Window, Wiring};
 use crate::task::{self, Horizon, ReportSink, Reporter, Restore, Shared};
 
@@ -28,6 +29,7 @@ pub struct Engine {
     config: Config,
     runtime: Handle,
     port: Option<DataPort>,
+    meters: Meters,
     alive: watch::Sender<()>,
 }
 
@@ -37,7 +39,8 @@ impl Engine {
     /// Call this inside a multi-threaded runtime with timers, which must outlive the tasks.
     pub fn new(plan: Plan, storage: Storage, config: Config) -> Self {
         let (runtime, alive) = (Handle::current(), watch::Sender::new(()));
-        Self { plan: Arc::new(plan), storage, config, runtime, port: None, alive }
+        let meters = Meters::default();
+        Self { plan: Arc::new(plan), storage, config, runtime, port: None, meters, alive }
     }
 
     /// Lets the engine exchange records with other workers.
@@ -68,6 +71,11 @@ impl Engine {
             }
             Execution::default()
         })
+    }
+
+    /// The measurements of the newest deployment's tasks.
+    pub fn meters(&self) -> &Meters {
+        &self.meters
     }
 
     /// Completes when no task runs and no snapshot is being written.
@@ -112,8 +120,10 @@ impl Engine {
         execution.services.spawn(Arc::clone(&controls).supervise(connections));
         execution.controls = controls;
         execution.direct(directive);
+        self.meters.begin(session.attempt);
         for (id, wiring) in tasks {
-            task::spawn(id, wiring, Reporter::new(session.attempt, id, sink), &shared);
+            let reporter = Reporter::new(session.attempt, id, sink);
+            task::spawn(id, wiring, reporter, self.meters.add(id), &shared);
         }
         Ok(execution)
     }

@@ -17,9 +17,11 @@ mod engine;
 mod exchange;
 #[cfg(test)]
 mod fixtures;
+mod meter;
 mod process;
 mod task;
 
 pub use engine::{Engine, Execution};
 pub use exchange::DataPort;
+pub use meter::Meters;
 pub use process::{local_main, main, plan_main, yarn_main};

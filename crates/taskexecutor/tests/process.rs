@@ -141,6 +141,7 @@ fn a_container_logs_its_version_its_nodes_name_and_sigterm() {
     for expected in [VERSION, "data port at localhost:", "received SIGTERM"] {
         assert!(log.contains(expected), "{log}");
     }
+    assert!(!log.contains("error:"), "{log}");
 }
 
 #[test]

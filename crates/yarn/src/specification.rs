@@ -18,6 +18,8 @@ pub struct ClusterSpecification {
     pub worker: Resource,
     /// The slots of each worker.
     pub slots_per_worker: NonZeroU32,
+    /// Whether the master's container also holds the one worker, whose size it then includes.
+    pub single_container: bool,
 }
 
 impl ClusterSpecification {
@@ -26,25 +28,29 @@ impl ClusterSpecification {
         let slots_per_worker = config.get(&keys::SLOTS_PER_WORKER);
         let vcores =
             config.get(&keys::YARN_WORKER_VCORES).try_into().ok().and_then(NonZeroU32::new);
-        Self {
-            master: Resource {
-                memory_mb: config.get(&keys::MASTER_MEMORY).mebibytes(),
-                vcores: config.get(&keys::YARN_MASTER_VCORES).get(),
-            },
-            worker: Resource {
-                memory_mb: config.get(&keys::WORKER_MEMORY).mebibytes(),
-                vcores: vcores.unwrap_or(slots_per_worker).get(),
-            },
-            slots_per_worker,
+        let mut master = Resource {
+            memory_mb: config.get(&keys::MASTER_MEMORY).mebibytes(),
+            vcores: config.get(&keys::YARN_MASTER_VCORES).get(),
+        };
+        let worker = Resource {
+            memory_mb: config.get(&keys::WORKER_MEMORY).mebibytes(),
+            vcores: vcores.unwrap_or(slots_per_worker).get(),
+        };
+        let single_container = config.get(&keys::SINGLE_CONTAINER);
+        if single_container {
+            master = Resource { memory_mb: master.memory_mb + worker.memory_mb, ..worker };
         }
+        Self { master, worker, slots_per_worker, single_container }
     }
 
     /// Refuses a container that the scheduler would reject, or that would wait for ever.
     pub(crate) fn validate(&self, maximum: Resource, nodes: &[Resource]) -> Result<(), Error> {
-        let roles = [
-            (self.master, keys::MASTER_MEMORY.name(), keys::YARN_MASTER_VCORES.name()),
-            (self.worker, keys::WORKER_MEMORY.name(), keys::YARN_WORKER_VCORES.name()),
-        ];
+        let worker = (self.worker, keys::WORKER_MEMORY.name(), keys::YARN_WORKER_VCORES.name());
+        let roles = if self.single_container {
+            [worker, (self.master, worker.1, worker.2)]
+        } else {
+            [(self.master, keys::MASTER_MEMORY.name(), keys::YARN_MASTER_VCORES.name()), worker]
+        };
         // With no node running, as on a cluster that has scaled to zero, the scheduler's word holds.
         let limit = |of: fn(&Resource) -> u64| {
             nodes.iter().map(of).max().unwrap_or(u64::MAX).min(of(&maximum))
@@ -75,7 +81,10 @@ fn too_large(key: &str, asked: u64, limit: u64, unit: &str) -> Error {
 
 impl fmt::Display for ClusterSpecification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { master, worker, slots_per_worker } = self;
+        let Self { master, worker, slots_per_worker, single_container } = self;
+        if *single_container {
+            return write!(f, "one container of {master} with {slots_per_worker} slot(s)");
+        }
         write!(f, "a master of {master}, and workers of {worker} with {slots_per_worker} slot(s)")
     }
 }
@@ -101,6 +110,13 @@ mod tests {
         let message = validate(&[("jobmanager.memory.process.size", "8193m")], &[]).unwrap_err();
         assert!(message.contains("8193 MB") && message.contains("8192 MB"), "{message}");
         assert!(validate(&[("taskmanager.memory.process.size", "0")], &[]).is_err());
+    }
+
+    #[test]
+    fn a_single_container_must_hold_both_processes() {
+        let (single, worker) = (("yarnflow.single-container", "true"), keys::WORKER_MEMORY.name());
+        validate(&[single, (worker, "7936m")], &[]).unwrap();
+        assert!(validate(&[single, (worker, "8g")], &[]).unwrap_err().contains("8448 MB"));
     }
 
     #[test]

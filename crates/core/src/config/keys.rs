@@ -7,8 +7,8 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::{
-    Architecture, GlibcVersion, JobKey, Key, KeyInfo, LogLevel, MemorySize, PortRange, Prefix,
-    RestartStrategy, Retention, StateBackend, Target, Value,
+    Architecture, Authentication, GlibcVersion, JobKey, Key, KeyInfo, LogLevel, MemorySize,
+    PortRange, Prefix, RestartStrategy, Retention, StateBackend, Target, Value,
 };
 
 macro_rules! keys {
@@ -79,6 +79,9 @@ keys! {
     FORCE_TCP: bool = "yarnflow.exchange.force-tcp", default "false";
     /// How much the master and the workers log. Unset, it is `info` on YARN and `warn` locally.
     LOG_LEVEL: Option<LogLevel> = "env.log.level";
+    /// The disk that a container's log may take, and as much again its standard output. The oldest
+    /// text is dropped.
+    LOG_MAX_SIZE: MemorySize = "yarnflow.log.max-size", default "64m";
 
     /// The master's executable. Unset, it is the job's own.
     ENTRYPOINT_EXECUTABLE: Option<String> = "yarnflow.entrypoint.executable";
@@ -105,6 +108,9 @@ keys! {
 
     /// The port or ports for the REST endpoint. 0 takes any free one.
     REST_PORT: PortRange = "rest.bind-port" | "rest.port", default "0";
+    /// What a change over REST needs: the job's `secret`, or `none`, which lets Flink's client and
+    /// anybody else who reaches the port stop the job. Logs always need the secret.
+    REST_AUTHENTICATION: Authentication = "rest.authentication", default "secret";
     /// The port or ports for the master's gateways.
     MASTER_RPC_PORT: PortRange = "jobmanager.rpc.port" | "yarn.application-master.port", default "0";
     /// The port or ports for each worker's gateway.
@@ -116,7 +122,7 @@ keys! {
     RPC_TIMEOUT: Duration = "pekko.ask.timeout" | "akka.ask.timeout", default "10s";
     /// How long the client waits for the job's plan, or for a reply from its REST endpoint.
     CLIENT_TIMEOUT: Duration = "client.timeout" | "akka.client.timeout", default "60s";
-    /// How often the master and the workers exchange heartbeats.
+    /// How often the master and the workers exchange heartbeats, and metrics are collected.
     HEARTBEAT_INTERVAL: Duration = "heartbeat.interval", default "2s";
     /// How long a silent peer counts as alive.
     HEARTBEAT_TIMEOUT: Duration = "heartbeat.timeout", default "20s";

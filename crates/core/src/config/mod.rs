@@ -15,9 +15,22 @@ use serde::{Deserialize, Serialize};
 
 pub use job_key::JobKey;
 pub use value::{
-    Architecture, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy, Retention,
-    StateBackend, Target, Value, parse_duration,
+    Architecture, Authentication, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy,
+    Retention, StateBackend, Target, Value, parse_duration,
 };
+
+/// Found in a key in any letter case, and across its separators.
+const SENSITIVE_WORDS: [&str; 9] = [
+    "password",
+    "passwd",
+    "secret",
+    "token",
+    "credential",
+    "apikey",
+    "accesskey",
+    "accountkey",
+    "privatekey",
+];
 
 /// A key whose value has the type `T`. [`keys`] lists them all.
 #[derive(Debug)]
@@ -122,6 +135,15 @@ impl Config {
     /// Whether `key` was given a value.
     pub fn is_set<T>(&self, key: &Key<T>) -> bool {
         self.0.contains_key(key.name)
+    }
+
+    /// Every setting, fit to be shown: the value of a key that sounds secret is hidden.
+    pub fn redacted(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| {
+            let letters = key.to_lowercase().replace(['.', '-', '_'], "");
+            let sensitive = SENSITIVE_WORDS.iter().any(|word| letters.contains(word));
+            (key.as_str(), if sensitive { "******" } else { value })
+        })
     }
 
     /// The settings of one family, without their prefix.

@@ -249,6 +249,16 @@ macro_rules! choice {
 }
 
 choice! {
+    /// What the REST endpoint asks of a request that changes something.
+    Authentication {
+        /// The job's secret.
+        Secret = "secret",
+        /// Nothing.
+        None = "none",
+    }
+}
+
+choice! {
     /// Where a job runs.
     Target {
         /// In processes on this machine.

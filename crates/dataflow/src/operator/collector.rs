@@ -58,6 +58,11 @@ impl<T: Data> Collector<T> {
         }
     }
 
+    /// The newest watermark, or [`Timestamp::MIN`] if the stream has no event time.
+    pub(super) fn event_time(&self) -> Timestamp {
+        if self.time.is_some() { self.watermark } else { Timestamp::MIN }
+    }
+
     /// Sets the event time of the records that are emitted from now on.
     #[inline]
     pub(crate) fn set_time(&mut self, time: Timestamp) {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
 
 use super::{Collector, Operator, Signal, SplitEvent, SplitId};
+use crate::runtime::metrics::{OperatorGauges, Slowest};
 use crate::runtime::{Activity, Batch};
 use crate::{Context, Data, Result, Timestamp, WatermarkGenerator, Watermarks};
 
@@ -23,6 +25,8 @@ const ADDED_FIRST: &str = "a reader adds a split before it reads it";
 /// The progress of one split.
 struct Track<G> {
     generator: G,
+    /// The generator's last answer.
+    watermark: Timestamp,
     /// Since when every look for records has found none.
     quiet_since: Option<Instant>,
     idle: bool,
@@ -32,14 +36,19 @@ struct Track<G> {
 
 impl<G> Track<G> {
     fn new(generator: G, probation: Duration) -> Self {
-        Self { generator, quiet_since: None, idle: false, trusted_from: Instant::now() + probation }
+        Self {
+            generator,
+            watermark: Timestamp::MIN,
+            quiet_since: None,
+            idle: false,
+            trusted_from: Instant::now() + probation,
+        }
     }
 
     /// Only looks that found nothing count, so time spent blocked never makes a split idle.
     fn found_nothing(&mut self, idle_after: Option<Duration>) {
-        if let Some(timeout) = idle_after {
-            self.idle |= self.quiet_since.get_or_insert_with(Instant::now).elapsed() >= timeout;
-        }
+        let since = *self.quiet_since.get_or_insert_with(Instant::now);
+        self.idle |= idle_after.is_some_and(|timeout| since.elapsed() >= timeout);
     }
 }
 
@@ -58,6 +67,7 @@ pub(crate) struct EventTime<T, F, G> {
     ending: Vec<(Instant, Timestamp)>,
     interval: Duration,
     due: Instant,
+    gauges: Arc<OperatorGauges>,
     records: PhantomData<fn(T)>,
 }
 
@@ -76,6 +86,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             ending: Vec::new(),
             interval: context.config.get(&keys::WATERMARK_INTERVAL),
             due: Instant::now(),
+            gauges: Arc::clone(&context.gauges),
             records: PhantomData,
         }
     }
@@ -92,6 +103,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
         let mut idle = self.ending.is_empty();
         for track in self.tracks.values_mut() {
             let (watermark, trusted) = (track.generator.watermark(), track.trusted_from <= now);
+            track.watermark = watermark;
             if trusted {
                 highest = highest.max(watermark);
             }
@@ -102,6 +114,17 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
         }
         out.signal(Signal::Watermark(slowest_active.min(highest)))?;
         out.signal(Signal::Idle(idle))
+    }
+
+    /// Shows which split the watermark waits for.
+    fn show_slowest(&self) {
+        let active = self.tracks.iter().filter(|(_, track)| !track.idle);
+        let each = active.map(|(&id, track)| Slowest {
+            split: self.per_split.then_some(id),
+            watermark: track.watermark,
+            silent: track.quiet_since.is_some(),
+        });
+        self.gauges.waits_for(each.min_by_key(|slowest| slowest.watermark));
     }
 
     fn follow(&mut self, event: SplitEvent, out: &mut Collector<T>) -> Result<()> {
@@ -199,8 +222,14 @@ where
                 track.found_nothing(idle_after);
             }
             self.emit_watermark(out)?;
+            self.show_slowest();
             self.due = now + if self.interval.is_zero() { QUIET_INTERVAL } else { self.interval };
         }
         Ok(Activity::Until(self.due))
+    }
+
+    fn finish(&mut self, _: &mut Collector<T>) -> Result<()> {
+        self.gauges.waits_for(None);
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use yarnflow_core::{Failure, FailureKind, describe, graph};
 
 use super::{Collector, Control, Operator, Signal, Stage};
+use crate::runtime::metrics::Gauges;
 use crate::runtime::{Activity, AnyBatch, Batch, Halt};
 use crate::state::{Restore, Snapshot};
 use crate::{Context, Error, Result};
@@ -35,6 +36,9 @@ impl<O: Operator> Node<O> {
         open: impl FnOnce(&Context, &mut Restore) -> Result<O>,
     ) -> Result<Box<dyn Stage>, Halt> {
         let NodeSetup { identity, context, mut restore, targets, timed } = setup;
+        if let Some(task) = context.service::<Gauges>() {
+            task.add(identity.id, &context.gauges);
+        }
         let mut out = Collector::new(targets, timed, context.task.interrupts.clone());
         let operator = guard(&identity.name, || {
             let mut operator = open(&context, &mut restore)?;
@@ -49,6 +53,7 @@ impl<O: Operator> Node<O> {
 impl<O: Operator> Stage for Node<O> {
     fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
         let batch = Batch::downcast(batch);
+        self.context.gauges.received(batch.records.len());
         guard(&self.identity.name, || self.operator.process(batch, &mut self.out))?;
         self.out.spill()
     }
@@ -88,6 +93,7 @@ impl<O: Operator> Stage for Node<O> {
                 self.out.end().map(|()| Activity::Exhausted)
             })?;
         }
+        self.context.gauges.emitted(self.out.event_time());
         Ok(own.min(self.out.poll()?))
     }
 

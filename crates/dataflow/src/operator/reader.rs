@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::{Collector, Operator, Signal, SplitEvent, SplitId};
+use crate::runtime::metrics::Gauges;
 use crate::runtime::{Activity, Batch};
 use crate::state::{Restore, Snapshot};
 use crate::{Context, Progress, Result, Source, SplitReader};
@@ -43,6 +44,9 @@ impl<S: Source> Reader<S> {
     fn enqueue(&mut self, split: S::Split) -> SplitId {
         let id = self.next_id;
         self.next_id.0 += 1;
+        if let Some(gauges) = self.context.service::<Gauges>() {
+            gauges.split_added(id, split.to_string());
+        }
         self.queued.push_back((id, split));
         id
     }
@@ -119,7 +123,10 @@ impl<S: Source> Operator for Reader<S> {
                 }
                 Progress::End => {
                     activity = Activity::Busy;
-                    self.open.remove(index);
+                    let (id, _) = self.open.remove(index);
+                    if let Some(gauges) = self.context.service::<Gauges>() {
+                        gauges.split_ended(id);
+                    }
                 }
             }
             if activity == Activity::Busy && !self.source.interleaves() {

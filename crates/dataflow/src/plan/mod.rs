@@ -63,6 +63,7 @@ impl Plan {
         let (graph, vertex) = (&self.graph, task.id.vertex);
         let first_consumer = graph.outputs(vertex).next().map(|edge| graph.edge(edge).to);
         let context = Context {
+            gauges: Arc::default(),
             task: Arc::new(task),
             operator: Arc::default(),
             parallelism: graph.vertex(vertex).parallelism,
@@ -85,7 +86,8 @@ impl Plan {
         });
         let targets = targets.collect::<Result<_, _>>()?;
         let own = parts.state.extract_if(.., |state| state.label.operator == identity.id).collect();
-        let context = Context { operator: identity.name.as_str().into(), ..parts.context.clone() };
+        let (operator, gauges) = (identity.name.as_str().into(), Arc::default());
+        let context = Context { operator, gauges, ..parts.context.clone() };
         let restore = Restore::new(own, context.clone());
         let step = &self.steps[id];
         (step.open)(NodeSetup { identity, context, restore, targets, timed: step.timed })

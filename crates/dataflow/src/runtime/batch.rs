@@ -38,6 +38,9 @@ pub trait AnyBatch: Any + Send {
     /// Drops the records and keeps the memory.
     fn clear(&mut self);
 
+    /// How many records it holds.
+    fn count(&self) -> usize;
+
     /// About how many bytes the records take. Only an exchange keeps count.
     fn bytes(&self) -> usize;
 }
@@ -99,6 +102,10 @@ impl<T: Data> AnyBatch for Batch<T> {
         self.records.clear();
         self.times.clear();
         self.bytes = 0;
+    }
+
+    fn count(&self) -> usize {
+        self.records.len()
     }
 
     fn bytes(&self) -> usize {

@@ -1,5 +1,7 @@
 //! What a windowed aggregate emits.
 
+use yarnflow_core::metrics::LATE_RECORDS;
+
 use super::Window;
 use crate::{Collector, Context, Counter, Data, Either, Key};
 
@@ -77,7 +79,7 @@ pub(crate) struct LateRecords {
 
 impl LateRecords {
     pub(crate) fn new(context: &Context) -> Self {
-        let counter = context.counter("late_records");
+        let counter = context.counter(LATE_RECORDS);
         Self { counter, context: context.clone(), dropped: 0, logged: 0 }
     }
 

@@ -1,10 +1,13 @@
 //! How the rest of the master reaches the Dispatcher.
 
+use std::collections::HashMap;
 use std::time::SystemTime;
 
 use tokio::sync::{mpsc, oneshot, watch};
 use yarnflow_core::rest::{Checkpoints, TaskCounts};
-use yarnflow_core::{Failure, JobGraph, JobId, JobResult, JobStatus};
+use yarnflow_core::{JobGraph, JobId, JobResult, JobStatus};
+
+use super::failures::Failures;
 
 /// The job as the Dispatcher shows it. It has ended only once its result is published.
 #[derive(Debug, Clone)]
@@ -15,10 +18,11 @@ pub(crate) struct JobView {
     pub(crate) started: SystemTime,
     /// When the status last changed.
     pub(crate) modified: SystemTime,
+    /// When it last entered each status.
+    pub(crate) entered: HashMap<JobStatus, SystemTime>,
     pub(crate) tasks: TaskCounts,
     pub(crate) restarts: u32,
-    /// Why the newest failed attempt failed.
-    pub(crate) failure: Option<Failure>,
+    pub(crate) failures: Failures,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) result: Option<JobResult>,
 }
@@ -28,6 +32,7 @@ impl JobView {
         if status != self.status {
             self.status = status;
             self.modified = SystemTime::now();
+            self.entered.insert(status, self.modified);
         }
     }
 
@@ -78,9 +83,10 @@ impl Handle {
             status: JobStatus::Initializing,
             started: now,
             modified: now,
+            entered: HashMap::from([(JobStatus::Initializing, now)]),
             tasks: TaskCounts { total, running: 0 },
             restarts: 0,
-            failure: None,
+            failures: Failures::default(),
             checkpoints: Checkpoints::default(),
             result: None,
         });

@@ -1,5 +1,6 @@
 //! The Dispatcher starts the JobMaster, acts on the job for clients, and publishes its result.
 
+mod failures;
 mod handle;
 mod journal;
 mod show;
@@ -39,6 +40,10 @@ impl Dispatcher {
         let job = yarnflow_jobmaster::start(launch);
         let operations = journal.inherited_stop(job.clone()).into_iter().collect();
         Self { job, storage, mailbox, journal, operations }
+    }
+
+    pub(crate) fn job(&self) -> JobHandle {
+        self.job.clone()
     }
 
     /// Serves commands until the JobMaster has a result.

@@ -15,7 +15,7 @@ pub(super) fn report(view: &mut JobView, report: JobReport) {
     let tasks = report.tasks();
     view.tasks = TaskCounts { total: tasks.total(), running: tasks.running + tasks.exhausted };
     view.restarts = report.restarts;
-    view.failure = report.failure;
+    view.failures.observe(&report);
     view.checkpoints = checkpoints(report.checkpoints);
 }
 

@@ -1,9 +1,10 @@
 //! The worker driver for this machine, whose workers are child processes.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -28,8 +29,11 @@ const TAIL_BYTES: usize = 4096;
 
 /// Starts the `taskexecutor` file of the job's directory, once for each request.
 #[derive(Debug)]
-pub(super) struct LocalDriver {
+pub(crate) struct LocalDriver {
     command: Command,
+    host: String,
+    /// Where the workers' standard output goes, if not to ours.
+    output: Option<PathBuf>,
     events: mpsc::UnboundedSender<WorkerEvent>,
     /// Dropping a worker's lease releases it.
     leases: HashMap<WorkerId, oneshot::Sender<()>>,
@@ -44,23 +48,43 @@ impl LocalDriver {
         epoch: Epoch,
         events: mpsc::UnboundedSender<WorkerEvent>,
     ) -> Self {
+        let mut command = Self::command(directory, config, master, epoch);
+        command.arg(Role::LocalTaskExecutor.argument()).arg(directory);
+        // The submitter may itself be in a YARN container.
+        command.env_remove(launch::NODE_HOST_VAR);
+        Self::with_command(command, HOST, None, events)
+    }
+
+    /// What starts a worker, short of its arguments.
+    pub(crate) fn command(
+        directory: &Path,
+        config: &Config,
+        master: &str,
+        epoch: Epoch,
+    ) -> Command {
         let mut command = Command::new(directory.join(launch::TASKEXECUTOR_FILE));
         command
-            .arg(Role::LocalTaskExecutor.argument())
-            .arg(directory)
             .envs(config.with_prefix(&keys::WORKER_ENV))
             .env(launch::MASTER_VAR, master)
             .env(launch::EPOCH_VAR, epoch.to_string())
-            // The submitter may itself be in a YARN container.
-            .env_remove(launch::NODE_HOST_VAR)
             .stdin(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        Self { command, events, leases: HashMap::new(), workers: JoinSet::new() }
+        command
+    }
+
+    pub(crate) fn with_command(
+        command: Command,
+        host: &str,
+        output: Option<PathBuf>,
+        events: mpsc::UnboundedSender<WorkerEvent>,
+    ) -> Self {
+        let host = host.to_owned();
+        Self { command, host, output, events, leases: HashMap::new(), workers: JoinSet::new() }
     }
 
     /// Serves `commands` until they close. No worker is left when it returns.
-    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<WorkerCommand>) {
+    pub(crate) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<WorkerCommand>) {
         loop {
             tokio::select! {
                 command = commands.recv() => match command {
@@ -84,8 +108,9 @@ impl LocalDriver {
 
     fn start(&mut self, request: RequestId) {
         let worker = WorkerId(format!("worker-{}", request.0));
-        self.tell(WorkerEvent::Granted { request, worker: worker.clone(), host: HOST.into() });
-        match self.command.env(launch::WORKER_ID_VAR, &worker.0).spawn() {
+        let host = self.host.clone();
+        self.tell(WorkerEvent::Granted { request, worker: worker.clone(), host });
+        match self.spawn(&worker) {
             Ok(child) => {
                 let (lease, released) = oneshot::channel();
                 self.leases.insert(worker.clone(), lease);
@@ -98,6 +123,16 @@ impl LocalDriver {
                 self.tell(WorkerEvent::Exited { worker, exit });
             }
         }
+    }
+
+    fn spawn(&mut self, worker: &WorkerId) -> io::Result<Child> {
+        if let Some(path) = &self.output {
+            self.command.stdout(File::options().create(true).append(true).open(path)?);
+        }
+        let child = self.command.env(launch::WORKER_ID_VAR, &worker.0).spawn();
+        // Holding the file open would keep its space after the worker has rolled it away.
+        self.command.stdout(Stdio::inherit());
+        child
     }
 
     fn tell(&self, event: WorkerEvent) {

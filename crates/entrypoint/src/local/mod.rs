@@ -14,7 +14,7 @@ use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::process;
 use yarnflow_storage::{ADDRESS_FILE, RESULT_FILE, Storage, StoragePath};
 
-use self::driver::LocalDriver;
+pub(crate) use self::driver::LocalDriver;
 use crate::dispatcher::Journal;
 use crate::error::Error;
 use crate::master::{self, Master, Records};

@@ -8,18 +8,38 @@ use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::header;
 use axum::http::request::Parts;
 use serde::Deserialize;
-use yarnflow_core::{JobId, Secret, TriggerId};
+use yarnflow_core::config::{Authentication, keys};
+use yarnflow_core::graph::VertexId;
+use yarnflow_core::{JobId, OperatorId, Secret, TriggerId};
 
 use super::Context;
 use super::refusal::Refusal;
 use crate::dispatcher::JobView;
+use crate::monitor::Observation;
 
-const MAX_WAIT: Duration = Duration::from_secs(60);
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(60);
 
-/// Proof that the request carries the job's secret.
+/// Proof that the request may change the job.
 pub(super) struct Authorized;
 
 impl FromRequestParts<Arc<Context>> for Authorized {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        context: &Arc<Context>,
+    ) -> Result<Self, Refusal> {
+        if context.monitor.config().get(&keys::REST_AUTHENTICATION) != Authentication::None {
+            Owner::from_request_parts(parts, context).await.map_err(|_| Refusal::Unauthorized)?;
+        }
+        Ok(Self)
+    }
+}
+
+/// Proof that the request carries the job's secret.
+pub(super) struct Owner;
+
+impl FromRequestParts<Arc<Context>> for Owner {
     type Rejection = Refusal;
 
     async fn from_request_parts(
@@ -33,7 +53,7 @@ impl FromRequestParts<Arc<Context>> for Authorized {
         };
         match offered() {
             Some(secret) if secret == context.secret => Ok(Self),
-            _ => Err(Refusal::Unauthorized),
+            _ => Err(Refusal::Private),
         }
     }
 }
@@ -55,6 +75,42 @@ impl FromRequestParts<Arc<Context>> for Job {
         let Path(Named { job: id }) = parts.extract().await?;
         let job = context.dispatcher.job();
         if job.id == id { Ok(Self(job)) } else { Err(Refusal::UnknownJob(id)) }
+    }
+}
+
+/// That job, in detail and with its metrics.
+pub(super) struct Observed(pub(super) Observation);
+
+impl FromRequestParts<Arc<Context>> for Observed {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        context: &Arc<Context>,
+    ) -> Result<Self, Refusal> {
+        let Job(job) = Job::from_request_parts(parts, context).await?;
+        Ok(Self(context.monitor.observe(job).await))
+    }
+}
+
+/// The vertex that the path names, by the id of its first operator.
+pub(super) struct Vertex(pub(super) Observation, pub(super) VertexId);
+
+impl FromRequestParts<Arc<Context>> for Vertex {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        context: &Arc<Context>,
+    ) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Named {
+            vertex: OperatorId,
+        }
+        let Path(Named { vertex: head }) = parts.extract().await?;
+        let Observed(seen) = Observed::from_request_parts(parts, context).await?;
+        let vertex = seen.vertices().find(|&vertex| seen.head_of(vertex) == head);
+        Ok(Self(seen, vertex.ok_or_else(|| Refusal::Unknown(format!("vertex {head}")))?))
     }
 }
 

@@ -1,32 +1,44 @@
-//! The REST endpoint. Anyone may read; a change needs the job's secret.
+//! The REST endpoint. Anyone may read, except logs. A change needs the job's secret by default.
 
+mod control;
 mod extract;
+mod flink;
+mod insight;
 mod operations;
 mod page;
 mod refusal;
-mod routes;
+mod server;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
 use tokio::net::TcpListener;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
-use yarnflow_core::config::keys;
-use yarnflow_core::{Config, Secret};
+use yarnflow_core::Secret;
 use yarnflow_resourcemanager::Counts;
 
 use self::operations::Operations;
+use self::refusal::Refusal;
 use crate::dispatcher;
+use crate::monitor::{Monitor, Observation};
 
 /// How long an ended job keeps a savepoint's result for the client that asked for it. Flink's
 /// client polls at least every 2 s.
 const COLLECTION_GRACE: Duration = Duration::from_secs(3);
 /// How long replies that are under way may take when the endpoint closes.
 const REPLY_GRACE: Duration = Duration::from_millis(250);
+
+/// A body holds little more than one path.
+const MAX_BODY_BYTES: usize = 64 * 1024;
+
+type Routes = Router<Arc<Context>>;
+type Shared = State<Arc<Context>>;
 
 /// What the routes share.
 #[derive(Debug)]
@@ -35,7 +47,25 @@ struct Context {
     dispatcher: dispatcher::Handle,
     workers: watch::Receiver<Counts>,
     operations: Operations,
-    savepoint_directory: Option<String>,
+    monitor: Arc<Monitor>,
+}
+
+impl Context {
+    async fn observe(&self) -> Observation {
+        self.monitor.observe(self.dispatcher.job()).await
+    }
+}
+
+fn router(context: Context) -> Router {
+    let routes = flink::routes().merge(control::routes()).merge(insight::routes());
+    Routes::new()
+        .nest("/v1", routes.clone())
+        .merge(routes)
+        .merge(page::routes())
+        .method_not_allowed_fallback(async || Refusal::WrongMethod)
+        .fallback(async || Refusal::UnknownRoute)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(Arc::new(context))
 }
 
 /// The running endpoint.
@@ -43,31 +73,24 @@ struct Context {
 pub(crate) struct RestEndpoint {
     operations: Operations,
     /// The server stops when this is dropped.
-    open: oneshot::Sender<()>,
-    server: JoinHandle<std::io::Result<()>>,
+    open: watch::Sender<()>,
+    server: JoinHandle<()>,
 }
 
 impl RestEndpoint {
     pub(crate) fn start(
         listener: TcpListener,
-        config: &Config,
         secret: Secret,
         dispatcher: dispatcher::Handle,
         workers: watch::Receiver<Counts>,
+        monitor: Arc<Monitor>,
     ) -> Self {
         let operations = Operations::default();
-        let router = routes::router(Arc::new(Context {
-            secret,
-            dispatcher,
-            workers,
-            operations: operations.clone(),
-            savepoint_directory: config.get(&keys::SAVEPOINT_DIRECTORY),
-        }));
-        let (open, closed) = oneshot::channel();
-        let server = axum::serve(listener, router).with_graceful_shutdown(async {
-            let _ = closed.await;
-        });
-        Self { operations, open, server: tokio::spawn(server.into_future()) }
+        let context =
+            Context { secret, dispatcher, workers, operations: operations.clone(), monitor };
+        let (open, opened) = watch::channel(());
+        let server = server::serve(listener, router(context), server::LIMITS, opened);
+        Self { operations, open, server: tokio::spawn(server) }
     }
 
     /// Answers the requests that it holds, and stops.

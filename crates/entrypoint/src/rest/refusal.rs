@@ -7,18 +7,29 @@ use axum::response::{IntoResponse, Response};
 use yarnflow_core::config::keys;
 use yarnflow_core::rest::Errors;
 use yarnflow_core::{JobId, JobStatus, TriggerId};
+use yarnflow_rpc::RpcError;
 
 use super::operations::MAX_IN_PROGRESS;
 
 /// Why a request was not served.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
-    #[error("there is no such route; `/` lists them")]
+    #[error("there is no such route")]
     UnknownRoute,
-    #[error("this route takes another method; `/` lists them")]
+    #[error("this route takes another method")]
     WrongMethod,
-    #[error("a change needs the job's secret, as `Authorization: Bearer SECRET`")]
+    #[error(
+        "a change needs the job's secret, as `Authorization: Bearer SECRET`; Flink's client \
+         cannot send one, and needs a job that was submitted with `-D{}=none`",
+        keys::REST_AUTHENTICATION.name()
+    )]
     Unauthorized,
+    #[error("logs need the job's secret, as `Authorization: Bearer SECRET`")]
+    Private,
+    #[error("there is no {0}")]
+    Unknown(String),
+    #[error("the worker does not answer: {0}")]
+    Worker(RpcError),
     #[error("this cluster does not run the job {0}")]
     UnknownJob(JobId),
     #[error("there is no operation {0}")]
@@ -45,11 +56,13 @@ pub(super) enum Refusal {
 impl Refusal {
     fn status(&self) -> StatusCode {
         match self {
-            Self::UnknownRoute | Self::UnknownJob(_) | Self::UnknownOperation(_) => {
-                StatusCode::NOT_FOUND
-            }
+            Self::UnknownRoute
+            | Self::Unknown(_)
+            | Self::UnknownJob(_)
+            | Self::UnknownOperation(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::Unauthorized | Self::Private => StatusCode::UNAUTHORIZED,
+            Self::Worker(_) => StatusCode::BAD_GATEWAY,
             Self::Busy => StatusCode::TOO_MANY_REQUESTS,
             Self::Ended(_) | Self::TriggerReused(_) => StatusCode::CONFLICT,
             Self::NoDirectory => StatusCode::BAD_REQUEST,
@@ -62,8 +75,8 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let challenge =
-            matches!(self, Self::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        let challenge = matches!(self, Self::Unauthorized | Self::Private)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         (self.status(), challenge, Json(Errors { errors: vec![self.to_string()] })).into_response()
     }
 }

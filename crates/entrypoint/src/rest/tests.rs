@@ -2,10 +2,11 @@
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use yarnflow_core::{Failure, FailureKind, JobId, JobOutcome, JobResult, TriggerId};
+use yarnflow_rpc::process::LogFiles;
 
 use super::operations::{MAX_IN_PROGRESS, MAX_STORED};
-use super::routes::MAX_BODY_BYTES;
 use super::*;
 use crate::dispatcher::{Command, Mailbox, Operation, Outcome};
 use crate::support;
@@ -30,7 +31,8 @@ async fn start(settings: &[(&str, &str)]) -> (RestEndpoint, Mailbox, Caller) {
     let (dispatcher, mailbox) = dispatcher::Handle::new(&graph);
     let (_, workers) = watch::channel(Counts { workers: 2, slots: 4, free_slots: 1 });
     let config = support::config("", settings);
-    let endpoint = RestEndpoint::start(listener, &config, secret.clone(), dispatcher, workers);
+    let monitor = Arc::new(Monitor::new(&graph, &config, &secret, LogFiles::default()));
+    let endpoint = RestEndpoint::start(listener, secret.clone(), dispatcher, workers, monitor);
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
     (endpoint, mailbox, Caller { http, base, job: graph.id, secret })
 }
@@ -89,13 +91,47 @@ async fn reads_need_no_secret_and_answer_with_and_without_the_version() {
 }
 
 #[tokio::test]
-async fn the_tracking_page_shows_the_job_as_plain_text() {
+async fn a_job_that_is_not_deployed_yet_shows_its_plan_and_its_vertices() {
+    let (_endpoint, _mailbox, caller) = start(&[]).await;
+    let job = caller.get("/v1/jobs/JOB").await.1;
+    assert_eq!(job["plan"], caller.get("/v1/jobs/JOB/plan").await.1["plan"]);
+    assert_eq!(job["plan"]["nodes"][0]["id"], job["vertices"][0]["id"]);
+    let path = format!("/v1/jobs/JOB/vertices/{}", job["vertices"][0]["id"].as_str().unwrap());
+    assert_eq!(caller.get(&path).await.1["subtasks"][1]["status"], "CREATED");
+    assert_eq!(caller.get(&format!("{path}/watermarks")).await.1, json!([]));
+    assert_eq!(caller.get(&format!("{path}/backpressure")).await.1["status"], "deprecated");
+}
+
+#[tokio::test]
+async fn values_that_sound_secret_are_hidden() {
+    let keys = ["DB_PASSWORD", "my_Secret", "TOKEN", "CREDENTIALS", "API_KEY"]
+        .map(|name| format!("containerized.master.env.{name}"));
+    let mut settings: Vec<_> = keys.iter().map(|key| (key.as_str(), "hunter2")).collect();
+    settings.push(("yarn.application.queue", "etl"));
+    let (_endpoint, _mailbox, caller) = start(&settings).await;
+    for path in ["/v1/jobmanager/config", "/v1/jobs/JOB/config"] {
+        let shown = caller.get(path).await.1.to_string();
+        assert!(shown.contains("etl") && shown.contains("DB_PASSWORD"), "{shown}");
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn without_authentication_changes_are_open_and_logs_are_not() {
+    let (_endpoint, _mailbox, caller) = start(&[("rest.authentication", "none")]).await;
+    assert_eq!(send(caller.request(Method::PATCH, "/v1/jobs/JOB?mode=cancel")).await.0, 202);
+    assert_eq!(caller.get("/v1/logs").await.0, 401);
+    assert_eq!(caller.get("/v1/logs/master/jobmanager.stderr").await.0, 401);
+    assert_eq!(caller.change(Method::GET, "/v1/logs", json!({})).await, (200, json!({"logs": []})));
+}
+
+#[tokio::test]
+async fn the_page_may_load_nothing_from_elsewhere() {
     let (_endpoint, _mailbox, caller) = start(&[]).await;
     let response = caller.request(Method::GET, "/").send().await.unwrap();
-    assert_eq!(response.headers()["content-type"], "text/plain; charset=utf-8");
-    let page = response.text().await.unwrap();
-    assert!(page.contains("<b>clicks</b>") && page.contains("INITIALIZING"), "{page}");
-    assert!(!page.contains(&caller.secret.expose()));
+    let policy = response.headers()["content-security-policy"].to_str().unwrap();
+    assert!(policy.starts_with("default-src 'none'"), "{policy}");
+    assert!(!response.text().await.unwrap().contains(&caller.secret.expose()));
 }
 
 #[tokio::test]
@@ -120,12 +156,18 @@ async fn a_bad_request_is_refused_with_its_reason() {
     let (_endpoint, mailbox, caller) = start(&[]).await;
     let other_job = format!("/jobs/{}/status", JobId::random());
     let other_trigger = format!("/savepoint-disposal/{}", TriggerId::random());
+    let other_vertex = format!("/jobs/JOB/vertices/{}", JobId::random());
     let huge = json!({"targetDirectory": "x".repeat(MAX_BODY_BYTES)});
     for (method, path, body, status, reason) in [
         (Method::GET, "/v1/nope", json!({}), 404, "no such route"),
         (Method::DELETE, "/v1/overview", json!({}), 405, "another method"),
         (Method::GET, &other_job, json!({}), 404, "does not run the job"),
         (Method::GET, "/jobs/abc/status", json!({}), 400, "32 hexadecimal digits"),
+        (Method::GET, &other_vertex, json!({}), 404, "no vertex"),
+        (Method::GET, "/v1/taskmanagers/nope", json!({}), 404, "no worker `nope`"),
+        (Method::GET, "/jobs/JOB/checkpoints/details/9", json!({}), 404, "checkpoint 9"),
+        (Method::GET, "/v1/logs/master/..%2Fsecret", json!({}), 404, "no log `../secret`"),
+        (Method::GET, "/v1/logs/master/a?offset=-1", json!({}), 400, "offset"),
         (Method::GET, &other_trigger, json!({}), 404, "no operation"),
         (Method::GET, "/jobs/JOB/execution-result?wait=long", json!({}), 400, "wait"),
         (Method::PATCH, "/jobs/JOB?mode=stop", json!({}), 400, "expected `cancel`"),
@@ -195,7 +237,7 @@ async fn a_failed_disposal_reports_its_cause() {
     assert_eq!(operation, Operation::Dispose { path: "/s".into() });
     reply.send(Err("no manifest".into())).unwrap();
     let (_, polled) = caller.get(&format!("/savepoint-disposal/{trigger}?wait=60000")).await;
-    assert_eq!(polled["operation"], json!({"failure-cause": {"message": "no manifest"}}));
+    assert_eq!(polled["operation"]["failure-cause"]["message"], "no manifest");
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ use yarnflow_core::{CheckpointId, Config, Failure, FailureKind, JobGraph, JobId,
 use yarnflow_storage::StoragePath;
 
 use super::cadence::Cadence;
+use super::history::{CheckpointRecord, Fate, History};
 use super::janitor::{Janitor, Sweep};
 use super::pending::{Checkpoint, Pending};
 use super::{
@@ -111,6 +112,7 @@ pub(crate) struct CheckpointCoordinator {
     inherited: Option<CheckpointId>,
     in_doubt: bool,
     stats: CheckpointStats,
+    history: History,
     decisions: VecDeque<Decision>,
 }
 
@@ -139,6 +141,7 @@ impl CheckpointCoordinator {
             inherited: None,
             in_doubt: false,
             stats: CheckpointStats::default(),
+            history: History::default(),
             decisions: VecDeque::new(),
         }
     }
@@ -178,7 +181,10 @@ impl CheckpointCoordinator {
         self.progress = None;
         self.halt_reason = Some(reason);
         match std::mem::replace(&mut self.phase, Phase::Idle) {
-            Phase::Collecting(pending) => self.discard(&pending.checkpoint),
+            Phase::Collecting(pending) => {
+                self.history.add(pending.record(Fate::Abandoned));
+                self.discard(&pending.checkpoint);
+            }
             Phase::Publishing(pending) => self.phase = Phase::Publishing(pending),
             Phase::Idle | Phase::Draining { .. } => {}
         }
@@ -224,7 +230,12 @@ impl CheckpointCoordinator {
     ) {
         let (checkpoint, summary) = match &self.phase {
             Phase::Publishing(pending) if pending.checkpoint.id == id => {
-                (pending.checkpoint.clone(), pending.summary(now))
+                let summary = pending.summary(now);
+                if outcome.is_ok() {
+                    let fate = Fate::Completed { size: summary.size, duration: summary.duration };
+                    self.history.add(pending.record(fate));
+                }
+                (pending.checkpoint.clone(), summary)
             }
             _ => return,
         };
@@ -344,6 +355,15 @@ impl CheckpointCoordinator {
         CheckpointStats { in_progress, ..self.stats.clone() }
     }
 
+    /// The newest checkpoints, newest first.
+    pub(crate) fn history(&self) -> Vec<CheckpointRecord> {
+        let pending = match &self.phase {
+            Phase::Collecting(it) | Phase::Publishing(it) => Some(it.record(Fate::InProgress)),
+            Phase::Idle | Phase::Draining { .. } => None,
+        };
+        pending.into_iter().chain(self.history.records()).collect()
+    }
+
     fn start_next(&mut self, progress: Progress, due: bool, now: Instant) {
         // A final checkpoint holds no keyed state, so no savepoint may follow one.
         let after_final = self.conclusion.as_ref().is_some_and(|last| !last.is_savepoint());
@@ -419,6 +439,8 @@ impl CheckpointCoordinator {
             std::mem::replace(&mut self.phase, Phase::Idle)
         {
             tracing::warn!("Checkpoint {} failed: {reason}", pending.checkpoint.id);
+            let fate = Fate::Failed { reason: reason.into(), duration: now - pending.triggered };
+            self.history.add(pending.record(fate));
             self.discard(&pending.checkpoint);
             if !pending.checkpoint.is_savepoint() {
                 return self.count_failure(&pending.checkpoint, reason, now);

@@ -2,6 +2,7 @@
 
 mod cadence;
 mod coordinator;
+mod history;
 mod janitor;
 mod pending;
 mod savepoint;
@@ -9,6 +10,7 @@ mod savepoint;
 pub(crate) use cadence::interval;
 pub(crate) use coordinator::{CheckpointCoordinator, Decision};
 pub use coordinator::{Publication, PublishError, Recovery};
+pub use history::{CheckpointRecord, Fate};
 pub use janitor::Sweep;
 pub use pending::Checkpoint;
 pub use savepoint::{RequestId, SavepointAnswer, SavepointError, SavepointMode, SavepointRequest};

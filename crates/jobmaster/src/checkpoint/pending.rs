@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateData, StatePart};
-use yarnflow_core::graph::TaskId;
+use yarnflow_core::graph::{TaskId, VertexId};
 use yarnflow_storage::StoragePath;
 
-use crate::CompletedCheckpoint;
+use crate::{CheckpointRecord, CompletedCheckpoint, Fate};
 
 /// Names a checkpoint or savepoint, and says where it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,16 +37,31 @@ pub(super) struct Pending {
     pub(super) checkpoint: Checkpoint,
     pub(super) triggered: Instant,
     answers: BTreeMap<TaskId, Vec<StatePart>>,
+    /// The number of answers from each vertex.
+    tally: BTreeMap<VertexId, u32>,
     size: u64,
 }
 
 impl Pending {
     pub(super) fn new(checkpoint: Checkpoint, now: Instant) -> Self {
-        Self { checkpoint, triggered: now, answers: BTreeMap::new(), size: 0 }
+        Self {
+            checkpoint,
+            triggered: now,
+            answers: BTreeMap::new(),
+            tally: BTreeMap::new(),
+            size: 0,
+        }
     }
 
     pub(super) fn add(&mut self, task: TaskId, parts: Vec<StatePart>) {
-        self.answers.insert(task, parts);
+        if self.answers.insert(task, parts).is_none() {
+            *self.tally.entry(task.vertex).or_default() += 1;
+        }
+    }
+
+    pub(super) fn record(&self, fate: Fate) -> CheckpointRecord {
+        let (checkpoint, answered) = (self.checkpoint.clone(), self.tally.clone());
+        CheckpointRecord { checkpoint, triggered: self.triggered, answered, fate }
     }
 
     pub(super) fn answered(&self) -> usize {

@@ -209,6 +209,12 @@ impl ExecutionGraph {
         self.total.live() == 0
     }
 
+    /// Each task, with its worker and its state.
+    pub(super) fn placements(&self) -> impl Iterator<Item = (TaskId, (WorkerId, TaskState))> {
+        let placed = |task: &Task| (self.shares[task.share].worker.id.clone(), task.state.clone());
+        self.graph.tasks().zip(self.tasks.iter().flatten().map(placed))
+    }
+
     pub(super) fn vertices(&self) -> &[TaskCounts] {
         &self.vertices
     }

@@ -20,7 +20,7 @@ use self::execution::ExecutionGraph;
 pub(crate) use self::execution::Progress;
 use self::restart::RestartPolicy;
 use self::state::State;
-use crate::TaskCounts;
+use crate::{Inspection, TaskCounts};
 
 /// How long a broken exchange is given to turn out to be the echo of a lost worker.
 const ECHO_GRACE: Duration = Duration::from_millis(500);
@@ -372,6 +372,16 @@ impl Scheduler {
 
     fn is_below_limit(&self) -> bool {
         self.restart_limit.is_none_or(|limit| self.restarts < limit)
+    }
+
+    /// The attempt and its tasks.
+    pub(crate) fn inspect(&self) -> Inspection {
+        let execution = self.execution.iter().filter(|_| !self.waits_for_slots());
+        Inspection {
+            attempt: self.announced.attempt,
+            tasks: execution.flat_map(ExecutionGraph::placements).collect(),
+            ..Inspection::default()
+        }
     }
 
     /// Whether the job may still run.

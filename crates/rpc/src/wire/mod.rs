@@ -94,6 +94,7 @@ macro_rules! scalar {
 }
 
 mod gateways;
+mod monitor;
 mod tasks;
 
 scalar!(bool as bool, Clone::clone, std::convert::identity);

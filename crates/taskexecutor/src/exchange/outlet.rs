@@ -8,6 +8,7 @@ use yarnflow_dataflow::runtime::{AnyBatch, Event, Halt, Outlet, Payload};
 use super::mailbox::Parcel;
 use super::tcp::{Outbox, Refunds};
 use super::{Budget, ChannelId, Doorbells, Item, Mailbox, Window};
+use crate::meter::{Doing, Meter};
 
 /// The producer's end of a channel.
 pub(crate) struct OutputChannel {
@@ -44,6 +45,7 @@ pub(crate) struct EdgeOutlet {
     pub(crate) channels: Vec<OutputChannel>,
     pub(crate) budget: Budget,
     pub(crate) doorbells: Rc<Doorbells>,
+    pub(crate) meter: Arc<Meter>,
 }
 
 impl Outlet for EdgeOutlet {
@@ -57,10 +59,19 @@ impl Outlet for EdgeOutlet {
         mut batch: Box<dyn AnyBatch>,
     ) -> Result<Option<Box<dyn AnyBatch>>, Halt> {
         let OutputChannel { window, destination } = &self.channels[channel];
+        let records = batch.count();
+        let acquire = |bytes| {
+            let cost = self.budget.cost(bytes);
+            let spare = window.acquire(cost, || {
+                self.doorbells.ring();
+                self.meter.turn_to(Doing::Blocked);
+            })?;
+            self.meter.sent(records, bytes);
+            Ok::<_, Halt>((cost, spare))
+        };
         match destination {
             Destination::Local(mailbox, index) => {
-                let cost = self.budget.cost(batch.bytes());
-                let spare = window.acquire(cost, || self.doorbells.ring())?;
+                let (cost, spare) = acquire(batch.bytes())?;
                 let parcel = Parcel { payload: Payload::Typed(batch), cost };
                 self.doorbells.deliver(mailbox, *index, Item::Batch(parcel));
                 Ok(spare)
@@ -69,8 +80,7 @@ impl Outlet for EdgeOutlet {
                 let mut encoded = Vec::with_capacity(batch.bytes());
                 batch.encode(&mut encoded)?;
                 batch.clear();
-                let cost = self.budget.cost(encoded.len());
-                window.acquire(cost, || self.doorbells.ring())?;
+                acquire(encoded.len())?;
                 outbox.push(*index, Item::Batch(encoded.into()));
                 Ok(Some(batch))
             }

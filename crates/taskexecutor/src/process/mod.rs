@@ -2,6 +2,7 @@
 //!
 //! Unlike the rest of the crate they own the process: its arguments, its log and its signals.
 
+mod monitored;
 mod plan;
 mod worker;
 

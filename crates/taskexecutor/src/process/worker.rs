@@ -10,16 +10,17 @@ use tokio::sync::mpsc;
 use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::launch::{
-    EPOCH_VAR, JOB_DIRECTORY_VAR, MASTER_VAR, NODE_HOST_VAR, WORKER_ID_VAR, exit,
+    BESIDE_MASTER_ARGUMENT, EPOCH_VAR, JOB_DIRECTORY_VAR, MASTER_VAR, NODE_HOST_VAR, WORKER_ID_VAR,
+    exit,
 };
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_core::{Config, Epoch, ParseIdError, VERSION, WorkerId};
 use yarnflow_dataflow::runtime::{Jobs, Plan, PlanError};
-use yarnflow_rpc::process::{fail, init_logging, sigterm, stdin_closed};
+use yarnflow_rpc::process::{LogFiles, fail, init_logging, sigterm, stdin_closed};
 use yarnflow_rpc::{BindError, Client, Server, WorkerInfo, bind};
 use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePath};
 
-use super::{Misuse, path_argument};
+use super::{Misuse, monitored, path_argument};
 use crate::control::{self, Exit, Lookout, Master, TaskExecutor, TaskRunner};
 use crate::{DataPort, Engine, Execution};
 
@@ -60,7 +61,6 @@ impl Error {
         match self {
             Self::WrongPlan(_) => exit::WRONG_PLAN,
             Self::Control(exit) => exit.code(),
-            Self::Terminated => exit::TERMINATED,
             _ => exit::STARTUP_FAILED,
         }
     }
@@ -84,7 +84,12 @@ pub fn local_main(jobs: &Jobs) -> ExitCode {
 }
 
 fn conclude(outcome: Result<(), Error>) -> ExitCode {
-    outcome.map_or_else(|error| fail(error.code(), &error), |()| ExitCode::from(exit::OK))
+    match outcome {
+        Ok(()) => ExitCode::from(exit::OK),
+        // That is how YARN ends every worker of a job that is over, and the log has it already.
+        Err(Error::Terminated) => ExitCode::from(exit::TERMINATED),
+        Err(error) => fail(error.code(), &error),
+    }
 }
 
 fn run(jobs: &Jobs, site: Site) -> Result<(), Error> {
@@ -96,10 +101,12 @@ fn run(jobs: &Jobs, site: Site) -> Result<(), Error> {
     let runtime = build_runtime(config)?;
     let terminated = runtime.block_on(async { sigterm() })?;
     let plan = jobs.rebuild(graph, config)?;
+    let is_child = site == Site::Local
+        || env::args_os().nth(2).is_some_and(|argument| argument == BESIDE_MASTER_ARGUMENT);
     let stop = async {
         tokio::select! {
             () = terminated => Err(Error::Terminated),
-            () = async { stdin_closed().await }, if site == Site::Local => Ok(()),
+            () = async { stdin_closed().await }, if is_child => Ok(()),
         }
     };
     let outcome = runtime.block_on(serve(launch, plan, stop));
@@ -157,6 +164,12 @@ async fn serve(
     let me = WorkerInfo { id, address: server.address().to_owned(), data_address: data.address };
     tracing::info!("the gateway is at {}, the data port at {}", me.address, me.data_address);
 
+    let id = me.id.clone();
+    let logs = match site {
+        Site::Yarn => LogFiles::take_charge(&config),
+        // Its streams are its master's.
+        Site::Local => LogFiles::default(),
+    };
     let client = Client::new(&secret, config.get(&keys::RPC_TIMEOUT));
     let executor = TaskExecutor::new(&config, me, master, SlotLayout::of(&graph), Instant::now());
     let storage = match site {
@@ -167,6 +180,7 @@ async fn serve(
         Lookout::new(&config, job_directory.map(|path| JobDirectory::new(storage.clone(), path)));
     let engine =
         Engine::new(plan, storage, config).with_port(DataPort::serve(data.listener, secret));
+    server.show(monitored::Worker { id, meters: engine.meters().clone(), logs });
     let (reports, reported) = mpsc::unbounded_channel();
     let mut tasks = Tasks { engine, reports, execution: None };
     let outcome = tokio::select! {

@@ -29,6 +29,7 @@ pub(crate) use snapshots::Horizon;
 use snapshots::SnapshotWriter;
 
 use crate::exchange::{Budget, Doorbells, EdgeOutlet, Mailbox, OutputChannel, TaskWiring};
+use crate::meter::{Doing, Meter};
 
 /// Rust's default, fixed here because YARN counts every stack against the container's virtual
 /// memory.
@@ -50,10 +51,16 @@ pub(crate) struct Shared {
 }
 
 /// Starts a task. Whatever happens, its last report is a terminal one.
-pub(crate) fn spawn(id: TaskId, wiring: TaskWiring, reporter: Reporter, shared: &Arc<Shared>) {
+pub(crate) fn spawn(
+    id: TaskId,
+    wiring: TaskWiring,
+    reporter: Reporter,
+    meter: Arc<Meter>,
+    shared: &Arc<Shared>,
+) {
     let name = format!("task-{}.{}", id.vertex.0, id.subtask);
     let reporter = Arc::new(reporter);
-    let task = Task { id, shared: Arc::clone(shared), reporter: Arc::clone(&reporter) };
+    let task = Task { id, shared: Arc::clone(shared), reporter: Arc::clone(&reporter), meter };
     let thread = thread::Builder::new().name(name).stack_size(STACK_BYTES);
     if let Err(error) = thread.spawn(move || task.main(wiring)) {
         let message = format!("cannot start a task's thread: {error}");
@@ -65,6 +72,7 @@ struct Task {
     id: TaskId,
     shared: Arc<Shared>,
     reporter: Arc<Reporter>,
+    meter: Arc<Meter>,
 }
 
 impl Task {
@@ -78,6 +86,7 @@ impl Task {
                 TaskState::Failed(*failure)
             }
         };
+        self.meter.turn_to(Doing::Nothing);
         self.reporter.state(state);
     }
 
@@ -109,7 +118,8 @@ impl Task {
             return Err(Halt::Canceled);
         }
         let outlet = |channels| -> Box<dyn Outlet> {
-            Box::new(EdgeOutlet { channels, budget: shared.budget, doorbells: doorbells.clone() })
+            let (doorbells, meter) = (Rc::clone(doorbells), Arc::clone(&self.meter));
+            Box::new(EdgeOutlet { channels, budget: shared.budget, doorbells, meter })
         };
         let setup = TaskSetup {
             id: self.id,
@@ -117,7 +127,11 @@ impl Task {
             restored: shared.restore.is_some(),
             waker: Waker::from(Arc::clone(mailbox)),
             interrupts: Arc::clone(&shared.interrupts),
-            services: vec![Arc::new(shared.storage.clone())],
+            services: vec![
+                Arc::new(shared.storage.clone()),
+                self.meter.counters.clone(),
+                self.meter.gauges.clone(),
+            ],
         };
         shared.plan.chain(setup, outputs.into_iter().map(outlet).collect(), state)
     }

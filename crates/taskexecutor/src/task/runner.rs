@@ -6,7 +6,7 @@ use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::Barrier;
 use yarnflow_core::task::{Directive, TaskState};
 use yarnflow_dataflow::Timestamp;
-use yarnflow_dataflow::runtime::{Activity, Chain, Event, Halt, WatermarkValve};
+use yarnflow_dataflow::runtime::{Activity, Chain, Event, Halt, Payload, WatermarkValve};
 
 use super::alignment::{Alignment, Verdict};
 use super::{SnapshotWriter, Task};
@@ -79,7 +79,9 @@ impl<'a> Runner<'a> {
         loop {
             match self.phase {
                 Phase::Working => self.read_mail()?,
-                Phase::Stopped(_) => self.obey(self.mailbox.wait_for_directive())?,
+                Phase::Stopped(_) => {
+                    self.obey(self.task.meter.idle(|| self.mailbox.wait_for_directive()))?;
+                }
                 Phase::Finished => return Ok(()),
             }
             if self.phase == Phase::Working {
@@ -95,6 +97,10 @@ impl<'a> Runner<'a> {
             Some(Mail::Broken(failure)) => Err(failure.into()),
             Some(Mail::Input(channel, Item::Event(event))) => self.on_event(channel, event),
             Some(Mail::Input(channel, Item::Batch(parcel))) => {
+                self.task.meter.received(match &parcel.payload {
+                    Payload::Typed(batch) => batch.bytes(),
+                    Payload::Encoded(bytes) => bytes.len(),
+                });
                 let emptied = self.chain.process(parcel.payload)?;
                 self.inputs[channel].refund(parcel.cost, emptied);
                 Ok(())
@@ -113,7 +119,8 @@ impl<'a> Runner<'a> {
             self.chain.flush()?;
             self.doorbells.ring();
             if dry {
-                self.mailbox.wait(if let Activity::Until(at) = activity { Some(at) } else { None });
+                let deadline = if let Activity::Until(at) = activity { Some(at) } else { None };
+                self.task.meter.idle(|| self.mailbox.wait(deadline));
             }
             self.flushed = Instant::now();
         }

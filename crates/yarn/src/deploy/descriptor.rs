@@ -214,6 +214,10 @@ impl YarnClusterDescriptor {
 
         let mut worker_resources = master.clone();
         worker_resources.remove(MASTER.script);
+        // A NodeManager gives a file only one of two names, so the master adds the second itself.
+        if cluster.specification.single_container && taskexecutor.url != entrypoint.url {
+            master.insert(WORKER.executable.into(), taskexecutor.clone());
+        }
         worker_resources.insert(WORKER.executable.into(), taskexecutor);
         master.remove(WORKER.script);
         master.insert(MASTER.executable.into(), entrypoint);

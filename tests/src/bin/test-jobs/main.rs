@@ -1,5 +1,6 @@
 //! The jobs of the end-to-end tests, as a team would build a `taskexecutor` of its own.
 
+mod monitoring;
 mod submission;
 
 use std::process::ExitCode;
@@ -10,6 +11,8 @@ fn main() -> ExitCode {
     let jobs = Jobs::new();
 
     let jobs = submission::add(jobs);
+
+    let jobs = monitoring::add(jobs);
 
     jobs.main()
 }

@@ -1,9 +1,12 @@
 //! What the `main` functions of masters and workers share. No other code may call it.
 
+mod logs;
+mod steps;
+
 use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::{fmt, thread};
+use std::{env, fmt, fs, thread};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
@@ -12,7 +15,11 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 use yarnflow_core::config::{LogLevel, keys};
-use yarnflow_core::{Config, describe};
+use yarnflow_core::launch::NODE_HOST_VAR;
+use yarnflow_core::{Config, Step, describe};
+
+pub use self::logs::LogFiles;
+pub use self::steps::{StepTaken, log_earlier_step, steps_taken};
 
 /// Libraries that narrate every frame and packet, which would bury the job's own story.
 const TALKATIVE: [&str; 5] = ["h2", "hdfs_native", "hyper_util", "tonic", "tower"];
@@ -38,7 +45,8 @@ pub fn init_logging(config: &Config, default: LogLevel) {
         .log_internal_errors(false)
         .with_writer(io::stderr);
     let filter = Targets::new().with_default(level).with_targets(libraries);
-    let _ = tracing_subscriber::registry().with(filter).with(lines).try_init();
+    let steps = steps::Recorder.with_filter(Targets::new().with_target(Step::TARGET, Level::INFO));
+    let _ = tracing_subscriber::registry().with(lines.with_filter(filter)).with(steps).try_init();
 }
 
 /// Handles SIGTERM from now on. The future logs the signal when it comes, and completes.
@@ -63,6 +71,21 @@ pub fn stdin_closed() -> impl Future<Output = ()> {
     async move {
         let _ = closed.await;
     }
+}
+
+/// The memory that this process has resident, on Linux.
+pub fn resident_bytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    line.trim().strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
+}
+
+/// The NodeManager's page for the logs of the container that this process is in.
+pub fn log_url() -> Option<String> {
+    let [host, port, container, user] =
+        [NODE_HOST_VAR, "NM_HTTP_PORT", "CONTAINER_ID", "USER"].map(|name| env::var(name).ok());
+    // Without a scheme, a browser keeps that of YARN's proxy, which the nodes share.
+    Some(format!("//{}:{}/node/containerlogs/{}/{}", host?, port?, container?, user?))
 }
 
 /// Writes why the process ends as the last line of standard error, which YARN adds to its

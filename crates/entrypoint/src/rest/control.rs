@@ -1,103 +1,37 @@
-//! The routes, in Flink's shapes.
+//! Flink's routes that change the job, and those that give the outcome.
 
-use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
-
+use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::routing::{get, patch, post};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::timeout;
+use yarnflow_core::config::keys;
 use yarnflow_core::rest::{
-    Checkpoints, ClusterOverview, DisposalRequest, ExecutionResultReply, JobOverview,
-    JobStatusReply, JobsOverview, OperationFailure, OperationReply, OperationResult, Progress,
+    DisposalRequest, ExecutionResultReply, OperationReply, OperationResult, Progress,
     SavepointRequest, StopRequest, Triggered,
 };
-use yarnflow_core::{JobStatus, TriggerId, VERSION};
+use yarnflow_core::{JobStatus, TriggerId};
 
 use super::extract::{Authorized, Job, Trigger, Wait};
 use super::refusal::Refusal;
-use super::{Context, page};
-use crate::dispatcher::{JobView, Operation};
+use super::{Context, Routes, Shared, flink};
+use crate::dispatcher::Operation;
 
-/// A body holds little more than one path.
-pub(super) const MAX_BODY_BYTES: usize = 64 * 1024;
-
-type Shared = State<Arc<Context>>;
 type Body<T> = Result<Json<T>, JsonRejection>;
 type Accepted<T> = Result<(StatusCode, Json<T>), Refusal>;
 
-pub(super) fn router(context: Arc<Context>) -> Router {
-    let routes = Router::new()
-        .route("/", get(page::show))
-        .route("/overview", get(cluster))
-        .route("/jobs/overview", get(jobs))
-        .route("/jobs/{job}", get(job).patch(cancel))
-        .route("/jobs/{job}/status", get(status))
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/jobs/{job}", patch(cancel))
         .route("/jobs/{job}/execution-result", get(execution_result))
-        .route("/jobs/{job}/checkpoints", get(checkpoints))
         .route("/jobs/{job}/savepoints", post(savepoint))
         .route("/jobs/{job}/savepoints/{trigger}", get(poll_savepoint))
         .route("/jobs/{job}/stop", post(stop))
         .route("/savepoint-disposal", post(dispose))
         .route("/savepoint-disposal/{trigger}", get(poll))
-        .method_not_allowed_fallback(async || Refusal::WrongMethod);
-    Router::new()
-        .nest("/v1", routes.clone())
-        .merge(routes)
-        .fallback(async || Refusal::UnknownRoute)
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(context)
-}
-
-async fn cluster(State(context): Shared) -> Json<ClusterOverview> {
-    let (workers, status) = (*context.workers.borrow(), context.dispatcher.job().status);
-    Json(ClusterOverview {
-        taskmanagers: workers.workers,
-        slots_total: workers.slots,
-        slots_available: workers.free_slots,
-        jobs_running: u32::from(!status.is_terminal()),
-        jobs_finished: u32::from(status == JobStatus::Finished),
-        jobs_cancelled: u32::from(status == JobStatus::Canceled),
-        jobs_failed: u32::from(status == JobStatus::Failed),
-        yarnflow_version: VERSION.into(),
-    })
-}
-
-async fn jobs(State(context): Shared) -> Json<JobsOverview> {
-    Json(JobsOverview { jobs: vec![overview(context.dispatcher.job())] })
-}
-
-async fn job(Job(job): Job) -> Json<JobOverview> {
-    Json(overview(job))
-}
-
-fn overview(job: JobView) -> JobOverview {
-    let ended = job.status.is_terminal().then_some(job.modified);
-    JobOverview {
-        jid: job.id,
-        name: job.name,
-        state: job.status,
-        start_time: millis(job.started),
-        end_time: ended.map_or(-1, millis),
-        duration: millis(ended.unwrap_or_else(SystemTime::now)) - millis(job.started),
-        last_modification: millis(job.modified),
-        tasks: job.tasks,
-    }
-}
-
-fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-async fn status(Job(job): Job) -> Json<JobStatusReply> {
-    Json(JobStatusReply { status: job.status })
-}
-
-async fn checkpoints(Job(job): Job) -> Json<Checkpoints> {
-    Json(job.checkpoints)
 }
 
 async fn execution_result(
@@ -180,7 +114,7 @@ async fn poll_savepoint(
     _: Job,
     trigger: Trigger,
     wait: Wait,
-) -> Result<Json<OperationReply>, Refusal> {
+) -> Result<Json<Value>, Refusal> {
     poll(context, trigger, wait).await
 }
 
@@ -188,19 +122,22 @@ async fn poll(
     State(context): Shared,
     Trigger { trigger }: Trigger,
     Wait(wait): Wait,
-) -> Result<Json<OperationReply>, Refusal> {
-    let operation = context.operations.collect(trigger, wait).await?.map(|outcome| match outcome {
-        Ok(location) => OperationResult { location, failure_cause: None },
+) -> Result<Json<Value>, Refusal> {
+    let outcome = context.operations.collect(trigger, wait).await?;
+    let status = progress(outcome.as_ref());
+    let done = |location| OperationResult { location, failure_cause: None };
+    Ok(Json(match outcome.transpose() {
+        Ok(location) => json!(OperationReply { status, operation: location.map(done) }),
         Err(message) => {
-            OperationResult { location: None, failure_cause: Some(OperationFailure { message }) }
+            json!({"status": status, "operation": {"failure-cause": flink::failure_cause(&message)}})
         }
-    });
-    Ok(Json(OperationReply { status: progress(operation.as_ref()), operation }))
+    }))
 }
 
 impl Context {
     fn directory(&self, requested: Option<String>) -> Result<String, Refusal> {
-        requested.or_else(|| self.savepoint_directory.clone()).ok_or_else(|| {
+        let configured = || self.monitor.config().get(&keys::SAVEPOINT_DIRECTORY);
+        requested.or_else(configured).ok_or_else(|| {
             // That the job has ended is the more useful news.
             let status = self.dispatcher.job().status;
             if status.is_terminal() { Refusal::Ended(status) } else { Refusal::NoDirectory }

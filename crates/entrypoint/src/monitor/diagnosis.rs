@@ -1,0 +1,193 @@
+//! Answers "why is it stuck?".
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use yarnflow_core::JobStatus;
+use yarnflow_core::graph::{Operator, TaskId, VertexId};
+use yarnflow_core::metrics::Laggard;
+use yarnflow_core::rest::{Diagnosis, Finding, FindingKind};
+use yarnflow_core::task::TaskState;
+use yarnflow_jobmaster::{CheckpointRecord, Fate};
+
+use super::{Observation, PATIENCE, TaskView};
+
+/// For how long a failure is still news after the job runs again.
+const RECENT_FAILURE: Duration = Duration::from_secs(60);
+const SLOW_CHECKPOINT: Duration = Duration::from_secs(10);
+const STALLED_WATERMARK: Duration = Duration::from_secs(5);
+/// The share of its time above which a task counts as backpressured. Flink calls that `high`.
+const BACKPRESSURED: f64 = 0.5;
+/// Shares of a shorter time say nothing.
+const MIN_WINDOW: Duration = Duration::from_millis(200);
+
+impl Observation {
+    /// What holds the job back, the gravest first.
+    pub(crate) fn diagnose(&self) -> Diagnosis {
+        let mut findings = Vec::new();
+        let mut add = |kind, messages: &mut dyn Iterator<Item = String>| {
+            findings.extend(messages.map(|message| Finding { kind, message }));
+        };
+        add(FindingKind::Failure, &mut self.failure().into_iter());
+        if !self.job.status.is_terminal() {
+            let shortage = self.shortage.iter().map(|why| format!("slots are missing: {why}"));
+            add(FindingKind::MissingSlots, &mut { shortage });
+            add(FindingKind::SilentWorker, &mut self.silent_workers());
+            let checkpoints = [self.failing_checkpoints(), self.slow_checkpoint()];
+            add(FindingKind::Checkpoint, &mut checkpoints.into_iter().flatten());
+        }
+        if self.job.status == JobStatus::Running {
+            add(FindingKind::Backpressure, &mut self.vertices().filter_map(|v| self.hold_up(v)));
+            add(FindingKind::Watermark, &mut self.vertices().flat_map(|v| self.stalled_time(v)));
+        }
+        Diagnosis { state: self.job.status, restarts: self.job.restarts, findings }
+    }
+
+    fn failure(&self) -> Option<String> {
+        let (at, cause) = self.job.failures.newest()?;
+        let ago = at.elapsed().unwrap_or_default();
+        match self.job.status {
+            JobStatus::Failing | JobStatus::Failed => Some(format!("the job has failed: {cause}")),
+            JobStatus::Restarting => Some(format!("the job restarts after a failure: {cause}")),
+            JobStatus::Running if ago < RECENT_FAILURE => {
+                Some(format!("the job failed {} s ago, and was restarted: {cause}", ago.as_secs()))
+            }
+            _ => None,
+        }
+    }
+
+    fn silent_workers(&self) -> impl Iterator<Item = String> {
+        self.workers.iter().filter(|worker| worker.unanswered >= PATIENCE).map(|worker| {
+            let (info, seconds) = (&worker.info, worker.unanswered.as_secs());
+            format!("worker {} at {} has not answered for {seconds} s", info.id, info.address)
+        })
+    }
+
+    fn failing_checkpoints(&self) -> Option<String> {
+        let commits = self.checkpoints.iter().filter(|record| record.checkpoint.kind.commits());
+        let since_success = commits.take_while(|it| !matches!(it.fate, Fate::Completed { .. }));
+        let mut failed = since_success.filter_map(|record| match &record.fate {
+            Fate::Failed { reason, .. } => Some((record, reason)),
+            _ => None,
+        });
+        let (newest, reason) = failed.next()?;
+        let earlier = match failed.count() {
+            0 => String::new(),
+            count => format!(", as did the {count} before it"),
+        };
+        let missing = self.first_to_answer(newest).map(|tasks| format!("; it lacked {tasks}"));
+        let id = newest.checkpoint.id;
+        Some(format!("checkpoint {id} failed{earlier}: {reason}{}", missing.unwrap_or_default()))
+    }
+
+    fn slow_checkpoint(&self) -> Option<String> {
+        let pending = self.checkpoints.first().filter(|it| it.fate == Fate::InProgress)?;
+        let age = Some(self.now - pending.triggered).filter(|&age| age >= SLOW_CHECKPOINT)?;
+        Some(format!(
+            "checkpoint {} has been in progress for {} s, and waits for {}",
+            pending.checkpoint.id,
+            age.as_secs(),
+            self.first_to_answer(pending).unwrap_or_else(|| "the file system".into())
+        ))
+    }
+
+    /// The tasks furthest upstream that have not answered. Those after them cannot.
+    fn first_to_answer(&self, record: &CheckpointRecord) -> Option<String> {
+        self.vertices().find_map(|id| {
+            let (vertex, answered) = (self.graph.vertex(id), record.answered.get(&id));
+            let missing = vertex.parallelism.saturating_sub(answered.copied().unwrap_or(0));
+            (missing > 0).then(|| format!("{missing} task(s) of `{}`", vertex.name()))
+        })
+    }
+
+    fn hold_up(&self, vertex: VertexId) -> Option<String> {
+        let inputs = self.graph.inputs(vertex).map(|edge| self.graph.edge(edge).from);
+        let blamed = inputs.into_iter().any(|producer| self.most_blocked(producer).is_some());
+        self.backpressure(vertex).or_else(|| self.stuck_task(vertex).filter(|_| !blamed))
+    }
+
+    /// Names a backpressured vertex and its cause, unless that lies further downstream.
+    fn backpressure(&self, vertex: VertexId) -> Option<String> {
+        let blocked = self.most_blocked(vertex)?;
+        let consumers = || self.graph.outputs(vertex).map(|edge| self.graph.edge(edge).to);
+        if consumers().any(|consumer| self.most_blocked(consumer).is_some()) {
+            return None;
+        }
+        let tasks = consumers().flat_map(|consumer| self.tasks_of(consumer));
+        let busiest = tasks.max_by(|a, b| a.busy().total_cmp(&b.busy()))?;
+        Some(format!(
+            "`{}` is backpressured {:.0}% of the time, by {}, which is busy {:.0}% of the time",
+            self.graph.vertex(vertex).name(),
+            100.0 * blocked.blocked(),
+            self.describe(busiest.id),
+            100.0 * busiest.busy(),
+        ))
+    }
+
+    fn most_blocked(&self, vertex: VertexId) -> Option<&TaskView> {
+        let blocked = self.working(vertex).filter(|task| task.blocked() > BACKPRESSURED);
+        blocked.max_by(|a, b| a.blocked().total_cmp(&b.blocked()))
+    }
+
+    /// A task that hangs in the job's code backpressures nobody if its chain holds the source.
+    fn stuck_task(&self, vertex: VertexId) -> Option<String> {
+        let operators = &self.graph.vertex(vertex).operators;
+        let stuck = self.working(vertex).find(|task| {
+            (task.recent.idle + task.recent.blocked).is_zero()
+                && task.recent.records_out == 0
+                && operators.iter().all(|operator| task.recent_records_in(operator.id) == 0)
+        })?;
+        let (task, seconds) = (self.describe(stuck.id), stuck.recent.busy.as_secs_f64());
+        Some(format!("{task} has been busy for the last {seconds:.1} s without moving a record"))
+    }
+
+    fn stalled_time(&self, vertex: VertexId) -> impl Iterator<Item = String> {
+        let operators = self.graph.vertex(vertex).operators.iter();
+        operators.filter_map(move |operator| {
+            let laggards = self
+                .working(vertex)
+                .filter_map(|task| Some((task, task.operator(operator.id)?.laggard.as_ref()?)));
+            let (task, laggard) =
+                laggards.min_by_key(|(_, it)| (it.watermark, Reverse(it.stalled)))?;
+            // A blocked task cannot read, which is no fault of its splits.
+            (laggard.stalled >= STALLED_WATERMARK && task.blocked() <= BACKPRESSURED)
+                .then(|| self.explain(operator, task.id, laggard))
+        })
+    }
+
+    fn explain(&self, operator: &Operator, task: TaskId, laggard: &Laggard) -> String {
+        let input = match &laggard.split {
+            Some(split) => format!("the split `{split}`"),
+            None => "the input".into(),
+        };
+        let time = match laggard.watermark.map(|it| (it, jiff::Timestamp::from_millisecond(it))) {
+            Some((_, Ok(time))) => format!("{time:.3}"),
+            Some((millis, Err(_))) => millis.to_string(),
+            None => "the beginning of time".into(),
+        };
+        let cause = match (laggard.silent, laggard.watermark) {
+            (true, _) => "it has no new records, and `Watermarks::idle_after` lets time pass it",
+            (false, None) => "it has not been read yet",
+            (false, Some(_)) => "the times of its records do not advance",
+        };
+        format!(
+            "{input} of {} has held the watermark of `{}` at {time} for {} s: {cause}",
+            self.describe(task),
+            operator.name,
+            laggard.stalled.as_secs(),
+        )
+    }
+
+    /// The running tasks of which there is a meaningful measurement.
+    fn working(&self, vertex: VertexId) -> impl Iterator<Item = &TaskView> {
+        let running = self.tasks_of(vertex).iter();
+        running.filter(|it| {
+            it.state() == Some(&TaskState::Running) && it.recent.elapsed() >= MIN_WINDOW
+        })
+    }
+
+    fn describe(&self, task: TaskId) -> String {
+        let vertex = self.graph.vertex(task.vertex);
+        format!("task `{}` ({}/{})", vertex.name(), task.subtask + 1, vertex.parallelism)
+    }
+}

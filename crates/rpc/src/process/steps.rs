@@ -1,0 +1,85 @@
+//! Remembers when the start-up steps were logged, whatever the log's level.
+
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use tracing::field::Field;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+use yarnflow_core::Step;
+
+/// One for the process, as the subscriber that fills it is.
+static TAKEN: Mutex<Vec<StepTaken>> = Mutex::new(Vec::new());
+
+/// When a step of the first start was taken. Some are taken once for each worker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StepTaken {
+    /// The step.
+    pub step: Step,
+    /// The first time.
+    pub first: SystemTime,
+    /// The last time.
+    pub last: SystemTime,
+    /// What was logged the first time.
+    pub detail: String,
+}
+
+/// The steps so far, in the order in which they were taken.
+pub fn steps_taken() -> Vec<StepTaken> {
+    taken().clone()
+}
+
+/// Logs a step that another process took at `time`.
+pub fn log_earlier_step(step: Step, time: jiff::Timestamp, detail: &str) {
+    step.log(format_args!("at {time:.3} {detail}"));
+    let time = UNIX_EPOCH + time.as_duration().unsigned_abs();
+    if let Some(known) = taken().iter_mut().find(|known| known.step == step) {
+        *known = StepTaken { step, first: time, last: time, detail: detail.into() };
+    }
+}
+
+fn taken() -> MutexGuard<'static, Vec<StepTaken>> {
+    TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes the events of [`Step::TARGET`].
+pub(super) struct Recorder;
+
+impl<S: Subscriber> Layer<S> for Recorder {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |_: &Field, message: &dyn fmt::Debug| {
+            if let Some((step, detail)) = Step::parse(&format!("{message:?}")) {
+                record(&mut taken(), step, SystemTime::now(), detail);
+            }
+        });
+    }
+}
+
+fn record(taken: &mut Vec<StepTaken>, step: Step, now: SystemTime, detail: &str) {
+    if taken.last().is_some_and(|last| last.step == Step::DeployTasks) {
+        return;
+    }
+    match taken.iter_mut().find(|known| known.step == step) {
+        Some(known) => known.last = now,
+        None => taken.push(StepTaken { step, first: now, last: now, detail: detail.into() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_repeated_step_spans_its_times_until_the_first_deployment() {
+        let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
+        let (launch, mut taken) = (Step::LaunchWorker, Vec::new());
+        for (step, seconds) in [(launch, 1), (launch, 2), (Step::DeployTasks, 3), (launch, 4)] {
+            record(&mut taken, step, at(seconds), "");
+        }
+        let spans: Vec<_> = taken.iter().map(|it| (it.first, it.last)).collect();
+        assert_eq!(spans, [(at(1), at(2)), (at(3), at(3))]);
+    }
+}
