@@ -13,6 +13,8 @@
 //! # }
 //! ```
 
+use std::{hint, mem};
+
 use crate::{Data, Result, Stream};
 
 /// Computes one value from many records, a record at a time.
@@ -136,7 +138,11 @@ pub fn records<T: Data>() -> impl Aggregate<T, Accumulator = Vec<T>, Output = Ve
 /// Any value beats a NaN, so that the result does not depend on the order of the records.
 #[inline]
 fn keep<V: Clone + PartialOrd>(best: &mut V, next: &V, beats: fn(&V, &V) -> bool) -> Result<()> {
-    if beats(next, best) || V::partial_cmp(best, best).is_none() {
+    let replace = beats(next, best) || V::partial_cmp(best, best).is_none();
+    if !mem::needs_drop::<V>() {
+        // Over the few records of a window, the processor would often guess a branch wrong.
+        *best = hint::select_unpredictable(replace, next.clone(), best.clone());
+    } else if replace {
         best.clone_from(next);
     }
     Ok(())

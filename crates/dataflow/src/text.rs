@@ -97,22 +97,27 @@ impl Text {
         Some(block)
     }
 
-    #[cold]
-    fn shared(text: impl Into<String>) -> Self {
-        Self(Repr::Shared(Arc::new(text.into())))
+    #[inline]
+    fn new(text: impl AsRef<str> + Into<String>) -> Self {
+        // It returns a pointer, not a `Text`, so that the common case can stay in registers.
+        #[cold]
+        fn share(text: impl Into<String>) -> Arc<String> {
+            Arc::new(text.into())
+        }
+        Self(Inline::new(text.as_ref()).map_or_else(|| Repr::Shared(share(text)), Repr::Inline))
     }
 }
 
 impl From<&str> for Text {
     #[inline]
     fn from(text: &str) -> Self {
-        Inline::new(text).map_or_else(|| Self::shared(text), |inline| Self(Repr::Inline(inline)))
+        Self::new(text)
     }
 }
 
 impl From<String> for Text {
     fn from(text: String) -> Self {
-        Inline::new(&text).map_or_else(|| Self::shared(text), |inline| Self(Repr::Inline(inline)))
+        Self::new(text)
     }
 }
 

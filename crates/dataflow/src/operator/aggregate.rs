@@ -93,6 +93,7 @@ impl<T: Data, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> Operator
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
         self.states.thaw_some();
+        self.states.prefetch(&self.selector, &batch.records);
         out.for_each(batch, |record, _, out| {
             let key = self.selector.key(&record);
             let state = match self.states.get_mut(&key) {

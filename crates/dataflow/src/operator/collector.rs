@@ -31,10 +31,7 @@ impl<T: Data> Collector<T> {
     /// Emits a record. It blocks while the operators after this one are behind.
     #[inline]
     pub fn emit(&mut self, record: T) {
-        self.batch.records.push(record);
-        if let Some(time) = self.time {
-            self.batch.times.push(time);
-        }
+        self.batch.push(record, self.time);
         if self.batch.records.len() >= self.limit {
             self.spill_or_remember();
         }

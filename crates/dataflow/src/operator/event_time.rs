@@ -19,6 +19,8 @@ const QUIET_INTERVAL: Duration = Duration::from_millis(50);
 /// that is still idle holds nothing back. So for this long a split that came after the first ones
 /// can hold time back, but cannot move it on.
 const PROBATION: Duration = Duration::from_secs(1);
+/// A backlog is read at millions of records an interval, and its windows would all stay open.
+const MAX_UNMARKED: usize = 100_000;
 
 const ADDED_FIRST: &str = "a reader adds a split before it reads it";
 
@@ -68,6 +70,8 @@ pub(crate) struct EventTime<T, F, G> {
     interval: Duration,
     due: Instant,
     gauges: Arc<OperatorGauges>,
+    /// The records since the last watermark.
+    unmarked: usize,
     records: PhantomData<fn(T)>,
 }
 
@@ -87,6 +91,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             interval: context.config.get(&keys::WATERMARK_INTERVAL),
             due: Instant::now(),
             gauges: Arc::clone(&context.gauges),
+            unmarked: 0,
             records: PhantomData,
         }
     }
@@ -95,6 +100,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
         if self.assigning {
             return Ok(());
         }
+        self.unmarked = 0;
         let now = Instant::now();
         for (_, watermark) in self.ending.extract_if(.., |(trusted_from, _)| *trusted_from <= now) {
             self.ended = self.ended.max(watermark);
@@ -191,7 +197,9 @@ where
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<T>) -> Result<()> {
         out.signal(Signal::Idle(false))?;
         if !self.interval.is_zero() {
-            return self.stamp(batch.drain(), out);
+            self.unmarked += batch.records.len();
+            self.stamp(batch.drain(), out)?;
+            return if self.unmarked < MAX_UNMARKED { Ok(()) } else { self.emit_watermark(out) };
         }
         batch.drain().try_for_each(|record| {
             self.stamp([record], out)?;

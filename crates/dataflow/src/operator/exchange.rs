@@ -118,26 +118,30 @@ impl<T: Data, R: Router<T>> Exchange<T, R> {
 }
 
 impl<T: Data> Channels<T> {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, channel: usize, record: T, time: Option<Timestamp>) -> Result<()> {
         let size = size_of_record(&record);
         let batch = &mut self.batches[channel];
-        batch.records.push(record);
-        if let Some(time) = time {
-            batch.times.push(time);
-        }
+        batch.push(record, time);
         batch.bytes += size;
         if batch.bytes < self.batch_bytes && batch.records.len() < MAX_RECORDS {
             return Ok(());
         }
-        if size > MAX_RECORD_BYTES {
-            let message = format!("a record has {size} bytes; the limit is {MAX_RECORD_BYTES}");
-            return Err(Failure::new(FailureKind::Unrecoverable, message).into());
-        }
-        self.send(channel)
+        self.send_full(channel, size)
     }
 
-    #[inline(never)]
+    #[cold]
+    fn send_full(&mut self, channel: usize, last_size: usize) -> Result<()> {
+        if last_size > MAX_RECORD_BYTES {
+            let message =
+                format!("a record has {last_size} bytes; the limit is {MAX_RECORD_BYTES}");
+            return Err(Failure::new(FailureKind::Unrecoverable, message).into());
+        }
+        self.send(channel)?;
+        self.batches[channel].claim_memory();
+        Ok(())
+    }
+
     fn send(&mut self, channel: usize) -> Result<()> {
         let batch = mem::take(&mut self.batches[channel]);
         if !mem::replace(&mut self.checked, true)

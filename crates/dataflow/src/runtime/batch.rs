@@ -2,6 +2,8 @@
 
 use std::any::{Any, type_name};
 use std::fmt::Display;
+use std::iter;
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 
 use bincode::config::Config;
 use bincode::enc::write::SizeWriter;
@@ -65,6 +67,24 @@ impl<T: Data> Batch<T> {
         (erased as &mut dyn Any).downcast_mut().expect("both ends of a stream have one type")
     }
 
+    /// Appends a record.
+    #[inline]
+    pub(crate) fn push(&mut self, record: T, time: Option<Timestamp>) {
+        // `Vec::push` keeps the record on the stack, to drop it if growing panics. Reading it back
+        // from there in wider pieces than it was written stalls the processor.
+        self.records.extend(iter::once(ManuallyDrop::new(record)).map(ManuallyDrop::into_inner));
+        if let Some(time) = time {
+            self.times.push(time);
+        }
+    }
+
+    /// Brings the unused memory into this core's cache in one sweep. A recycled batch was last read
+    /// by another core, and records that are pushed one by one would each wait for it.
+    pub(crate) fn claim_memory(&mut self) {
+        self.records.spare_capacity_mut().fill_with(MaybeUninit::zeroed);
+        self.times.spare_capacity_mut().fill_with(MaybeUninit::zeroed);
+    }
+
     /// Takes the records out, each with its time or [`Timestamp::MIN`].
     #[inline]
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = (T, Timestamp)> {
@@ -117,9 +137,11 @@ impl<T: Data> AnyBatch for Batch<T> {
 #[inline]
 pub(crate) fn size_of_record<T: Data>(record: &T) -> usize {
     let mut heap = SizeWriter::default();
-    if std::mem::needs_drop::<T>() {
+    if mem::needs_drop::<T>()
+        && let Err(error) = bincode::serde::encode_into_writer(record, &mut heap, wire())
+    {
         // A record that cannot be encoded is reported when its batch is.
-        let _ = bincode::serde::encode_into_writer(record, &mut heap, wire());
+        drop(error);
     }
     size_of::<T>() + heap.bytes_written
 }

@@ -1,15 +1,18 @@
 //! A map of keyed state whose snapshot takes constant time.
 
+use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 
 use super::{Restore, Snapshot};
-use crate::{Data, Key, Result};
+use crate::{Data, Key, KeySelector, Result};
 
 type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// How many changes one call of [`KeyedMap::thaw_some`] moves back.
 const THAW_STEP: usize = 1024;
+/// A smaller table stays in the cache by itself.
+const CACHED_BYTES: usize = 256 * 1024;
 
 /// A value per key.
 ///
@@ -30,11 +33,13 @@ impl<K, V> Default for KeyedMap<K, V> {
     }
 }
 
-impl<K: Key, V: Data> KeyedMap<K, V> {
-    pub(crate) fn with_capacity(keys: usize) -> Self {
-        Self { entries: Map::with_capacity_and_hasher(keys, Default::default()), ..Self::default() }
+impl<K, V> From<Map<K, V>> for KeyedMap<K, V> {
+    fn from(entries: Map<K, V>) -> Self {
+        Self { entries, ..Self::default() }
     }
+}
 
+impl<K: Key, V: Data> KeyedMap<K, V> {
     pub(crate) fn restore(restore: &mut Restore, name: &str) -> Result<Self> {
         let mut map = Self::default();
         restore.keyed(name, |key, value| {
@@ -87,6 +92,29 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
         }
         if self.changes.is_empty() {
             self.changes = Map::default();
+        }
+    }
+
+    /// Starts to load the entries of these records' keys into the processor's cache.
+    ///
+    /// A lookup in a large table spends most of its time waiting for memory. Asking for a batch's
+    /// entries in advance lets those waits overlap.
+    #[inline]
+    pub(crate) fn prefetch<T>(&self, selector: &impl KeySelector<T, Key = K>, records: &[T]) {
+        let entries = self.lent.as_deref().unwrap_or(&self.entries);
+        if entries.capacity() * size_of::<(K, V)>() < CACHED_BYTES {
+            return;
+        }
+        for record in records {
+            let key = selector.key(record);
+            if mem::needs_drop::<K>() && matches!(key, Cow::Owned(_)) {
+                // Making the key twice would cost more than the wait.
+                return;
+            }
+            if let Some((key, value)) = entries.get_key_value(&SameHash(&*key)) {
+                prefetch(key);
+                prefetch(value);
+            }
         }
     }
 
@@ -151,6 +179,33 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
         }
     }
 }
+
+/// Finds the entry that probably has a key, without reading it.
+#[derive(Hash)]
+struct SameHash<'a, K>(&'a K);
+
+impl<K> hashbrown::Equivalent<K> for SameHash<'_, K> {
+    #[inline]
+    fn equivalent(&self, _: &K) -> bool {
+        true
+    }
+}
+
+/// Asks for both ends of `value`, which may lie in different cache lines.
+#[inline]
+#[cfg(target_arch = "x86_64")]
+#[expect(unsafe_code, reason = "stable Rust has no safe prefetch, and it speeds a count up by 15%")]
+fn prefetch<T>(value: &T) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    let first = std::ptr::from_ref(value).cast::<i8>();
+    for byte in [first, first.wrapping_add(size_of::<T>().saturating_sub(1))] {
+        // SAFETY: the instruction is only a hint, and every x86_64 processor has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(byte) }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch<T>(_: &T) {}
 
 fn apply<K: Key, V>(entries: &mut Map<K, V>, key: K, change: Option<V>) {
     match change {

@@ -32,8 +32,8 @@ pub(super) struct Sliced<T, S: KeySelector<T>, A: Aggregate<T>, R> {
     watermark: Timestamp,
     /// Restored slices by the watermark of the task that stored them, until they have caught up.
     restored: BTreeMap<Timestamp, Slices<S::Key, A::Accumulator>>,
-    /// How many keys the last tumbling window had: room for the next one.
-    expected_keys: usize,
+    /// The emptied table of the last tumbling window, for the next one.
+    spare: KeyedMap<S::Key, A::Accumulator>,
     late: LateRecords,
     types: PhantomData<fn(T) -> R>,
 }
@@ -72,13 +72,13 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
             blocks: Blocks::default(),
             watermark,
             restored,
-            expected_keys: 0,
+            spare: KeyedMap::default(),
             late: LateRecords::new(context),
             types: PhantomData,
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(
         table: &mut KeyedMap<S::Key, A::Accumulator>,
         selector: &S,
@@ -141,11 +141,13 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
             if window >= grid.first_open(reach(to)) {
                 break;
             }
-            let states = self.assemble(window)?.take();
+            let mut states = self.assemble(window)?.take();
+            let keys = states.len();
+            self.emit(window, states.drain(), out)?;
             if grid.is_simple() {
-                self.expected_keys = states.len();
+                states.shrink_to(keys);
+                self.spare = states.into();
             }
-            self.emit(window, states, out)?;
             window = grid.next(window);
         }
         self.slices = self.slices.split_off(&grid.first_kept(reach(to)));
@@ -205,6 +207,10 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
         let first_punctual = self.grid.first_punctual(reach(self.watermark));
+        let last_slice = batch.times.last().map(|time| self.grid.slice_of(time.as_millis().into()));
+        if let Some(table) = last_slice.and_then(|slice| self.slices.get(&slice.start)) {
+            table.prefetch(&self.selector, &batch.records);
+        }
         let mut records = batch.drain();
         let mut next = records.next();
         while let Some((record, time)) = next.take() {
@@ -218,7 +224,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
             // Neighbouring records are mostly in one slice, which is then found only once.
             let Window { start, end } = clamp(&slice);
             let (times, selector, aggregate) = (start..end, &self.selector, &self.aggregate);
-            let new = || KeyedMap::with_capacity(mem::take(&mut self.expected_keys));
+            let new = || mem::take(&mut self.spare);
             let table = self.slices.entry(slice.start).or_insert_with(new);
             table.thaw_some();
             Self::add(table, selector, aggregate, &record)?;
