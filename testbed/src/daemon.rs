@@ -28,8 +28,11 @@ impl Testbed {
             daemon.kill().ok();
             return Err(error).at(&id_file);
         }
-        thread::spawn(move || daemon.wait());
-        Ok(())
+        let reaper = thread::spawn(move || daemon.wait());
+        // Until `/proc` shows it in the folder, it would pass for one that has exited.
+        let seen =
+            wait::poll(|| (reaper.is_finished() || self.daemon_id(name).is_some()).then_some(()));
+        seen.ok_or_else(|| self.timeout(format!("{name} to start")))
     }
 
     /// Kills a daemon with SIGKILL, and waits until it is gone.

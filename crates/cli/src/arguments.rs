@@ -9,6 +9,7 @@ use clap_complete::Shell;
 use yarnflow_client::{ApplicationId, Job};
 
 use crate::failure::Failure;
+use crate::gc::Gc;
 use crate::options::{Cancel, Id, RunOptions, Savepoint, Selection, Stop};
 use crate::spelling::{Grammar, LETTERS, is_option, strip_separator};
 
@@ -45,6 +46,8 @@ pub(crate) enum Command {
     Stop(Stop),
     /// Take a savepoint of a running job, or delete one
     Savepoint(Savepoint),
+    /// Remove the files that dead applications left
+    Gc(Gc),
     /// Print a shell's completion script
     Completions {
         /// The shell

@@ -17,6 +17,8 @@ pub(crate) struct Console {
     json: bool,
     /// The only application whose id may be printed.
     application: Option<ApplicationId>,
+    /// The key of another submission's job, which this command follows.
+    joined: Option<String>,
     spinner: Option<ProgressBar>,
     /// The last quarter of the upload that got a plain line.
     quarter: Option<u64>,
@@ -31,17 +33,26 @@ impl Console {
         self.application = Some(application);
     }
 
+    /// From now on, keeps other applications' ids out of stdout too.
+    pub(crate) fn join(&mut self, key: String) {
+        self.joined = Some(key);
+    }
+
+    pub(crate) fn joined(&self) -> Option<&str> {
+        self.joined.as_deref()
+    }
+
     /// Prints a line, unless JSON was asked for.
     pub(crate) fn line(&self, text: impl Display) {
         if !self.json {
-            self.write(io::stdout(), format!("{text}\n").as_bytes());
+            self.print(format!("{text}\n"));
         }
     }
 
     /// Prints an object, if JSON was asked for.
     pub(crate) fn json(&self, object: Value) {
         if self.json {
-            self.write(io::stdout(), format!("{object}\n").as_bytes());
+            self.print(format!("{object}\n"));
         }
     }
 
@@ -89,6 +100,11 @@ impl Console {
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
         }
+    }
+
+    fn print(&self, text: String) {
+        let text = if self.joined.is_some() { self.disguised(text) } else { text };
+        self.write(io::stdout(), text.as_bytes());
     }
 
     fn write(&self, mut stream: impl Write, bytes: &[u8]) {

@@ -14,6 +14,14 @@ pub(crate) async fn find(
 ) -> Result<JobHandle, Failure> {
     let refuse = |message: &str| Err(Failure::Message(message.to_owned()));
     let client = selection.settings.client()?;
+    if let Some(key) = &selection.job_key {
+        if selection.settings.application()?.is_some() {
+            return refuse("name a job by its key or by its application, not by both");
+        }
+        let job = client.attach_key(key).await?;
+        job.application_id().into_iter().for_each(|application| console.own(application));
+        return Ok(job);
+    }
     let on_yarn = selection.settings.target() == Some(Target::YarnPerJob);
     let (application, job_id) = match (selection.id, selection.settings.application()?) {
         (Some(Id::Application(one)), Some(other)) if one != other => {
@@ -27,7 +35,9 @@ pub(crate) async fn find(
         (Some(Id::Job(_)), None) => {
             return refuse("a job on YARN needs `-Dyarn.application.id=ID`");
         }
-        (None, None) => return refuse("name a job by its application id or its job id"),
+        (None, None) => {
+            return refuse("name a job by its application id, its job id or `--job-key`");
+        }
     };
     console.own(application);
     let job = client.attach(application).await?;

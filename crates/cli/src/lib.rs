@@ -9,6 +9,7 @@ mod arguments;
 mod console;
 mod control;
 mod failure;
+mod gc;
 mod options;
 mod run;
 mod signals;
@@ -60,6 +61,7 @@ async fn dispatch(line: CommandLine, console: &mut Console) -> Result<(), Failur
         Command::Cancel(cancel) => control::cancel(cancel, console).await,
         Command::Stop(stop) => control::stop(stop, console).await,
         Command::Savepoint(savepoint) => control::savepoint(savepoint, console).await,
+        Command::Gc(gc) => gc::gc(gc, console).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "yarnflow", &mut script);

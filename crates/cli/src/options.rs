@@ -91,6 +91,12 @@ pub(crate) struct RunOptions {
     /// Start from a savepoint or a retained checkpoint
     #[arg(short = 's', long = "fromSavepoint", value_name = "PATH")]
     pub(crate) from_savepoint: Option<String>,
+    /// The job's durable name on YARN. If a job of yours runs under it, attach to that one
+    #[arg(long, value_name = "NAME")]
+    job_key: Option<String>,
+    /// Go on from the newest checkpoint of the job key
+    #[arg(long)]
+    resume: bool,
     /// Place a file or directory in each container. May be repeated. Also written -yt
     #[arg(long = "yarnship", value_name = "PATH")]
     ship: Vec<String>,
@@ -109,6 +115,9 @@ pub(crate) enum Id {
 pub(crate) struct Selection {
     /// An application id, or a job id. A job id without -Dyarn.application.id=ID is a local job's
     pub(crate) id: Option<Id>,
+    /// The key of a job on YARN, in place of an id
+    #[arg(long, value_name = "NAME", conflicts_with = "id")]
+    pub(crate) job_key: Option<String>,
     #[command(flatten)]
     pub(crate) settings: Settings,
 }
@@ -224,7 +233,7 @@ impl Settings {
 
 impl Selection {
     pub(crate) fn of(id: Id, settings: Settings) -> Self {
-        Self { id: Some(id), settings }
+        Self { id: Some(id), job_key: None, settings }
     }
 }
 
@@ -265,6 +274,9 @@ impl RunOptions {
         if !self.ship.is_empty() {
             job = job.ship_files(&self.ship);
         }
-        job.detached(self.detached)
+        if let Some(key) = &self.job_key {
+            job = job.key(key);
+        }
+        job.resume(self.resume).detached(self.detached)
     }
 }

@@ -38,7 +38,7 @@ pub(crate) async fn run(
         return Ok(());
     }
     let cancel = options.cancel_on_signal || job.application_id().is_none();
-    let hint = (!cancel).then(|| hint(attach_with, &job, &options.job.settings));
+    let hint = (!cancel).then(|| hint(attach_with, &job, &options.job.settings, console));
     follow(&job, hint, &mut signals, console).await
 }
 
@@ -50,7 +50,7 @@ pub(crate) async fn attach(
     let job = control::find(&attach.job, console).await?;
     let mut signals = Signals::install()?;
     console.line(format_args!("Attached to job {}.", name(&job)));
-    let hint = hint(attach_with, &job, &attach.job.settings);
+    let hint = hint(attach_with, &job, &attach.job.settings, console);
     follow(&job, Some(hint).filter(|_| !attach.cancel_on_signal), &mut signals, console).await
 }
 
@@ -98,6 +98,16 @@ impl Watcher {
                 console.line(format_args!("Submitting application master {application_id}"));
                 let id = application_id.to_string();
                 console.json(json!({"event": "created", "application_id": id}));
+            }
+            Event::Attached { key, .. } => {
+                self.application = None;
+                console.line(format_args!("Attaching to the job that runs under the key {key}"));
+                console.json(json!({"event": "attached", "key": key}));
+                console.join(key);
+            }
+            Event::Resuming { checkpoint, .. } => {
+                console.line(format_args!("Resuming from {checkpoint}"));
+                console.json(json!({"event": "resuming", "checkpoint": checkpoint}));
             }
             Event::Uploading { sent, total, .. } => console.upload(sent, total),
             Event::Submitted { application_id, .. } => {
@@ -178,10 +188,19 @@ fn report_end(job: &JobHandle, result: &JobResult, console: &Console) {
 }
 
 /// A shell command that attaches to `job`.
-fn hint(AttachWith(command): &AttachWith, job: &JobHandle, settings: &Settings) -> String {
+fn hint(
+    AttachWith([program, verb]): &AttachWith,
+    job: &JobHandle,
+    settings: &Settings,
+    console: &Console,
+) -> String {
     let id = job.application_id().map_or_else(|| name(job), |id| id.to_string());
+    let command = match console.joined() {
+        Some(key) => ["yarnflow".into(), "attach".into(), format!("--job-key={key}")],
+        None => [program.clone(), verb.clone(), id],
+    };
     let staging = settings.get(STAGING_KEY).map(|directory| format!("-D{STAGING_KEY}={directory}"));
     let config = settings.config.as_ref().map(|path| format!("--config={}", path.display()));
-    let words = command.iter().chain([&id]).chain(&config).chain(&staging).map(String::as_str);
+    let words = command.iter().chain(&config).chain(&staging).map(String::as_str);
     shlex::try_join(words).expect("a command line holds no NUL")
 }

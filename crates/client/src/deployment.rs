@@ -167,7 +167,7 @@ async fn deploy(
     let submission = Submission::prepare(client, job, events).await?;
     match submission.config.get(&keys::TARGET) {
         Target::Local => local::deploy(client, submission, job.detached, events, started).await,
-        Target::YarnPerJob => yarn::deploy(client, submission, events, started).await,
+        Target::YarnPerJob => yarn::deploy(client, submission, job.resume, events, started).await,
     }
 }
 

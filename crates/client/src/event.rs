@@ -22,7 +22,7 @@ pub enum Event {
     /// The job has a plan.
     #[non_exhaustive]
     Planned {
-        /// The job's id.
+        /// The job's id, unless the deployment goes on to attach or to resume.
         job_id: JobId,
         /// Its name.
         name: String,
@@ -32,6 +32,12 @@ pub enum Event {
     Warning {
         /// What it is.
         message: String,
+    },
+    /// The job [resumes](crate::Job::resume).
+    #[non_exhaustive]
+    Resuming {
+        /// The URL of its checkpoint.
+        checkpoint: String,
     },
     /// YARN has issued the application's id. Nothing has been uploaded or submitted yet.
     #[non_exhaustive]

@@ -22,6 +22,8 @@ use crate::{ApplicationId, Client, JobId, JobResult, JobStatus, yarn};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// A master that answers tells of the end at once, so YARN need not be asked more often than this.
 const SHORTEST_HOLD: Duration = Duration::from_secs(1);
+/// A master that dies before its job has ended takes the request to cancel with it.
+const CANCEL_REPEAT: Duration = Duration::from_secs(5);
 
 /// A job that has been deployed. It follows the job when YARN starts a new master.
 ///
@@ -198,6 +200,21 @@ impl JobHandle {
     /// Cancels the job, and [waits](Self::wait) for its end. The result shows whether it had ended
     /// otherwise before. An application that has no master yet is killed.
     pub async fn cancel(&self) -> Result<JobResult> {
+        self.request_cancellation().await?;
+        let insist = async {
+            loop {
+                tokio::time::sleep(CANCEL_REPEAT).await;
+                // The wait reports whatever lasts.
+                let _ = self.request_cancellation().await;
+            }
+        };
+        tokio::select! {
+            result = self.wait() => result,
+            never = insist => never,
+        }
+    }
+
+    async fn request_cancellation(&self) -> Result<()> {
         if let Cluster::Yarn(application) = &self.0.cluster
             && self.status().await? == JobStatus::Initializing
             && self.master().is_none()
@@ -206,7 +223,7 @@ impl JobHandle {
         } else {
             self.ask(|master| async move { master.cancel().await }).await?;
         }
-        self.wait().await
+        Ok(())
     }
 
     /// Takes a savepoint while the job runs on, and returns its path.

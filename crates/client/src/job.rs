@@ -45,6 +45,7 @@ pub struct Job {
     pub(crate) program: Program,
     pub(crate) settings: Settings,
     pub(crate) detached: bool,
+    pub(crate) resume: bool,
 }
 
 impl Job {
@@ -59,6 +60,7 @@ impl Job {
             program: Program::default(),
             settings: Settings::default(),
             detached: false,
+            resume: false,
         }
     }
 
@@ -140,6 +142,13 @@ impl Job {
     /// starts nothing. A key has up to 80 ASCII letters, digits, `.`, `_` and `-`. Case is ignored.
     pub fn key(self, key: impl Into<String>) -> Self {
         self.set(keys::JOB_KEY.name(), key)
+    }
+
+    /// Whether to go on from the newest checkpoint of the job's [key](Self::key), under the job id
+    /// that took it. Where there is none, the deployment fails as [`ErrorKind::NotFound`].
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.resume = resume;
+        self
     }
 
     /// How long the deployment may take: `yarnflow.deployment.timeout`. After that it is undone, and

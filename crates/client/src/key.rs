@@ -2,9 +2,11 @@
 
 use yarnflow_core::Config;
 use yarnflow_core::config::{JobKey, Target, Value, keys};
-use yarnflow_yarn::{ApplicationReport, YarnClusterDescriptor};
+use yarnflow_yarn::{ApplicationReport, Succession, YarnClusterDescriptor};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Event, Events};
+use crate::submission::Submission;
 use crate::{ApplicationId, Client, JobHandle, yarn};
 
 impl Client {
@@ -23,22 +25,62 @@ impl Client {
     }
 }
 
-/// Refuses a key that would promise what its job's target cannot keep.
-pub(crate) fn check(config: &Config) -> Result<()> {
-    if config.is_set(&keys::JOB_KEY) && config.get(&keys::TARGET) == Target::Local {
-        let message = "a job key names a job on YARN, and this job's target is `local`";
-        return Err(Error::new(ErrorKind::Configuration, message));
+/// What a deployment does about its key.
+pub(crate) enum Course {
+    Join(ApplicationId),
+    Start(Succession),
+}
+
+/// Refuses what a key cannot promise, and lets a key's checkpoints outlive its job by default.
+pub(crate) fn settle(config: &mut Config, resume: bool) -> Result<()> {
+    let refuse = |message| Err(Error::new(ErrorKind::Configuration, message));
+    if !config.is_set(&keys::JOB_KEY) {
+        return if resume { refuse("only a job with a job key can resume") } else { Ok(()) };
+    }
+    if config.get(&keys::TARGET) == Target::Local {
+        return refuse("a job key names a job on YARN, and this job's target is `local`");
+    }
+    if resume && config.get(&keys::RESTORE_PATH).is_some() {
+        return refuse("a job either resumes or starts from a given savepoint, not both");
+    }
+    if !config.is_set(&keys::CHECKPOINT_RETENTION) {
+        let set = config.set(keys::CHECKPOINT_RETENTION.name(), "RETAIN_ON_CANCELLATION");
+        set.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
     }
     Ok(())
 }
 
-/// The application that runs under `key`, or waits to.
-pub(crate) async fn running(
+/// Looks at what has become of the key. A job that resumes takes on its predecessor's id, and with
+/// that its checkpoints and its unfinished output, as a new master would.
+pub(crate) async fn course(
     descriptor: &YarnClusterDescriptor,
-    key: &JobKey,
-) -> Result<Option<ApplicationId>> {
-    let live = latest(descriptor, key).await?.filter(|report| !report.state.is_terminal());
-    Ok(live.map(|report| ApplicationId(report.id)))
+    submission: &mut Submission,
+    resumes: bool,
+    events: &Events,
+) -> Result<Course> {
+    let Some(key) = submission.config.get(&keys::JOB_KEY) else {
+        return Ok(Course::Start(Succession::default()));
+    };
+    let after = match latest(descriptor, &key).await? {
+        Some(report) if !report.state.is_terminal() => {
+            return Ok(Course::Join(ApplicationId(report.id)));
+        }
+        ended => ended.map(|report| report.id),
+    };
+    if resumes {
+        let point = descriptor.resume_point(&key).await;
+        let point = point.map_err(yarn::in_yarn(format!("cannot resume the job `{key}`")))?;
+        submission.graph.id = point.job;
+        events.emit(Event::Resuming { checkpoint: point.directory.to_string() });
+    } else if submission.config.get(&keys::RESTORE_PATH).is_none()
+        && let Ok(point) = descriptor.resume_point(&key).await
+    {
+        events.warn(format!(
+            "the job `{key}` starts afresh, though it could have resumed from {}",
+            point.directory
+        ));
+    }
+    Ok(Course::Start(Succession { after, resumes }))
 }
 
 async fn latest(
@@ -48,4 +90,42 @@ async fn latest(
     let reports = descriptor.applications_of(key).await;
     let reports = reports.map_err(yarn::in_yarn(format!("cannot look for the job `{key}`")))?;
     Ok(reports.into_iter().max_by_key(|report| (!report.state.is_terminal(), report.id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use yarnflow_core::config::Retention;
+
+    use super::*;
+
+    fn settled(settings: &[(&str, &str)], resume: bool) -> Result<Config> {
+        let mut config = Config::default();
+        settings.iter().for_each(|(key, value)| config.set(key, *value).unwrap());
+        settle(&mut config, resume).map(|()| config)
+    }
+
+    const KEY: (&str, &str) = ("yarnflow.job-key", "orders");
+    const ON_YARN: (&str, &str) = ("execution.target", "yarn-per-job");
+
+    #[test]
+    fn what_a_key_cannot_promise_is_refused() {
+        for (settings, resume, reason) in [
+            (&[ON_YARN][..], true, "with a job key"),
+            (&[KEY], false, "`local`"),
+            (&[KEY, ON_YARN, ("execution.savepoint.path", "/s")], true, "not both"),
+        ] {
+            let error = settled(settings, resume).unwrap_err();
+            assert!(error.to_string().contains(reason), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_key_retains_checkpoints_unless_told_otherwise() {
+        let retention = |settings: &[(&str, &str)]| -> Retention {
+            settled(settings, false).unwrap().get(&keys::CHECKPOINT_RETENTION)
+        };
+        let none = (keys::CHECKPOINT_RETENTION.name(), "NO_EXTERNALIZED_CHECKPOINTS");
+        assert_eq!(retention(&[KEY, ON_YARN, none]), retention(&[ON_YARN]));
+        assert_ne!(retention(&[KEY, ON_YARN]), retention(&[ON_YARN]));
+    }
 }

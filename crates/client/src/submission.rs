@@ -30,7 +30,7 @@ impl Submission {
     pub(crate) async fn prepare(client: &Client, job: &Job, events: &Events) -> Result<Self> {
         let mut config = job.settings.over(client.config().clone())?;
         client.warnings().iter().cloned().chain(config.settle()).for_each(|it| events.warn(it));
-        key::check(&config)?;
+        key::settle(&mut config, job.resume)?;
         let mut local_paths = resolve_paths(client, &mut config).await?;
         let Executables { planner, entrypoint, taskexecutor } = executables(job, &config).await?;
 

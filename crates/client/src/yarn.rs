@@ -1,7 +1,5 @@
 //! Jobs in a YARN application of their own.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::JOB_GRAPH_FILE;
@@ -15,30 +13,29 @@ use yarnflow_yarn::{
 use crate::error::{Context, Error, ErrorKind, Result, in_storage, storage_kind};
 use crate::event::{Event, Events};
 use crate::handle::{Cluster, PATIENCE, Whereabouts};
+use crate::key::{self, Course};
 use crate::pace::Pace;
 use crate::rest::Access;
 use crate::submission::Submission;
-use crate::{ApplicationId, Client, JobHandle, JobResult, JobStatus, key};
+use crate::{ApplicationId, Client, JobHandle, JobResult, JobStatus};
 
 pub(crate) async fn deploy(
     client: &Client,
-    submission: Submission,
+    mut submission: Submission,
+    resume: bool,
     events: &Events,
     started: &mut Option<Cluster>,
 ) -> Result<JobHandle> {
+    let config = submission.config.clone();
+    let descriptor = descriptor(client, config.clone()).await?;
+    let succession = match key::course(&descriptor, &mut submission, resume, events).await? {
+        Course::Join(running) => return join(client, &descriptor, running, &config, events).await,
+        Course::Start(succession) => succession,
+    };
     let access = submission.access(client);
-    let Submission { config, graph, secret, entrypoint, taskexecutor } = submission;
-    let timeout = config.get(&keys::CLIENT_TIMEOUT);
-    let job_key = config.get(&keys::JOB_KEY);
-    let descriptor = descriptor(client, config).await?;
-    if let Some(key) = &job_key
-        && let Some(running) = key::running(&descriptor, key).await?
-    {
-        events.emit(Event::Attached { application_id: running, key: key.to_string() });
-        return join(client, &descriptor, running, timeout, events).await;
-    }
+    let Submission { graph, secret, entrypoint, taskexecutor, .. } = submission;
     let prepared = descriptor.prepare(JobFiles { graph, secret, entrypoint, taskexecutor }).await;
-    let prepared = prepared.map_err(in_yarn("cannot deploy the job"))?;
+    let prepared = prepared.map_err(in_yarn("cannot deploy the job"))?.following(succession);
 
     let application = prepared.application().clone();
     let application_id = ApplicationId(application.id());
@@ -46,12 +43,16 @@ pub(crate) async fn deploy(
     events.emit(Event::Created { application_id });
 
     let progress = |UploadProgress { sent, total }| events.emit(Event::Uploading { sent, total });
-    let report = descriptor.deploy_job_cluster(prepared, progress).await;
-    let report = report.map_err(in_yarn("cannot deploy the job"))?;
+    let report = match descriptor.deploy_job_cluster(prepared, progress).await {
+        Err(yarnflow_yarn::Error::KeyTaken(winner)) => {
+            return join(client, &descriptor, ApplicationId(winner), &config, events).await;
+        }
+        report => report.map_err(in_yarn("cannot deploy the job"))?,
+    };
     events.emit(Event::Submitted { application_id });
     events.emit(Event::Queued { queue: report.queue });
 
-    let address = await_master(&application, &access, timeout, events).await?;
+    let address = await_master(&application, &access, &config, events).await?;
     let handle = JobHandle::new(client, Cluster::Yarn(application), Some(access));
     handle.seen_at(address);
     Ok(handle)
@@ -62,13 +63,15 @@ async fn join(
     client: &Client,
     descriptor: &YarnClusterDescriptor,
     id: ApplicationId,
-    timeout: Duration,
+    config: &Config,
     events: &Events,
 ) -> Result<JobHandle> {
+    let key = config.get(&keys::JOB_KEY).map(|key| key.to_string()).unwrap_or_default();
+    events.emit(Event::Attached { application_id: id, key });
     let application = descriptor.application(id.0);
     let access = read_access(client, descriptor, &application).await?;
     let address = match &access {
-        Some(access) => await_master(&application, access, timeout, events).await?,
+        Some(access) => await_master(&application, access, config, events).await?,
         None => None,
     };
     let handle = JobHandle::new(client, Cluster::Yarn(application), access);
@@ -80,10 +83,10 @@ async fn join(
 async fn await_master(
     application: &YarnApplication,
     access: &Access,
-    timeout: Duration,
+    config: &Config,
     events: &Events,
 ) -> Result<Option<String>> {
-    let pace = Pace::remote();
+    let (pace, timeout) = (Pace::remote(), config.get(&keys::CLIENT_TIMEOUT));
     let mut reason = String::new();
     let mut silent_since = None;
     loop {
@@ -250,7 +253,7 @@ fn kind(error: &yarnflow_yarn::Error) -> ErrorKind {
         }
         Yarn::Staging { source, .. } => storage_kind(source),
         Yarn::Changed(_) => ErrorKind::Executable,
-        Yarn::UnknownApplication(_) => ErrorKind::NotFound,
+        Yarn::UnknownApplication(_) | Yarn::NoCheckpoint(_) => ErrorKind::NotFound,
         _ => ErrorKind::Refused,
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use tokio::sync::mpsc;
 use yarnflow_core::checkpoint::BarrierKind;
-use yarnflow_core::config::LogLevel;
+use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::rest::STOPPED_AT;
 use yarnflow_core::{JobOutcome, describe};
 use yarnflow_resourcemanager::Driver;
@@ -24,8 +24,9 @@ pub fn yarn_main() -> ExitCode {
         let terminated = process::sigterm().map_err(Error::Runtime)?;
         let files = master::load(Path::new("."), LogLevel::Info)?;
         let context = MasterContext::load().map_err(Error::Register)?;
+        let has_key = files.config.is_set(&keys::JOB_KEY);
         tokio::select! {
-            outcome = YarnJobClusterEntrypoint { context }.run(files) => outcome,
+            outcome = YarnJobClusterEntrypoint { context, has_key }.run(files) => outcome,
             // Only this attempt ends. YARN may start another, which needs the staging directory.
             () = terminated => Err(Error::Terminated),
         }
@@ -35,6 +36,8 @@ pub fn yarn_main() -> ExitCode {
 /// Starts a job's cluster in the application master's container, and takes it down again.
 struct YarnJobClusterEntrypoint {
     context: MasterContext,
+    /// Whether the job's directory passes to the key's next application.
+    has_key: bool,
 }
 
 impl YarnJobClusterEntrypoint {
@@ -112,7 +115,9 @@ impl YarnJobClusterEntrypoint {
 
     /// Staging goes last, because a later clean-up finds the job's directory through it.
     async fn delete_files(&self) -> Result<(), yarnflow_storage::Error> {
-        self.context.job_directory().delete().await?;
+        if !self.has_key {
+            self.context.job_directory().delete().await?;
+        }
         self.delete_staging().await
     }
 

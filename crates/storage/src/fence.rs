@@ -215,6 +215,11 @@ impl EpochDirectory {
         }
     }
 
+    /// Adds a checkpoint for the next master to find.
+    pub async fn publish_checkpoint(&self, pointer: &CheckpointPointer) -> Result<(), Error> {
+        self.publish(pointer, &format!("{POINTER_PREFIX}{}", pointer.id)).await
+    }
+
     /// Makes the next master start afresh.
     pub async fn forget_checkpoints(&self) -> Result<(), Error> {
         for (_, path) in self.pointers().await? {

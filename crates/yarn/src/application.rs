@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use yarnflow_core::config::keys;
 use yarnflow_core::launch::{CONFIG_FILE, SECRET_FILE};
 use yarnflow_core::{Config, Epoch, Failure, Secret};
 use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
-use yarnflow_storage::{ErrorKind, JobDirectory, Storage, StoragePath};
+use yarnflow_storage::{ErrorKind, Storage, StoragePath};
 
 use crate::Error;
 use crate::deploy::job_directory;
@@ -21,6 +22,7 @@ const MAX_CONFIG_BYTES: u64 = 16 << 20;
 #[derive(Debug, Clone)]
 pub struct YarnApplication {
     pub(crate) id: ApplicationId,
+    pub(crate) user: String,
     pub(crate) staging: StoragePath,
     pub(crate) yarn: Arc<ResourceManagerClient>,
     pub(crate) storage: Storage,
@@ -82,29 +84,23 @@ impl YarnApplication {
         Err(Error::Stalled("kill the application"))
     }
 
-    /// The job's directory, which is known for as long as the staging directory lasts.
-    pub async fn job_directory(&self) -> Result<Option<JobDirectory>, Error> {
-        let json = match self.storage.read(&self.staging.join(CONFIG_FILE), MAX_CONFIG_BYTES).await
-        {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read?,
-        };
-        // An upload that broke off has not got as far as making the directory.
-        let config = serde_json::from_slice::<Config>(&json).ok();
-        config.map(|config| job_directory::locate(&config, self)).transpose()
-    }
-
     /// The first failure that the application's masters have recorded, while its files last.
     pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
-        let Some(directory) = self.job_directory().await? else { return Ok(None) };
-        let Some(records) = directory.current().await? else { return Ok(None) };
-        Ok(records.first_failure().await?)
+        let Some(config) = self.uploaded_config().await? else { return Ok(None) };
+        match job_directory::locate(&config, self)?.current().await? {
+            Some(records) if owner(records.epoch()) == self.id => {
+                Ok(records.first_failure().await?)
+            }
+            _ => Ok(None),
+        }
     }
 
-    /// Deletes the job's directory and the staging directory, if they are still there.
+    /// Deletes the staging directory, if it is still there, and the directory of a job without a key.
     pub async fn delete_staging(&self) -> Result<(), Error> {
-        if let Some(directory) = self.job_directory().await? {
-            directory.delete().await?;
+        if let Some(config) = self.uploaded_config().await?
+            && !config.is_set(&keys::JOB_KEY)
+        {
+            job_directory::locate(&config, self)?.delete().await?;
         }
         self.storage.delete(&self.staging).await?;
         Ok(())
@@ -117,11 +113,34 @@ impl YarnApplication {
         let killed = self.kill(reason).await;
         killed.and(self.delete_staging().await)
     }
+
+    /// The directory that holds the staging directories of the user's applications.
+    pub(crate) fn root(&self) -> StoragePath {
+        self.staging.parent().expect("a staging directory is named after its application")
+    }
+
+    /// Another application of the same user.
+    pub(crate) fn sibling(&self, id: ApplicationId) -> Self {
+        Self { id, staging: self.root().join(&id.to_string()), ..self.clone() }
+    }
+
+    /// What tells where the job's directory is. An upload that broke off has not made one.
+    async fn uploaded_config(&self) -> Result<Option<Config>, Error> {
+        match self.storage.read(&self.staging.join(CONFIG_FILE), MAX_CONFIG_BYTES).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            json => Ok(serde_json::from_slice(&json?).ok()),
+        }
+    }
 }
 
 /// The fencing token of an attempt. Attempt 0 is the client that deploys the application.
 pub(crate) fn epoch(application: ApplicationId, attempt: u32) -> Epoch {
     Epoch { cluster: application.cluster_timestamp, application: application.sequence, attempt }
+}
+
+/// The application that an epoch belongs to.
+pub(crate) fn owner(epoch: Epoch) -> ApplicationId {
+    ApplicationId { cluster_timestamp: epoch.cluster, sequence: epoch.application }
 }
 
 /// The pause between polls. It adds at most a fiftieth to a wait, and spares YARN in a long one.

@@ -63,6 +63,19 @@ pub enum Error {
         /// The cluster's queues, if the one asked for is not among them.
         queues: Vec<String>,
     },
+    /// Another application has the job's key. The message leaves out its id, which a scheduler that
+    /// found it in a log would kill.
+    #[error("another application runs under the job's key")]
+    KeyTaken(ApplicationId),
+    /// The key's directory does not pass to this application.
+    #[error(
+        "cannot claim {0}: a later submission, or one to another YARN cluster, had it last; submit \
+         again, and if that fails too, choose another job key"
+    )]
+    Unclaimable(StoragePath),
+    /// A job key has nothing to resume from.
+    #[error("there is no checkpoint on record in {0}")]
+    NoCheckpoint(StoragePath),
     /// YARN has never had the application, or has forgotten it.
     #[error("YARN does not know {0}")]
     UnknownApplication(ApplicationId),

@@ -19,7 +19,10 @@ mod master;
 mod specification;
 
 pub use application::YarnApplication;
-pub use deploy::{JobFiles, PreparedCluster, UploadProgress, YarnClusterDescriptor};
+pub use deploy::{
+    JobFiles, Leftover, LeftoverKind, PreparedCluster, ResumePoint, Succession, UploadProgress,
+    YarnClusterDescriptor,
+};
 pub use error::Error;
 pub use master::{ApplicationMaster, MasterContext, MasterPorts};
 pub use specification::ClusterSpecification;

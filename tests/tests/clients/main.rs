@@ -2,6 +2,9 @@
 //! clients come and go.
 
 mod deadlines;
+mod following;
+mod gc;
 mod keys;
 mod relay;
+mod resume;
 mod scene;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use tempfile::TempDir;
+use yarnflow_testbed::wait_for;
 
 use crate::scene::Scene;
 
@@ -18,6 +19,10 @@ const IMPATIENCE: &str = "<property><name>yarn.resourcemanager.connect.max-wait.
 pub(crate) enum Fault {
     /// The next submission reaches YARN, and its reply breaks the connection instead.
     LoseSubmitReply,
+    /// Submissions vanish, and their clients wait.
+    SwallowSubmissions,
+    /// No client gets an application id before this many have asked for one.
+    Gather(usize),
     /// Every request breaks its connection.
     Unreachable,
 }
@@ -66,37 +71,59 @@ impl Relay {
         *self.state.fault.lock().expect("no panic") = fault;
     }
 
-    /// How many messages the faults have cost.
+    /// How many messages the faults have struck.
     pub(crate) fn fired(&self) -> usize {
         self.state.fired.load(SeqCst)
     }
 }
 
+enum Fate {
+    Pass,
+    Vanish,
+    Break,
+}
+
 impl State {
     fn carry(&self, client: &TcpStream, server: &TcpStream) {
         let reply_is_doomed = AtomicBool::new(false);
+        let reply = |_: &str| if reply_is_doomed.load(SeqCst) { Fate::Break } else { Fate::Pass };
         thread::scope(|scope| {
-            scope.spawn(|| self.pump(server, client, |_| reply_is_doomed.load(SeqCst)));
-            self.pump(client, server, |request| {
-                let submits = String::from_utf8_lossy(request).contains("submitApplication");
-                let mut fault = self.fault.lock().expect("no panic");
-                if submits && fault.take_if(|fault| *fault == Fault::LoseSubmitReply).is_some() {
-                    reply_is_doomed.store(true, SeqCst);
-                }
-                *fault == Some(Fault::Unreachable)
-            });
+            scope.spawn(|| self.pump(server, client, reply));
+            self.pump(client, server, |request| self.fate_of(request, &reply_is_doomed));
         });
     }
 
-    fn pump(&self, mut from: &TcpStream, mut to: &TcpStream, breaks: impl Fn(&[u8]) -> bool) {
+    fn fate_of(&self, request: &str, reply_is_doomed: &AtomicBool) -> Fate {
+        let submits = request.contains("submitApplication");
+        let mut fault = self.fault.lock().expect("no panic");
+        match *fault {
+            Some(Fault::Unreachable) => return Fate::Break,
+            Some(Fault::SwallowSubmissions) if submits => return Fate::Vanish,
+            Some(Fault::LoseSubmitReply) if submits => {
+                *fault = None;
+                reply_is_doomed.store(true, SeqCst);
+            }
+            Some(Fault::Gather(clients)) if request.contains("getNewApplication") => {
+                drop(fault);
+                self.fired.fetch_add(1, SeqCst);
+                wait_for("the other clients", || {
+                    (self.fired.load(SeqCst) >= clients).then_some(())
+                });
+            }
+            _ => {}
+        }
+        Fate::Pass
+    }
+
+    fn pump(&self, mut from: &TcpStream, mut to: &TcpStream, fate: impl Fn(&str) -> Fate) {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            if breaks(&buffer[..length]) {
-                self.fired.fetch_add(1, SeqCst);
-                break;
-            }
-            if to.write_all(&buffer[..length]).is_err() {
-                break;
+            let fate = fate(&String::from_utf8_lossy(&buffer[..length]));
+            self.fired.fetch_add(usize::from(!matches!(fate, Fate::Pass)), SeqCst);
+            match fate {
+                Fate::Pass if to.write_all(&buffer[..length]).is_ok() => {}
+                Fate::Vanish => {}
+                Fate::Pass | Fate::Break => break,
             }
         }
         for stream in [from, to] {

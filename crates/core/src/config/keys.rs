@@ -154,6 +154,9 @@ keys! {
     JOB_KEY: Option<JobKey> = "yarnflow.job-key";
     /// How long a deployment may take before it is undone. Unset, it waits as long as YARN does.
     DEPLOYMENT_TIMEOUT: Option<Duration> = "yarnflow.deployment.timeout";
+    /// How old a file must be for `gc` to remove it, unless YARN reports its application ended. It
+    /// must exceed the longest upload.
+    GC_MIN_AGE: Duration = "yarnflow.gc.min-age", default "1h";
     /// The application's name. Unset, it is the job's.
     YARN_NAME: Option<String> = "yarn.application.name";
     /// The application's type.

@@ -151,6 +151,11 @@ impl ResourceManagerClient {
         self.channel.addresses()
     }
 
+    /// The addresses of the ResourceManagers that `site` names.
+    pub fn addresses_in(site: &Configuration) -> Result<Vec<Address>, Error> {
+        Ok(addresses::CLIENT.addresses(site)?)
+    }
+
     /// Draws an application id.
     pub async fn new_application(&self) -> Result<NewApplication, Error> {
         let proto::NewApplicationResponse { id, maximum } =

@@ -40,6 +40,8 @@ pub(crate) struct Store {
     /// The user's checkpoint or savepoint to start from, which is never ours to remove.
     restore: Option<StoragePath>,
     allow_unclaimed_state: bool,
+    /// Whether the job's directory outlasts the job.
+    has_key: bool,
     timeout: Duration,
 }
 
@@ -60,6 +62,7 @@ impl Store {
             epoch_directory,
             restore: None,
             allow_unclaimed_state: config.get(&keys::ALLOW_UNCLAIMED_STATE),
+            has_key: config.is_set(&keys::JOB_KEY),
             timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
         }
     }

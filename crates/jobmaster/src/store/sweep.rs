@@ -15,9 +15,10 @@ impl Store {
         self.remove_savepoints(sweep).await;
     }
 
-    /// Sweeps after the job has ended. What is under the job's directory goes with that.
+    /// Sweeps after the job has ended. What is under the job's directory goes with that, unless
+    /// the job has a key.
     pub(crate) async fn sweep_last(&self, sweep: &Sweep) {
-        if self.root != default_root(&self.job_directory) {
+        if self.has_key || self.root != default_root(&self.job_directory) {
             match self.directories().await {
                 Ok(directories) => self.remove_checkpoints(directories, sweep).await,
                 Err(error) => warn::<()>(Err(error)),

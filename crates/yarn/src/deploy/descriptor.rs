@@ -17,23 +17,25 @@ use yarnflow_hadoop::{
 };
 use yarnflow_storage::{JobDirectory, Record, Storage, StoragePath};
 
+use super::claim::{self, ResumePoint, Succession};
 use super::executable::Executable;
 use super::ship::Cargo;
 use super::uploader::{UploadProgress, Uploader};
 use super::{job_directory, staging, submission};
+use crate::application::epoch;
 use crate::launch::{self, HANDOVER_VAR, Handover, MASTER, SHIPPED_FILE, WORKER};
 use crate::{ClusterSpecification, Error, YarnApplication};
 
 /// Deploys one job's cluster on YARN, as one user.
 #[derive(Debug)]
 pub struct YarnClusterDescriptor {
-    config: Config,
+    pub(super) config: Config,
     site: Configuration,
-    user: String,
-    yarn: Arc<ResourceManagerClient>,
-    storage: Storage,
+    pub(super) user: String,
+    pub(super) yarn: Arc<ResourceManagerClient>,
+    pub(super) storage: Storage,
     /// The user's `.yarnflow` directory.
-    root: StoragePath,
+    pub(super) root: StoragePath,
     opened: SystemTime,
 }
 
@@ -54,6 +56,7 @@ pub struct JobFiles {
 pub struct PreparedCluster {
     application: YarnApplication,
     job_directory: JobDirectory,
+    succession: Succession,
     specification: ClusterSpecification,
     specified: SystemTime,
     job_name: String,
@@ -80,7 +83,13 @@ impl YarnClusterDescriptor {
     /// A handle on an application that this user deployed with the same staging directory.
     pub fn application(&self, id: ApplicationId) -> YarnApplication {
         let staging = self.root.join(&id.to_string());
-        YarnApplication { id, staging, yarn: self.yarn.clone(), storage: self.storage.clone() }
+        YarnApplication {
+            id,
+            user: self.user.clone(),
+            staging,
+            yarn: self.yarn.clone(),
+            storage: self.storage.clone(),
+        }
     }
 
     /// The user's applications of the configured type, oldest first.
@@ -98,6 +107,13 @@ impl YarnClusterDescriptor {
         Ok(self.yarn.applications(filter).await?)
     }
 
+    /// The checkpoint from which an application under `key` would resume.
+    pub async fn resume_point(&self, key: &JobKey) -> Result<ResumePoint, Error> {
+        let directory =
+            job_directory::of_key(key, &self.user, &self.config, &self.storage, &self.root)?;
+        claim::resume_point(&self.storage, &directory).await
+    }
+
     /// Checks the job against the cluster, and draws an application id.
     pub async fn prepare(&self, job: JobFiles) -> Result<PreparedCluster, Error> {
         Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
@@ -113,6 +129,7 @@ impl YarnClusterDescriptor {
         let application = self.application(id);
         Ok(PreparedCluster {
             job_directory: job_directory::locate(&self.config, &application)?,
+            succession: Succession::default(),
             application,
             specification,
             specified: SystemTime::now(),
@@ -139,6 +156,29 @@ impl YarnClusterDescriptor {
             tracing::warn!("cannot undo the failed deployment: {}", describe(&error));
         }
         outcome
+    }
+
+    /// The directory of the executables that the user's applications share.
+    pub(super) fn executables(&self) -> StoragePath {
+        self.root.join(&format!("executables-{}", self.user))
+    }
+
+    /// Gives the job's directory to an application that is about to be submitted.
+    ///
+    /// No master does this, since one that was frozen could then bring an ended job back.
+    async fn claim(&self, cluster: &PreparedCluster) -> Result<(), Error> {
+        let PreparedCluster { application, job_directory, succession, .. } = cluster;
+        let keys = job_directory.path().parent().filter(|_| self.config.is_set(&keys::JOB_KEY));
+        let Some(keys) = keys else {
+            job_directory.create(epoch(application.id, 0)).await?;
+            return Ok(());
+        };
+        if let Some(shared) = keys.parent() {
+            self.storage.create_dir(&shared, 0o777).await?;
+        }
+        staging::create_private(&self.storage, &keys).await?;
+        let patience = self.config.get(&keys::CLIENT_TIMEOUT);
+        claim::claim(job_directory, application, *succession, patience).await
     }
 
     async fn validate(&self, specification: &ClusterSpecification) -> Result<ApplicationId, Error> {
@@ -192,7 +232,7 @@ impl YarnClusterDescriptor {
         on_progress: &(dyn Fn(UploadProgress) + Sync),
     ) -> Result<LaunchContext, Error> {
         let staging = &cluster.application.staging;
-        let shared = self.root.join(&format!("executables-{}", self.user));
+        let shared = self.executables();
         // Neither may still be on its way when a failure of the other is cleaned up.
         let directories = tokio::join!(
             staging::create_private(&self.storage, staging),
@@ -210,7 +250,7 @@ impl YarnClusterDescriptor {
         )?;
 
         // Only now, since a clean-up finds this directory through the uploaded configuration.
-        job_directory::claim(&cluster.job_directory, &cluster.application).await?;
+        self.claim(cluster).await?;
 
         let mut worker_resources = master.clone();
         worker_resources.remove(MASTER.script);
@@ -243,6 +283,11 @@ impl PreparedCluster {
     /// The application that this will become.
     pub fn application(&self) -> &YarnApplication {
         &self.application
+    }
+
+    /// Says how it follows the earlier applications of its job key.
+    pub fn following(self, succession: Succession) -> Self {
+        Self { succession, ..self }
     }
 
     /// The sizes of its containers.

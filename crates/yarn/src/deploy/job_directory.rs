@@ -1,11 +1,10 @@
 //! Where a job's masters keep the records by which they take over from each other.
 
 use yarnflow_core::Config;
-use yarnflow_core::config::keys;
-use yarnflow_storage::JobDirectory;
+use yarnflow_core::config::{JobKey, keys};
+use yarnflow_storage::{JobDirectory, Storage, StoragePath};
 
 use super::staging::parse_path;
-use crate::application::epoch;
 use crate::{Error, YarnApplication};
 
 /// The directory of the job that `application` runs with `config`.
@@ -13,24 +12,39 @@ pub(crate) fn locate(
     config: &Config,
     application: &YarnApplication,
 ) -> Result<JobDirectory, Error> {
-    let YarnApplication { id, staging, storage, .. } = application;
-    let configured = [&keys::HA_STORAGE_DIRECTORY, &keys::CHECKPOINT_DIRECTORY]
-        .into_iter()
-        .find_map(|key| Some(parse_path(key.name(), &config.get(key)?)));
-    let path = match configured {
-        Some(parent) => storage.qualify(&parent?)?.join(&id.to_string()),
+    let YarnApplication { id, user, staging, storage, .. } = application;
+    if let Some(key) = config.get(&keys::JOB_KEY) {
+        return of_key(&key, user, config, storage, &application.root());
+    }
+    let path = match configured_parent(config, storage)? {
+        Some(parent) => parent.join(&id.to_string()),
         None => staging.join("job"),
     };
     Ok(JobDirectory::new(storage.clone(), path))
 }
 
-/// Gives the directory to an application that is about to be submitted.
-///
-/// No master does this, since one that was frozen could then bring an ended job back.
-pub(super) async fn claim(
-    directory: &JobDirectory,
-    application: &YarnApplication,
-) -> Result<(), Error> {
-    directory.create(epoch(application.id, 0)).await?;
-    Ok(())
+/// The directory that all applications of a key share. `root` holds their staging directories.
+pub(super) fn of_key(
+    key: &JobKey,
+    user: &str,
+    config: &Config,
+    storage: &Storage,
+    root: &StoragePath,
+) -> Result<JobDirectory, Error> {
+    let parent = configured_parent(config, storage)?.unwrap_or_else(|| root.clone());
+    Ok(JobDirectory::new(storage.clone(), keys_of(user, &parent).join(key.as_str())))
+}
+
+pub(super) fn keys_of(user: &str, parent: &StoragePath) -> StoragePath {
+    parent.join(&format!("keys-{user}"))
+}
+
+pub(super) fn configured_parent(
+    config: &Config,
+    storage: &Storage,
+) -> Result<Option<StoragePath>, Error> {
+    let configured = [&keys::HA_STORAGE_DIRECTORY, &keys::CHECKPOINT_DIRECTORY]
+        .into_iter()
+        .find_map(|key| Some(parse_path(key.name(), &config.get(key)?)));
+    configured.map(|parent| Ok(storage.qualify(&parent?)?)).transpose()
 }

@@ -1,12 +1,16 @@
 //! The client's side: steps 1 to 3 of the flow.
 
+mod claim;
 mod descriptor;
 mod executable;
+mod gc;
 pub(crate) mod job_directory;
 mod ship;
 mod staging;
 mod submission;
 mod uploader;
 
+pub use claim::{ResumePoint, Succession};
 pub use descriptor::{JobFiles, PreparedCluster, YarnClusterDescriptor};
+pub use gc::{Leftover, LeftoverKind};
 pub use uploader::UploadProgress;

@@ -17,6 +17,8 @@ use crate::launch::Resources;
 const CONCURRENT_UPLOADS: usize = 8;
 /// Keeps the user's names apart from those that the master writes.
 const SHIP_DIRECTORY: &str = "ship";
+/// With a hash, the name of the empty file that keeps a shared executable from being swept.
+pub(super) const USES_PREFIX: &str = "uses-";
 
 /// How far the upload of executables and ship files has come, in bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -82,6 +84,8 @@ impl<'a> Uploader<'a> {
         file: &Executable,
         shared: &StoragePath,
     ) -> Result<LocalResource, Error> {
+        let mark = self.staging.join(&format!("{USES_PREFIX}{}", file.hash));
+        self.storage.create(&mark, self.options).await?.close().await?;
         let path = shared.join(&file.hash);
         let status = match self.storage.try_status(&path).await? {
             Some(status) => status,

@@ -30,7 +30,8 @@ async fn staging_is_private_and_goes_with_an_abort() {
 
     let (hdfs, staging) = (bed.hdfs(), format!("{}/{}", job.root(), application.id()));
     assert_eq!(hdfs.status(&staging).unwrap().permission, 0o700);
-    let files = hdfs.list(&staging);
+    let mut files = hdfs.list(&staging);
+    files.retain(|file| !file.name().starts_with("uses-"));
     let names: Vec<_> = files.iter().map(|file| file.name()).collect();
     assert_eq!(names, ["config.json", "hadoop.json", "job.graph", "secret"]);
     for file in &files {

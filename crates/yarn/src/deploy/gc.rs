@@ -1,0 +1,215 @@
+//! Finds and removes what a user's dead applications have left.
+//!
+//! Deployments go on meanwhile. Each marks the shared executables that it uses before it looks for
+//! them, and claims its job key only once it has a staging directory.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use yarnflow_core::Epoch;
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::HADOOP_CONFIG_FILE;
+use yarnflow_hadoop::{ApplicationId, Configuration, ResourceManagerClient};
+use yarnflow_storage::{ErrorKind, FenceError, JobDirectory, Status, StoragePath};
+
+use super::claim::resume_point;
+use super::uploader::USES_PREFIX;
+use super::{YarnClusterDescriptor, job_directory, staging};
+use crate::Error;
+use crate::application::{epoch, owner};
+
+/// Before the hash of an executable that is on its way out.
+const DOOMED_PREFIX: &str = ".doomed-";
+const MAX_SITE_BYTES: u64 = 16 << 20;
+
+/// Something that no application needs.
+#[derive(Debug)]
+pub struct Leftover {
+    /// The file or directory.
+    pub path: StoragePath,
+    /// What it is.
+    pub kind: LeftoverKind,
+}
+
+/// What a [`Leftover`] is.
+#[derive(Debug, Clone, Copy)]
+pub enum LeftoverKind {
+    /// The staging directory of this application, which stands for its job's directory too.
+    Staging(ApplicationId),
+    /// A shared executable.
+    Executable,
+    /// The directory of a job key that has nothing to resume from.
+    Key,
+}
+
+impl YarnClusterDescriptor {
+    /// What may be removed. It changes nothing, and fails unless YARN answers.
+    pub async fn leftovers(&self) -> Result<Vec<Leftover>, Error> {
+        self.applications(false).await?;
+        let mut found = Vec::new();
+        let mut used = BTreeSet::new();
+        for (id, directory) in self.staging_directories().await? {
+            let Some(files) = self.entries(&directory.path).await? else { continue };
+            if self.is_dead(id, &directory, &files).await? {
+                found.push(Leftover { path: directory.path, kind: LeftoverKind::Staging(id) });
+            } else {
+                let marks = files.iter().map(|file| file.path.name().strip_prefix(USES_PREFIX));
+                used.extend(marks.flatten().map(str::to_owned));
+            }
+        }
+        for file in self.entries(&self.executables()).await?.unwrap_or_default() {
+            // One that an interrupted sweep has hidden is never marked, so it is looked at again.
+            if !used.contains(file.path.name()) && self.is_old(file.modified) {
+                found.push(Leftover { path: file.path, kind: LeftoverKind::Executable });
+            }
+        }
+        for directory in self.key_directories().await? {
+            if self.is_old(directory.modified) && self.spent_key(&directory.path).await?.is_some() {
+                found.push(Leftover { path: directory.path, kind: LeftoverKind::Key });
+            }
+        }
+        Ok(found)
+    }
+
+    /// Removes one of the [`leftovers`](Self::leftovers), which must be taken in their order.
+    /// Returns false if it has come into use since.
+    pub async fn remove(&self, leftover: &Leftover) -> Result<bool, Error> {
+        match leftover.kind {
+            LeftoverKind::Staging(id) => self.application(id).delete_staging().await.map(|()| true),
+            LeftoverKind::Executable => self.remove_executable(&leftover.path).await,
+            LeftoverKind::Key => self.remove_key(&leftover.path).await,
+        }
+    }
+
+    async fn is_dead(
+        &self,
+        id: ApplicationId,
+        directory: &Status,
+        files: &[Status],
+    ) -> Result<bool, Error> {
+        match self.application(id).report().await {
+            Ok(report) => Ok(report.user == self.user && report.state.is_terminal()),
+            Err(Error::UnknownApplication(_)) => {
+                let is_idle = files.iter().chain([directory]).all(|it| self.is_old(it.modified));
+                Ok(is_idle && !self.is_of_another_cluster(&directory.path).await?)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Several YARN clusters may share one HDFS, and none knows the applications of the others.
+    async fn is_of_another_cluster(&self, staging: &StoragePath) -> Result<bool, Error> {
+        let site = match self.storage.read(&staging.join(HADOOP_CONFIG_FILE), MAX_SITE_BYTES).await
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            read => read?,
+        };
+        // An upload that broke off in this file was never submitted anywhere.
+        let Ok(site) = Configuration::from_resolved(&site) else { return Ok(false) };
+        let theirs = ResourceManagerClient::addresses_in(&site)?;
+        Ok(!theirs.iter().any(|address| self.yarn.addresses().contains(address)))
+    }
+
+    /// Hides the file, and only then looks for users: a deployment has either left its mark by now,
+    /// or will find the file missing and upload it. A rename keeps the time that YARN checks.
+    async fn remove_executable(&self, path: &StoragePath) -> Result<bool, Error> {
+        let hash = path.name().trim_start_matches(DOOMED_PREFIX);
+        let doomed = self.executables().join(&format!("{DOOMED_PREFIX}{hash}"));
+        if *path != doomed {
+            match self.storage.rename(path, &doomed).await {
+                // Another sweep is at it.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) =>
+                {
+                    return Ok(false);
+                }
+                renamed => renamed?,
+            }
+        }
+        let is_used = self.is_used(hash).await;
+        if matches!(is_used, Ok(false)) {
+            self.storage.delete(&doomed).await?;
+        } else if let Err(error) =
+            self.storage.rename(&doomed, &self.executables().join(hash)).await
+            && error.kind() != ErrorKind::AlreadyExists
+        {
+            return Err(error.into());
+        }
+        is_used.map(|is_used| !is_used)
+    }
+
+    async fn is_used(&self, hash: &str) -> Result<bool, Error> {
+        let mark = format!("{USES_PREFIX}{hash}");
+        for (_, directory) in self.staging_directories().await? {
+            let files = self.entries(&directory.path).await?.unwrap_or_default();
+            if files.iter().any(|file| file.path.name() == mark) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The last epoch of a key whose application is over and which has nothing to resume from.
+    async fn spent_key(&self, path: &StoragePath) -> Result<Option<Epoch>, Error> {
+        let directory = JobDirectory::new(self.storage.clone(), path.clone());
+        let Some(held) = directory.current().await?.map(|it| it.epoch()) else { return Ok(None) };
+        let holder = self.application(owner(held));
+        let is_over = match holder.report().await {
+            Ok(report) => report.state.is_terminal(),
+            Err(Error::UnknownApplication(_)) => {
+                self.storage.try_status(&holder.staging).await?.is_none()
+            }
+            Err(error) => return Err(error),
+        };
+        let point = resume_point(&self.storage, &directory).await;
+        Ok((is_over && matches!(point, Err(Error::NoCheckpoint(_)))).then_some(held))
+    }
+
+    /// Claims the key as a deployment would, which holds real ones off until the directory is gone.
+    async fn remove_key(&self, path: &StoragePath) -> Result<bool, Error> {
+        let Some(held) = self.spent_key(path).await? else { return Ok(false) };
+        let directory = JobDirectory::new(self.storage.clone(), path.clone());
+        let claimant = self.application(self.yarn.new_application().await?.id);
+        staging::create_private(&self.storage, &claimant.staging).await?;
+        let removed = match directory.succeed(held, epoch(claimant.id, 0)).await {
+            Ok(_) => directory.delete().await.map(|()| true),
+            Err(FenceError::Storage(error)) => Err(error),
+            Err(_) => Ok(false),
+        };
+        claimant.delete_staging().await?;
+        Ok(removed?)
+    }
+
+    async fn staging_directories(&self) -> Result<Vec<(ApplicationId, Status)>, Error> {
+        let entries = self.entries(&self.root).await?.unwrap_or_default().into_iter();
+        Ok(entries.filter_map(|entry| Some((entry.path.name().parse().ok()?, entry))).collect())
+    }
+
+    /// Those beside the staging directories, and those that this configuration would use.
+    async fn key_directories(&self) -> Result<Vec<Status>, Error> {
+        let configured = job_directory::configured_parent(&self.config, &self.storage)?;
+        let parents: BTreeSet<_> = configured.into_iter().chain([self.root.clone()]).collect();
+        let mut found = Vec::new();
+        for parent in parents {
+            let keys = job_directory::keys_of(&self.user, &parent);
+            found.extend(self.entries(&keys).await?.unwrap_or_default());
+        }
+        Ok(found)
+    }
+
+    /// Gives `None` for a directory that is gone, or is another user's.
+    async fn entries(&self, directory: &StoragePath) -> Result<Option<Vec<Status>>, Error> {
+        match self.storage.list(directory).await {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+            {
+                Ok(None)
+            }
+            listed => Ok(Some(listed?)),
+        }
+    }
+
+    fn is_old(&self, modified: SystemTime) -> bool {
+        modified.elapsed().unwrap_or(Duration::ZERO) >= self.config.get(&keys::GC_MIN_AGE)
+    }
+}

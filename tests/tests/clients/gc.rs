@@ -1,0 +1,88 @@
+//! What is left when jobs end, and what a sweep takes of it.
+
+use yarnflow_client::{ErrorKind, GarbageKind, Job, JobStatus, Target};
+use yarnflow_testbed::{Signal, binary, wait_for};
+use yarnflow_tests::Launch;
+
+use crate::relay::{Fault, Relay};
+use crate::scene::{Scene, application_of, endless, running};
+
+fn ledger(scene: &Scene, count: u64, output: &str) -> Job {
+    Job::new(binary("ledger"))
+        .args([format!("--count={count}"), "--rate=50".into(), format!("--output={output}")])
+        .target(Target::YarnPerJob)
+        .set("execution.checkpointing.dir", scene.url("checkpoints"))
+}
+
+/// The sorted kinds and file names in the output of `gc`.
+fn sweep(scene: &Scene, options: &[&str], verb: &str) -> Vec<String> {
+    let output = scene.command(Launch::yarnflow("gc")).args(options).run().succeeded().stdout();
+    let entries = output.lines().filter_map(|line| line.strip_prefix(verb)?.split_once(' '));
+    let mut entries: Vec<_> = entries
+        .map(|(kind, url)| format!("{kind} {}", url.rsplit('/').next().unwrap_or_default()))
+        .collect();
+    entries.sort();
+    entries
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs the testbed"]
+async fn a_sweep_takes_what_dead_applications_left_and_nothing_that_is_in_use() {
+    let mut scene = Scene::with_own_user("gc");
+    scene.set("execution.checkpointing.dir", scene.url("checkpoints"));
+    let direct = scene.builder().set("yarnflow.gc.min-age", "0s").build().unwrap();
+    let relay = Relay::join(&mut scene);
+    let (client, hdfs) = (scene.client(), scene.bed.hdfs());
+    let often = |job: Job| job.set("execution.checkpointing.interval", "500ms");
+
+    // Nobody waits for these two, so only their masters can clean up.
+    let finished = client.deploy(ledger(&scene, 1, &scene.url("short")).key("spent"));
+    let failed = client.deploy(ledger(&scene, 1, &hdfs.url("/not-this-users")));
+    for (job, status) in [(finished, "SUCCEEDED"), (failed, "FAILED")] {
+        let id = application_of(&job.await.unwrap());
+        assert_eq!(scene.bed.yarn().wait_until_ended(&id).final_status, status);
+        wait_for("staging to go", || (!hdfs.exists(&scene.staging(&id))).then_some(()));
+    }
+    let live = client.deploy(often(endless()));
+    let killed = client.deploy(often(ledger(&scene, 1 << 20, &scene.url("out"))).key("resumable"));
+    let (live, killed) = (live.await.unwrap(), application_of(&killed.await.unwrap()));
+    scene.wait_for_a_commit();
+    scene.bed.yarn().kill(&killed);
+
+    relay.set(Some(Fault::SwallowSubmissions));
+    let crashed = scene.command(Launch::test_job("endless")).spawn();
+    wait_for("the submission to vanish", || (relay.fired() > 0).then_some(()));
+    crashed.signal(Signal::KILL);
+    let crashed = crashed.application_id();
+    let torn = "application_1_0001";
+    hdfs.put(&format!("{}/config.json", scene.staging(torn)), "{\"half");
+    hdfs.set_owner(&scene.staging(torn), &scene.name);
+
+    relay.set(Some(Fault::Unreachable));
+    assert_eq!(client.gc().await.unwrap_err().kind(), ErrorKind::Unreachable);
+    relay.set(None);
+    // To a client with another ResourceManager's address, the upload may be another cluster's job.
+    let elsewhere = direct.gc_dry_run().await.unwrap();
+    assert!(elsewhere.iter().any(|it| it.kind == GarbageKind::Staging), "{elsewhere:?}");
+    assert!(elsewhere.iter().all(|it| !it.path.ends_with(&crashed)), "{elsewhere:?}");
+
+    let everything = sweep(&scene, &["--dry-run", "--min-age=0s"], "Would remove ");
+    let staging = [&killed, &crashed, torn].map(|id| format!("staging {id}"));
+    assert!(everything[0].starts_with("executable ") && everything[1] == "key spent");
+    assert_eq!(everything[2..], staging);
+    assert_eq!(sweep(&scene, &[], "Removed "), staging[..1], "an upload may still be going on");
+
+    running(&live).await;
+    scene.process(&application_of(&live), "entrypoint").signal(Signal::KILL);
+    let rest: Vec<_> = everything.into_iter().filter(|entry| *entry != staging[0]).collect();
+    assert_eq!(sweep(&scene, &["--min-age=0s"], "Removed "), rest);
+    assert!(sweep(&scene, &["--min-age=0s"], "Removed ").is_empty());
+    running(&live).await;
+    assert_eq!(live.cancel().await.unwrap().status(), JobStatus::Canceled);
+
+    assert_eq!(direct.gc().await.unwrap().len(), 1, "the last executable");
+    assert!(hdfs.files_under(&scene.path(".yarnflow")).is_empty());
+    assert!(!hdfs.exists(&scene.path(&format!("checkpoints/{crashed}"))));
+    let keys = hdfs.list(&scene.path(&format!("checkpoints/keys-{}", scene.name)));
+    assert!(keys.iter().map(|key| key.name()).eq(["resumable"]));
+}
