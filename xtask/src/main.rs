@@ -5,6 +5,7 @@ mod architecture;
 mod bench;
 mod child;
 mod cluster;
+mod dist;
 mod interrupt;
 mod prerequisites;
 mod test;
@@ -26,6 +27,8 @@ enum Task {
     Cluster(cluster::Cluster),
     /// Measure Yarnflow beside Timely and Flink.
     Bench(bench::Bench),
+    /// Build the release archive, whose executables need no glibc newer than 2.17.
+    Dist(dist::Dist),
 }
 
 fn main() -> ExitCode {
@@ -44,5 +47,6 @@ fn run(task: Task) -> Result<()> {
         Task::Test(test) => test.run(),
         Task::Cluster(cluster) => cluster.run(),
         Task::Bench(bench) => bench.run(),
+        Task::Dist(dist) => dist.run(),
     }
 }

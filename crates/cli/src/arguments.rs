@@ -10,14 +10,22 @@ use yarnflow_client::{ApplicationId, Job};
 
 use crate::failure::Failure;
 use crate::gc::Gc;
+use crate::inspect::Logs;
+use crate::list::List;
 use crate::options::{Cancel, Id, RunOptions, Savepoint, Selection, Stop};
 use crate::spelling::{Grammar, LETTERS, is_option, strip_separator};
+use crate::upgrade::Upgrade;
 
 const EXAMPLES: &str = "\
 Examples:
   yarnflow run ./wordcount --input in.txt --output out
   yarnflow run -t yarn-per-job -d -p 4 -yqu etl ./wordcount --input hdfs:///in --output hdfs:///out
+  yarnflow status application_CLUSTER_NUMBER
+  yarnflow upgrade application_CLUSTER_NUMBER -p 8
   yarnflow stop -p hdfs:///savepoints application_CLUSTER_NUMBER";
+
+const UPGRADE_USAGE: &str = "yarnflow upgrade ID [OPTIONS] [EXECUTABLE [ARGS]...]\n       \
+                             yarnflow upgrade ID [OPTIONS] -- ARGS...";
 
 /// Runs and controls Yarnflow jobs, on YARN or on this machine.
 #[derive(Debug, Parser)]
@@ -38,6 +46,21 @@ pub(crate) enum Command {
     /// Run a job
     #[command(override_usage = usage("run"))]
     Run(Run),
+    /// Make every test that `run` would, and submit nothing
+    #[command(override_usage = usage("check"))]
+    Check(Run),
+    /// Print a job's plan
+    #[command(override_usage = usage("info"))]
+    Info(Run),
+    /// List your jobs on YARN
+    List(List),
+    /// Say what holds a job back
+    Status(Selection),
+    /// Print the logs of a job's containers
+    Logs(Logs),
+    /// Replace a running job by a new build, or rescale it
+    #[command(override_usage = UPGRADE_USAGE)]
+    Upgrade(Upgrade),
     /// Wait for the end of a running job, as `run` does
     Attach(Attach),
     /// Cancel a job
@@ -127,23 +150,37 @@ pub(crate) fn of_command(mut line: Vec<OsString>) -> Result<CommandLine, clap::E
     };
     let grammar = Grammar { command, letters: LETTERS };
     let mut rest = line.split_off(at + 1);
-    if command.get_arguments().any(|option| option.get_id() == "class") {
-        grammar.take_options(&mut rest, &mut line);
-        refuse_unknown_option(&mut rest, command.get_name())?;
-    } else {
-        line.extend(rest.drain(..).map(|word| grammar.respell(&word)));
+    let verb = command.get_name();
+    match verb {
+        "run" | "check" | "info" => grammar.take_options(&mut rest, &mut line),
+        "upgrade" => {
+            grammar.take_options(&mut rest, &mut line);
+            if rest.first().is_some_and(|word| word.to_string_lossy().parse::<Id>().is_ok()) {
+                line.push(rest.remove(0));
+                grammar.take_options(&mut rest, &mut line);
+            }
+        }
+        _ => line.extend(rest.drain(..).map(|word| grammar.respell(&word))),
+    }
+    let is_separated = strip_separator(&mut rest);
+    if !is_separated {
+        refuse_unknown_option(&rest, verb)?;
     }
     let mut parsed = CommandLine { attach_with, ..CommandLine::try_parse_from(line)? };
-    if let Command::Run(run) = &mut parsed.command {
-        run.complete(rest, command.get_name())?;
+    match &mut parsed.command {
+        Command::Run(run) | Command::Check(run) | Command::Info(run) => run.complete(rest, verb)?,
+        Command::Upgrade(upgrade) if is_separated => upgrade.args = Some(rest),
+        Command::Upgrade(upgrade) => {
+            let mut rest = rest.into_iter();
+            upgrade.executable = rest.next().map(Into::into);
+            upgrade.args = (rest.len() > 0).then(|| rest.collect());
+        }
+        _ => {}
     }
     Ok(parsed)
 }
 
-fn refuse_unknown_option(rest: &mut Vec<OsString>, verb: &str) -> Result<(), clap::Error> {
-    if strip_separator(rest) {
-        return Ok(());
-    }
+fn refuse_unknown_option(rest: &[OsString], verb: &str) -> Result<(), clap::Error> {
     let Some(unknown) = rest.first().filter(|word| is_option(word)) else { return Ok(()) };
     let unknown = unknown.to_string_lossy();
     let message = if unknown.starts_with("-D") || unknown.starts_with("-yD") {
@@ -151,7 +188,7 @@ fn refuse_unknown_option(rest: &mut Vec<OsString>, verb: &str) -> Result<(), cla
     } else {
         format!(
             "`{unknown}` is no option of `yarnflow {verb}`; a job's own arguments go after its \
-             executable, or after `--job NAME --`\n"
+             executable, or after `--`\n"
         )
     };
     Err(clap::Error::raw(ErrorKind::UnknownArgument, message))
@@ -270,6 +307,21 @@ mod tests {
                 other => panic!("{other:?}"),
             };
             assert_eq!(job.settings.application().unwrap(), application.parse().ok(), "{line}");
+        }
+    }
+
+    #[test]
+    fn an_upgrade_replaces_only_what_it_is_given() {
+        for (line, executable, args) in [
+            ("-p 2 application_1_0001 -ys 2", None, None),
+            ("application_1_0001 -p2 new", Some("new"), None),
+            ("-yid application_1_0001 new -p 3", Some("new"), Some("-p 3")),
+            ("application_1_0001 -- new", None, Some("new")),
+        ] {
+            let parsed = of_command(words(&format!("yarnflow upgrade {line}"))).unwrap();
+            let Command::Upgrade(upgrade) = parsed.command else { panic!("{line}") };
+            assert_eq!(upgrade.executable, executable.map(Into::into), "{line}");
+            assert_eq!(upgrade.args, args.map(words), "{line}");
         }
     }
 

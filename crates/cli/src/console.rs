@@ -3,6 +3,7 @@
 //! A stream that cannot be written to is ignored: a reader that left is no reason to leave a job
 //! half deployed.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -22,6 +23,7 @@ pub(crate) struct Console {
     spinner: Option<ProgressBar>,
     /// The last quarter of the upload that got a plain line.
     quarter: Option<u64>,
+    is_broken: Cell<bool>,
 }
 
 impl Console {
@@ -96,6 +98,11 @@ impl Console {
         }
     }
 
+    /// Whether a write has failed, as after `| head`.
+    pub(crate) fn has_no_reader(&self) -> bool {
+        self.is_broken.get()
+    }
+
     pub(crate) fn clear_progress(&mut self) {
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
@@ -108,7 +115,10 @@ impl Console {
     }
 
     fn write(&self, mut stream: impl Write, bytes: &[u8]) {
-        let mut write = || drop(stream.write_all(bytes).and_then(|()| stream.flush()));
+        let mut write = || {
+            let written = stream.write_all(bytes).and_then(|()| stream.flush());
+            self.is_broken.set(self.is_broken.get() || written.is_err());
+        };
         match &self.spinner {
             Some(spinner) => spinner.suspend(write),
             None => write(),

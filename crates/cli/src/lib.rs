@@ -10,10 +10,14 @@ mod console;
 mod control;
 mod failure;
 mod gc;
+mod inspect;
+mod list;
 mod options;
+mod preflight;
 mod run;
 mod signals;
 mod spelling;
+mod upgrade;
 
 use std::process::ExitCode;
 
@@ -57,6 +61,12 @@ fn execute(line: Result<CommandLine, clap::Error>) -> ExitCode {
 async fn dispatch(line: CommandLine, console: &mut Console) -> Result<(), Failure> {
     match line.command {
         Command::Run(run) => run::run(run, &line.attach_with, console).await,
+        Command::Check(run) => preflight::check(run, console).await,
+        Command::Info(run) => preflight::info(run, console).await,
+        Command::List(list) => list::list(list, console).await,
+        Command::Status(job) => inspect::status(job, console).await,
+        Command::Logs(logs) => inspect::logs(logs, console).await,
+        Command::Upgrade(upgrade) => upgrade::upgrade(upgrade, console).await,
         Command::Attach(attach) => run::attach(attach, &line.attach_with, console).await,
         Command::Cancel(cancel) => control::cancel(cancel, console).await,
         Command::Stop(stop) => control::stop(stop, console).await,

@@ -79,13 +79,13 @@ async fn deploy(
 
 /// Prints a deployment's events.
 #[derive(Default)]
-struct Watcher {
+pub(crate) struct Watcher {
     application: Option<yarnflow_client::ApplicationId>,
     job_has_printed: bool,
 }
 
 impl Watcher {
-    fn show(&mut self, event: Event, console: &mut Console) {
+    pub(crate) fn show(&mut self, event: Event, console: &mut Console) {
         match event {
             Event::Printed { stdout, stderr, .. } => {
                 self.job_has_printed = true;

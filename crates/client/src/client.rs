@@ -105,7 +105,7 @@ impl Client {
     ///
     /// Outside a tokio runtime.
     pub fn deploy(&self, job: Job) -> Deployment {
-        Deployment::start(self.clone(), job, self.0.deployments.subscribe())
+        Deployment::start(self.clone(), job, self.unsettled())
     }
 
     /// Attaches to the job of a YARN application, which may have ended.
@@ -130,10 +130,15 @@ impl Client {
         savepoint::dispose(&self.storage_of(&path, self.config()).await?, path).await
     }
 
-    /// Waits until no deployment of this client is under way, and those that were dropped have
-    /// been undone. Await it before the runtime shuts down, or such an application may start later.
+    /// Waits until no deployment or upgrade of this client is under way, and those that were dropped
+    /// have been undone. Await it before the runtime shuts down, or an application may start later.
     pub async fn settled(&self) {
         self.0.deployments.closed().await;
+    }
+
+    /// Holds up [`settled`](Self::settled) until it is dropped.
+    pub(crate) fn unsettled(&self) -> watch::Receiver<()> {
+        self.0.deployments.subscribe()
     }
 
     pub(crate) fn config(&self) -> &Config {

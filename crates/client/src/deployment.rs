@@ -6,6 +6,7 @@ use std::task::{self, Poll};
 use futures::Stream;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
+use yarnflow_core::Config;
 use yarnflow_core::config::{Target, keys};
 
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -143,8 +144,15 @@ async fn deploy_in_time(
     events: &Events,
     started: &mut Option<Cluster>,
 ) -> Result<JobHandle> {
-    let deployed = deploy(client, job, events, started);
     let config = job.settings.over(client.config().clone())?;
+    within_deadline(&config, events, deploy(client, job, events, started)).await
+}
+
+pub(crate) async fn within_deadline(
+    config: &Config,
+    events: &Events,
+    deployed: impl Future<Output = Result<JobHandle>>,
+) -> Result<JobHandle> {
     let Some(limit) = config.get(&keys::DEPLOYMENT_TIMEOUT) else { return deployed.await };
     tokio::time::timeout(limit, deployed).await.unwrap_or_else(|_| {
         let reason = events.last_reason().map(|reason| format!("; YARN's reason: {reason}"));
@@ -171,7 +179,7 @@ async fn deploy(
     }
 }
 
-async fn undo(started: Option<Cluster>) -> Result<()> {
+pub(crate) async fn undo(started: Option<Cluster>) -> Result<()> {
     let undone = match started {
         None => Ok(()),
         Some(Cluster::Local(cluster)) => {

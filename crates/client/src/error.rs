@@ -43,9 +43,12 @@ pub enum ErrorKind {
     Ended,
     /// A savepoint could not be taken or disposed of.
     Savepoint,
+    /// A job cannot start from the stored state: a state's type has changed, say.
+    IncompatibleState,
     /// A service did not answer. This says nothing about the state of a job.
     Unreachable,
-    /// Contact was lost during a deployment, so its job may have run, or may still start.
+    /// Contact was lost during a deployment, so its job may have run, or may still start. Or an
+    /// upgrade has stopped the old job, and left neither known to run.
     InDoubt,
     /// Something failed on this machine: its disk is full, say.
     Io,

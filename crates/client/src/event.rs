@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 
 use crate::{ApplicationId, JobId};
 
-/// Something that happened during a [`Deployment`](crate::Deployment).
+/// Something that happened during a [`Deployment`](crate::Deployment) or an
+/// [upgrade](crate::Upgrading).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -86,6 +87,24 @@ pub enum Event {
     Started {
         /// Its `host:port`.
         address: String,
+    },
+    /// An upgrade takes a savepoint of the running job, to try the new one on it.
+    CheckingState,
+    /// The new job has passed, and the old one is told to stop. The upgrade can no longer be abandoned.
+    Stopping,
+    /// The old job has stopped. The events of the new one's deployment follow.
+    #[non_exhaustive]
+    Stopped {
+        /// Where it stopped.
+        savepoint: String,
+    },
+    /// The new job has started, and is watched until its first checkpoint.
+    AwaitingCheckpoint,
+    /// The new job has failed with nothing committed. The events of the old one's deployment follow.
+    #[non_exhaustive]
+    RollingBack {
+        /// Why it failed.
+        cause: String,
     },
 }
 

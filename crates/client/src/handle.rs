@@ -257,7 +257,11 @@ impl JobHandle {
         &self.0.client
     }
 
-    fn master(&self) -> Option<Master> {
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.0.cluster
+    }
+
+    pub(crate) fn master(&self) -> Option<Master> {
         Some(self.0.access.as_ref()?.at(self.0.address.lock().as_deref()?))
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use yarnflow_core::Config;
-use yarnflow_core::config::keys;
+use yarnflow_core::config::{Key, keys, spell_list};
 use yarnflow_core::graph::Program;
 use yarnflow_core::launch::ENTRYPOINT_FILE;
 
@@ -168,16 +168,9 @@ impl Job {
     }
 }
 
-/// The value of a key that takes a list.
-pub(crate) fn spell_list(items: &[String]) -> String {
-    let spell = |item: &String| {
-        if item.contains([';', '\'', '"']) {
-            format!("'{}'", item.replace('\'', "''"))
-        } else {
-            item.clone()
-        }
-    };
-    items.iter().map(spell).collect::<Vec<_>>().join(";")
+/// Sets a key to a value of the client's own making.
+pub(crate) fn set<T>(config: &mut Config, key: &Key<T>, value: impl Into<String>) -> Result<()> {
+    config.set(key.name(), value).map_err(|error| Error::wrap(ErrorKind::Configuration, error))
 }
 
 /// Leaves out the arguments, which may hold a password.
@@ -198,6 +191,13 @@ pub(crate) struct Settings(Vec<(String, String)>);
 impl Settings {
     pub(crate) fn push(&mut self, key: String, value: String) {
         self.0.push((key, value));
+    }
+
+    /// Those whose keys start with one of `prefixes`.
+    pub(crate) fn under(&self, prefixes: &[&str]) -> Self {
+        let settings =
+            self.0.iter().filter(|(key, _)| prefixes.iter().any(|it| key.starts_with(it)));
+        Self(settings.cloned().collect())
     }
 
     pub(crate) fn over(&self, mut config: Config) -> Result<Config> {

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use yarnflow_core::config::JobKey;
 use yarnflow_yarn::{ApplicationReport, ApplicationState};
 
-use crate::{ApplicationId, Client, JobStatus, Result, yarn};
+use crate::handle::Cluster;
+use crate::{ApplicationId, Client, Error, ErrorKind, JobHandle, JobStatus, Result, yarn};
 
 /// What YARN knows about one job. [Attach](Client::attach) to it for more.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,6 +39,16 @@ impl Client {
     /// Like [`list`](Self::list), with the ended jobs that YARN still remembers.
     pub async fn list_all(&self) -> Result<Vec<JobSummary>> {
         list(self, true).await
+    }
+}
+
+impl JobHandle {
+    /// This job's entry in a [list](Client::list), with its exact status. A local job has none.
+    pub async fn summary(&self) -> Result<JobSummary> {
+        let Cluster::Yarn(application) = self.cluster() else {
+            return Err(Error::new(ErrorKind::NotFound, "YARN does not know a local job"));
+        };
+        Ok(JobSummary { status: self.status().await?, ..summary(yarn::report(application).await?) })
     }
 }
 

@@ -6,13 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
+use tempfile::TempDir;
 use tokio::fs::{self, File};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use yarnflow_core::JobGraph;
 use yarnflow_core::config::keys;
-use yarnflow_core::launch::{JOB_GRAPH_FILE, PlanRequest, Role};
-use yarnflow_storage::Record;
+use yarnflow_core::launch::{JOB_GRAPH_FILE, PlanRequest, Role, TRIAL_RESTORE_VAR, TRIAL_WARNING};
+use yarnflow_storage::{Record, StoragePath};
 
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::event::{Event, Events};
@@ -33,7 +34,7 @@ struct Run {
 
 pub(crate) async fn plan(path: &Path, request: &PlanRequest, events: &Events) -> Result<JobGraph> {
     let name = path.display();
-    let Run { status, graph, stdout, stderr } = run(path, request).await?;
+    let Run { status, graph, stdout, stderr } = run(path, request, None).await?;
     let quoted = quote(&stderr);
     let Some(graph) = graph else {
         let status = status.map_or("it did not end".into(), |status| status.to_string());
@@ -62,15 +63,48 @@ pub(crate) async fn plan(path: &Path, request: &PlanRequest, events: &Events) ->
     }
 }
 
-async fn run(path: &Path, request: &PlanRequest) -> Result<Run> {
+/// Has an executable that is known to plan restore a local savepoint, without running the job.
+pub(crate) async fn try_restore(
+    path: &Path,
+    request: &PlanRequest,
+    savepoint: &StoragePath,
+    events: &Events,
+) -> Result<()> {
+    let Run { status, stderr, .. } = run(path, request, Some(savepoint)).await?;
+    let stderr = String::from_utf8_lossy(&stderr);
+    let message = match status {
+        Some(status) if status.success() => {
+            let warnings = stderr.lines().filter_map(|line| line.strip_prefix(TRIAL_WARNING));
+            warnings.for_each(|warning| events.warn(warning.to_owned()));
+            return Ok(());
+        }
+        Some(status) if status.code() == Some(1) => {
+            let cause = stderr.strip_prefix("error: ").unwrap_or(&stderr);
+            let message =
+                format!("the job cannot restore the savepoint{}", quote(cause.as_bytes()));
+            return Err(Error::new(ErrorKind::IncompatibleState, message));
+        }
+        Some(status) => format!("ended ({status}){}", quote(stderr.as_bytes())),
+        None => format!("took longer than `{}`", keys::CLIENT_TIMEOUT.name()),
+    };
+    Err(Error::new(ErrorKind::Planning, format!("the job's trial on the savepoint {message}")))
+}
+
+/// A directory for this user alone, which goes when it is dropped.
+pub(crate) fn private_directory() -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    let directory =
+        builder.prefix("yarnflow-").permissions(Permissions::from_mode(0o700)).tempdir();
+    directory.context(ErrorKind::Io, "cannot make a temporary directory")
+}
+
+async fn run(path: &Path, request: &PlanRequest, savepoint: Option<&StoragePath>) -> Result<Run> {
     let no_files = "cannot use a temporary directory to plan the job";
-    let directory = tempfile::Builder::new()
-        .prefix("yarnflow-plan-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir()
-        .context(ErrorKind::Io, no_files)?;
+    let directory = private_directory()?;
     let directory = directory.path();
     let mut command = command(path, request, directory).await.context(ErrorKind::Io, no_files)?;
+    command.env_remove(TRIAL_RESTORE_VAR);
+    command.envs(savepoint.map(|savepoint| (TRIAL_RESTORE_VAR, savepoint.to_string())));
     let cannot_run = format!("cannot run `{}`", path.display());
     let mut child = command.spawn().context(ErrorKind::Executable, &cannot_run)?;
     let timeout = request.config.get(&keys::CLIENT_TIMEOUT);

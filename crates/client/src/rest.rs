@@ -6,7 +6,8 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use yarnflow_core::rest::{
-    Errors, ExecutionResultReply, JobStatusReply, OperationReply, OperationResult, Triggered,
+    Checkpoints, Diagnosis, Errors, ExecutionResultReply, JobOverview, JobStatusReply, LogChunk,
+    Logs, OperationReply, OperationResult, Triggered,
 };
 use yarnflow_core::{JobId, JobResult, JobStatus, Secret, TriggerId};
 
@@ -14,6 +15,8 @@ use crate::error::{Context, Error, ErrorKind, Result};
 
 /// A master answers from memory, so one that takes longer is better looked for anew.
 const DEADLINE: Duration = Duration::from_secs(5);
+/// For what it must ask its workers, one of which may be silent.
+const RELAYED_DEADLINE: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
 pub(crate) fn http_client() -> Result<reqwest::Client> {
@@ -47,6 +50,44 @@ impl Master {
     pub(crate) async fn status(&self) -> Result<JobStatus> {
         let reply: JobStatusReply = self.send(self.get("/status", Duration::ZERO)).await?;
         Ok(reply.status)
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub(crate) async fn overview(&self) -> Result<JobOverview> {
+        self.send(self.get("", Duration::ZERO)).await
+    }
+
+    pub(crate) async fn checkpoints(&self) -> Result<Checkpoints> {
+        self.send(self.get("/checkpoints", Duration::ZERO)).await
+    }
+
+    pub(crate) async fn diagnosis(&self) -> Result<Diagnosis> {
+        self.send(self.get("/diagnosis", Duration::ZERO).timeout(RELAYED_DEADLINE)).await
+    }
+
+    pub(crate) async fn logs(&self) -> Result<Logs> {
+        self.read_logs(&[], None).await
+    }
+
+    pub(crate) async fn log(&self, container: &str, name: &str, offset: u64) -> Result<LogChunk> {
+        self.read_logs(&[container, name], Some(&format!("offset={offset}"))).await
+    }
+
+    async fn read_logs<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: Option<&str>,
+    ) -> Result<T> {
+        let url = reqwest::Url::parse(&format!("http://{}/v1/logs", self.address));
+        let mut url =
+            url.context(ErrorKind::Unreachable, "the job's master has no usable address")?;
+        url.path_segments_mut().expect("an HTTP URL has a path").extend(path);
+        url.set_query(query);
+        let request = self.access.http.get(url).bearer_auth(self.access.secret.expose());
+        self.send(request.timeout(RELAYED_DEADLINE)).await
     }
 
     /// Waits up to `wait` for the job to end.

@@ -1,15 +1,16 @@
 //! Everything that is settled before a cluster is started: settings, executables and the plan.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use yarnflow_core::config::{Key, Target, keys};
 use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::launch::PlanRequest;
 use yarnflow_core::{Config, JobGraph, Secret};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::event::{Event, Events};
 use crate::executable::Executable;
+use crate::job::set;
 use crate::plan::plan;
 use crate::rest::Access;
 use crate::{Client, Job, JobId, key};
@@ -18,18 +19,38 @@ use crate::{Client, Job, JobId, key};
 const PATH_KEYS: [Key<Option<String>>; 3] =
     [keys::CHECKPOINT_DIRECTORY, keys::SAVEPOINT_DIRECTORY, keys::RESTORE_PATH];
 
+#[derive(Clone)]
 pub(crate) struct Submission {
     pub(crate) config: Config,
     pub(crate) graph: JobGraph,
     pub(crate) secret: Secret,
+    /// The executable that runs on this machine.
+    pub(crate) planner: PathBuf,
     pub(crate) entrypoint: PathBuf,
     pub(crate) taskexecutor: PathBuf,
 }
 
 impl Submission {
     pub(crate) async fn prepare(client: &Client, job: &Job, events: &Events) -> Result<Self> {
-        let mut config = job.settings.over(client.config().clone())?;
-        client.warnings().iter().cloned().chain(config.settle()).for_each(|it| events.warn(it));
+        Self::prepare_with(client, job, merged_config(client, job, events)?, events).await
+    }
+
+    /// Gets the plan, without what only a cluster needs: its paths and the other executables.
+    pub(crate) async fn plan_only(client: &Client, job: &Job, events: &Events) -> Result<JobGraph> {
+        let mut config = merged_config(client, job, events)?;
+        config.settle().into_iter().for_each(|notice| events.warn(notice));
+        let planner = planner(job, &taskexecutor(job, &config).await?).await?;
+        plan(&planner, &PlanRequest { program: job.program.clone(), config }, events).await
+    }
+
+    /// Uses `config` in place of the client's and the job's settings.
+    pub(crate) async fn prepare_with(
+        client: &Client,
+        job: &Job,
+        mut config: Config,
+        events: &Events,
+    ) -> Result<Self> {
+        config.settle().into_iter().for_each(|notice| events.warn(notice));
         key::settle(&mut config, job.resume)?;
         let mut local_paths = resolve_paths(client, &mut config).await?;
         let Executables { planner, entrypoint, taskexecutor } = executables(job, &config).await?;
@@ -41,8 +62,7 @@ impl Submission {
         if request.config.get(&keys::TARGET) == Target::YarnPerJob {
             if request.config.get(&keys::SINGLE_CONTAINER) {
                 let slots = SlotLayout::of(&graph).slots().to_string();
-                let set = request.config.set(keys::SLOTS_PER_WORKER.name(), slots);
-                set.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
+                set(&mut request.config, &keys::SLOTS_PER_WORKER, slots)?;
             }
             local_paths.extend(graph.local_paths.iter().cloned());
             for path in local_paths {
@@ -56,6 +76,7 @@ impl Submission {
             config: request.config,
             graph,
             secret: Secret::random(),
+            planner,
             entrypoint,
             taskexecutor,
         })
@@ -66,14 +87,18 @@ impl Submission {
     }
 }
 
+fn merged_config(client: &Client, job: &Job, events: &Events) -> Result<Config> {
+    client.warnings().iter().for_each(|warning| events.warn(warning.clone()));
+    job.settings.over(client.config().clone())
+}
+
 /// Makes the paths in `config` absolute, and returns the local ones.
 async fn resolve_paths(client: &Client, config: &mut Config) -> Result<Vec<String>> {
     let mut local = Vec::new();
     for key in &PATH_KEYS {
         let Some(path) = config.get(key) else { continue };
         let path = client.resolve(&path, config).await?;
-        let set = config.set(key.name(), path.to_string());
-        set.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
+        set(config, key, path.to_string())?;
         if path.is_local() {
             local.push(path.path().to_owned());
         }
@@ -88,35 +113,36 @@ struct Executables {
 }
 
 async fn executables(job: &Job, config: &Config) -> Result<Executables> {
-    let taskexecutor = config.get(&keys::TASKEXECUTOR_EXECUTABLE).map(PathBuf::from);
-    let taskexecutor = Executable::inspect(taskexecutor.unwrap_or(job.executable.clone())).await?;
-    let inspect = async |path: PathBuf| {
-        if path == taskexecutor.path {
-            Ok(taskexecutor.clone())
-        } else {
-            Executable::inspect(path).await
-        }
-    };
+    let taskexecutor = taskexecutor(job, config).await?;
     let entrypoint = config.get(&keys::ENTRYPOINT_EXECUTABLE).map(PathBuf::from);
-    let entrypoint = inspect(entrypoint.unwrap_or_else(|| job.entrypoint.clone())).await?;
+    let entrypoint = inspect(entrypoint.as_ref().unwrap_or(&job.entrypoint), &taskexecutor).await?;
     for executable in [&taskexecutor, &entrypoint] {
         match config.get(&keys::TARGET) {
             Target::Local => executable.check_runs_here()?,
             Target::YarnPerJob => executable.check_runs_on_nodes(config)?,
         }
     }
+    let planner = planner(job, &taskexecutor).await?;
+    Ok(Executables { planner, entrypoint: entrypoint.path, taskexecutor: taskexecutor.path })
+}
+
+async fn taskexecutor(job: &Job, config: &Config) -> Result<Executable> {
+    let path = config.get(&keys::TASKEXECUTOR_EXECUTABLE).map(PathBuf::from);
+    Executable::inspect(path.unwrap_or_else(|| job.executable.clone())).await
+}
+
+async fn planner(job: &Job, taskexecutor: &Executable) -> Result<PathBuf> {
     // A team's own `taskexecutor` may hold named jobs that the stock one lacks.
-    let planner = if job.program.job.is_some() && taskexecutor.check_runs_here().is_ok() {
-        taskexecutor.clone()
-    } else {
-        inspect(job.executable.clone()).await?
-    };
-    planner.check_runs_here()?;
-    Ok(Executables {
-        planner: planner.path,
-        entrypoint: entrypoint.path,
-        taskexecutor: taskexecutor.path,
-    })
+    if job.program.job.is_some() && taskexecutor.check_runs_here().is_ok() {
+        return Ok(taskexecutor.path.clone());
+    }
+    let planner = inspect(&job.executable, taskexecutor).await?;
+    planner.check_runs_here().map(|()| planner.path)
+}
+
+/// Does not read the `known` one a second time.
+async fn inspect(path: &Path, known: &Executable) -> Result<Executable> {
+    if path == known.path { Ok(known.clone()) } else { Executable::inspect(path.to_owned()).await }
 }
 
 #[cfg(test)]

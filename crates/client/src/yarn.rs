@@ -58,6 +58,25 @@ pub(crate) async fn deploy(
     Ok(handle)
 }
 
+/// Makes the tests of a deployment, and submits nothing.
+pub(crate) async fn check(client: &Client, submission: &Submission, events: &Events) -> Result<()> {
+    let Submission { config, graph, secret, entrypoint, taskexecutor, .. } = submission.clone();
+    let asked = config.get(&keys::YARN_QUEUE).unwrap_or_else(|| "default".into());
+    let descriptor = descriptor(client, config).await?;
+    let rehearsal = async {
+        let files = JobFiles { graph, secret, entrypoint, taskexecutor };
+        descriptor.rehearse(&descriptor.prepare(files).await?).await
+    };
+    let queues = rehearsal.await.map_err(in_yarn("the job could not be deployed"))?;
+    if !queues.is_empty() {
+        events.warn(format!(
+            "YARN has no queue `{asked}`, so only a placement rule could accept the job; it has {}",
+            queues.join(", ")
+        ));
+    }
+    Ok(())
+}
+
 /// Follows another client's deployment as if it were ours.
 async fn join(
     client: &Client,
@@ -125,7 +144,7 @@ async fn await_master(
 }
 
 /// The report of a submitted application, outlasting a ResourceManager's restart.
-async fn patient_report(application: &YarnApplication) -> Result<ApplicationReport> {
+pub(crate) async fn patient_report(application: &YarnApplication) -> Result<ApplicationReport> {
     let pace = Pace::remote();
     loop {
         match application.report().await {
@@ -216,7 +235,7 @@ pub(crate) async fn descriptor(client: &Client, config: Config) -> Result<YarnCl
     descriptor.context(ErrorKind::Configuration, "cannot use YARN")
 }
 
-async fn report(application: &YarnApplication) -> Result<ApplicationReport> {
+pub(crate) async fn report(application: &YarnApplication) -> Result<ApplicationReport> {
     let unknown = format!("the state of {} is unknown", application.id());
     application.report().await.map_err(in_yarn(unknown))
 }

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use yarnflow_client::{Client, Deployment, Error, ErrorKind, Event, Job, JobHandle, Target};
+use futures::StreamExt;
+use yarnflow_client::{
+    Client, Deployment, Error, ErrorKind, Event, Job, JobHandle, Target, Upgrade, Upgrading,
+};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/job.sh");
 
@@ -85,11 +88,15 @@ async fn a_directory_that_is_no_savepoint_is_not_disposed_of() {
 /// Compiles only if a service can spawn each call, and share each handle.
 fn _all_is_send(client: Client, job: JobHandle, deployment: Deployment) {
     fn shared<T: Send + Sync + 'static>() {}
-    shared::<(Client, Job, Deployment, JobHandle, Event, Error)>();
+    shared::<(Client, Job, Deployment, JobHandle, Event, Error, Upgrade, Upgrading)>();
     tokio::spawn(async move {
         client.attach("".parse()?).await?;
         client.attach_local("".parse()?).await?;
         client.dispose_savepoint("").await?;
+        let _ = (client.plan(&Job::new("")).await, client.check(&Job::new("")).await);
+        let _ = (client.list().await, client.attach_key("").await, job.summary().await);
+        let _ = (job.diagnose().await, job.logs().next().await, job.statuses().next().await);
+        let _ = (job.upgrade(Upgrade::new()).await, job.upgrade(Upgrade::new()).abort().await);
         client.settled().await;
         client.deploy(Job::new("")).await?;
         deployment.abort().await?;

@@ -103,6 +103,8 @@ pub struct PlanRequest {
 /// Names a local copy of a savepoint. A process in [`Role::Plan`] then also restores the job's
 /// state from it, without running the job, and fails if the state does not fit.
 pub const TRIAL_RESTORE_VAR: &str = "YARNFLOW_TRIAL_RESTORE";
+/// Starts each line of such a process's standard error that is a warning for its client.
+pub const TRIAL_WARNING: &str = "yarnflow-warning: ";
 
 /// The exit codes of masters and workers.
 pub mod exit {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use tokio::sync::mpsc;
 use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::config::{LogLevel, keys};
-use yarnflow_core::rest::STOPPED_AT;
+use yarnflow_core::rest::{BEFORE_FIRST_CHECKPOINT, STOPPED_AT};
 use yarnflow_core::{JobOutcome, describe};
 use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::process;
@@ -132,7 +132,8 @@ async fn earlier_ending(
 ) -> Result<Option<Ending>, yarnflow_storage::Error> {
     let Some(result) = directory.result().await? else { return Ok(None) };
     let stop = directory.newest_checkpoint().await?.filter(|last| last.kind == BarrierKind::Stop);
-    Ok(Some(Ending { result, stopped_at: stop.map(|stop| stop.directory.to_string()) }))
+    let stopped_at = stop.map(|stop| stop.directory.to_string());
+    Ok(Some(Ending { result, stopped_at, on_probation: false }))
 }
 
 fn final_report(ending: &Ending) -> (FinalStatus, String) {
@@ -142,6 +143,9 @@ fn final_report(ending: &Ending) -> (FinalStatus, String) {
             (FinalStatus::Succeeded, format!("{STOPPED_AT}{path}"))
         }
         (JobOutcome::Canceled, _) => (FinalStatus::Killed, "The job was cancelled.".into()),
+        (JobOutcome::Failed(failure), _) if ending.on_probation => {
+            (FinalStatus::Failed, format!("{BEFORE_FIRST_CHECKPOINT}{failure}"))
+        }
         (JobOutcome::Failed(failure), _) => (FinalStatus::Failed, failure.to_string()),
     }
 }

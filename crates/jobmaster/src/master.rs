@@ -21,7 +21,7 @@ use crate::checkpoint::{
     SavepointAnswer, SavepointError, SavepointRequest, Sweep,
 };
 use crate::scheduler::Scheduler;
-use crate::{Inspection, JobReport};
+use crate::{CheckpointStats, Inspection, JobReport};
 
 /// How often a job that was cancelled too late may still restart to complete its last commit.
 const RESTARTS_AFTER_LATE_CANCEL: u32 = 1;
@@ -90,6 +90,7 @@ pub struct JobMaster {
     epoch: Epoch,
     started: Instant,
     commit_timeout: Duration,
+    restarts_before_checkpoint: bool,
     pool: SlotPool,
     scheduler: Scheduler,
     checkpoints: CheckpointCoordinator,
@@ -108,6 +109,7 @@ impl JobMaster {
             epoch,
             started: now,
             commit_timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
+            restarts_before_checkpoint: config.get(&keys::RESTART_BEFORE_CHECKPOINT),
             pool: SlotPool::new(&config, graph.id, epoch, address, now),
             scheduler: Scheduler::new(graph.clone(), &config, epoch, seed),
             checkpoints: CheckpointCoordinator::new(&graph, &config, checkpoints, !seed),
@@ -127,7 +129,10 @@ impl JobMaster {
             failure: self.scheduler.failure().cloned(),
             first_failure: self.scheduler.first_failure().cloned(),
             vertices: self.scheduler.vertices(),
-            checkpoints: self.checkpoints.stats(),
+            checkpoints: CheckpointStats {
+                on_probation: self.scheduler.is_on_probation(),
+                ..self.checkpoints.stats()
+            },
             result: self.result.clone(),
         }
     }
@@ -351,6 +356,14 @@ impl Coordinator for JobMaster {
     }
 
     fn on_event(&mut self, now: Instant, event: Event, out: &mut Outbox<Effect>) {
+        if let Event::Recovered(recovery) = &event {
+            // Only a first master can tell without the records that nothing was committed.
+            let is_fresh =
+                recovery.as_ref().map_or(self.epoch.attempt == 1, |it| it.published.is_empty());
+            if is_fresh && !self.restarts_before_checkpoint {
+                self.scheduler.put_on_probation();
+            }
+        }
         match event {
             Event::Recovered(Ok(mut recovery)) => {
                 if self.scheduler.initialized(recovery.first_failure.take()) {

@@ -9,9 +9,11 @@
 //! - Stored bytes are verified before they are believed. `docs/formats.md` specifies them.
 
 mod blocking;
+mod copy;
 mod error;
 mod fence;
 mod file_system;
+mod fit;
 mod format;
 mod hdfs;
 mod launch;
@@ -26,6 +28,7 @@ pub use blocking::{BlockingReader, BlockingWriter};
 pub use error::{Error, ErrorKind};
 pub use fence::{EpochDirectory, FenceError, JobDirectory, POINTER_PREFIX};
 pub use file_system::{CreateOptions, Reader, Status, Writer};
+pub use fit::Misfit;
 pub use format::{
     ADDRESS_FILE, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,
     RESULT_FILE, Record, StopOrder,

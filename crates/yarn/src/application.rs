@@ -8,7 +8,7 @@ use yarnflow_core::config::keys;
 use yarnflow_core::launch::{CONFIG_FILE, SECRET_FILE};
 use yarnflow_core::{Config, Epoch, Failure, Secret};
 use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
-use yarnflow_storage::{ErrorKind, Storage, StoragePath};
+use yarnflow_storage::{EpochDirectory, ErrorKind, Storage, StoragePath};
 
 use crate::Error;
 use crate::deploy::job_directory;
@@ -86,13 +86,15 @@ impl YarnApplication {
 
     /// The first failure that the application's masters have recorded, while its files last.
     pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
+        let Some(records) = self.records().await? else { return Ok(None) };
+        Ok(records.first_failure().await?)
+    }
+
+    /// The records of the application's masters, while its files last and it owns the job.
+    pub async fn records(&self) -> Result<Option<EpochDirectory>, Error> {
         let Some(config) = self.uploaded_config().await? else { return Ok(None) };
-        match job_directory::locate(&config, self)?.current().await? {
-            Some(records) if owner(records.epoch()) == self.id => {
-                Ok(records.first_failure().await?)
-            }
-            _ => Ok(None),
-        }
+        let records = job_directory::locate(&config, self)?.current().await?;
+        Ok(records.filter(|records| owner(records.epoch()) == self.id))
     }
 
     /// Deletes the staging directory, if it is still there, and the directory of a job without a key.
@@ -124,8 +126,8 @@ impl YarnApplication {
         Self { id, staging: self.root().join(&id.to_string()), ..self.clone() }
     }
 
-    /// What tells where the job's directory is. An upload that broke off has not made one.
-    async fn uploaded_config(&self) -> Result<Option<Config>, Error> {
+    /// The job's settings, which tell where its directory is. An upload that broke off has neither.
+    pub async fn uploaded_config(&self) -> Result<Option<Config>, Error> {
         match self.storage.read(&self.staging.join(CONFIG_FILE), MAX_CONFIG_BYTES).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             json => Ok(serde_json::from_slice(&json?).ok()),

@@ -20,8 +20,8 @@ mod specification;
 
 pub use application::YarnApplication;
 pub use deploy::{
-    JobFiles, Leftover, LeftoverKind, PreparedCluster, ResumePoint, Succession, UploadProgress,
-    YarnClusterDescriptor,
+    Download, JobFiles, Leftover, LeftoverKind, PreparedCluster, ResumePoint, Succession,
+    UploadProgress, YarnClusterDescriptor,
 };
 pub use error::Error;
 pub use master::{ApplicationMaster, MasterContext, MasterPorts};

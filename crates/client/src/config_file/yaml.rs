@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
-use yarnflow_core::config::keys;
+use yarnflow_core::config::{keys, spell_list};
 
 use super::{Flaw, MAX_BYTES, MAX_SETTINGS, Setting};
 
@@ -177,7 +177,7 @@ impl Value {
         match self {
             Self::Text(text) => text,
             Self::List(items) if has_commas => items.join(","),
-            Self::List(items) => crate::job::spell_list(&items),
+            Self::List(items) => spell_list(&items),
         }
     }
 }

@@ -234,6 +234,9 @@ keys! {
     /// `none`, `fixed-delay`, `failure-rate` or `exponential-delay`. Unset, it is
     /// `exponential-delay` with periodic checkpoints and `none` without.
     RESTART_STRATEGY: Option<RestartStrategy> = "restart-strategy.type" | "restart-strategy";
+    /// Whether the job may restart before it has completed a checkpoint. `yarnflow upgrade` turns
+    /// this off, so that a bad build fails at once.
+    RESTART_BEFORE_CHECKPOINT: bool = "restart-strategy.before-first-checkpoint", default "true";
     /// How many times the job restarts.
     FIXED_DELAY_ATTEMPTS: u32 = "restart-strategy.fixed-delay.attempts", default "1";
     /// The pause before each restart.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use job_key::JobKey;
 pub use value::{
     Architecture, Authentication, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy,
-    Retention, StateBackend, Target, Value, parse_duration,
+    Retention, StateBackend, Target, Value, parse_duration, spell_list,
 };
 
 /// Found in a key in any letter case, and across its separators.
@@ -123,6 +123,16 @@ impl Config {
         };
         self.0.insert(name.to_owned(), value);
         Ok(())
+    }
+
+    /// Sets a key that takes a list.
+    pub fn set_list(&mut self, key: &Key<Vec<String>>, items: &[String]) {
+        self.0.insert(key.name.to_owned(), spell_list(items));
+    }
+
+    /// Returns `key` to its default.
+    pub fn unset<T>(&mut self, key: &Key<T>) {
+        self.0.remove(key.name);
     }
 
     /// The value of `key`, or its default.

@@ -60,6 +60,18 @@ impl Value for Vec<String> {
     }
 }
 
+/// The value of a key that takes a list.
+pub fn spell_list(items: &[String]) -> String {
+    let spell = |item: &String| {
+        if item.contains([';', '\'', '"']) {
+            format!("'{}'", item.replace('\'', "''"))
+        } else {
+            item.clone()
+        }
+    };
+    items.iter().map(spell).collect::<Vec<_>>().join(";")
+}
+
 impl Value for bool {
     fn parse(text: &str) -> Result<Self, String> {
         text.trim().to_lowercase().parse().map_err(|_| "expected `true` or `false`".into())

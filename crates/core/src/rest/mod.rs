@@ -15,6 +15,9 @@ use crate::{CheckpointId, Failure, JobId, JobOutcome, JobResult, JobStatus, Trig
 
 /// Precedes the savepoint's path in YARN's diagnostics of a job that was stopped.
 pub const STOPPED_AT: &str = "Stopped with the savepoint ";
+/// Starts YARN's diagnostics of a job that failed with nothing committed, if it could not restart
+/// before its first checkpoint. An upgrade is rolled back on this word.
+pub const BEFORE_FIRST_CHECKPOINT: &str = "Before its first checkpoint: ";
 
 /// The body of every error reply.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -27,7 +27,7 @@ pub(crate) use enumerator::Enumerator;
 pub(crate) use event_time::EventTime;
 pub(crate) use exchange::{ByKey, Exchange, ExchangeSetup, InTurn, ToAll};
 pub(crate) use gather::Gather;
-pub(crate) use node::{Node, NodeSetup};
+pub(crate) use node::{Node, NodeSetup, guard};
 pub(crate) use processing_time::ProcessingTime;
 pub(crate) use reader::Reader;
 pub(crate) use transform::Transform;

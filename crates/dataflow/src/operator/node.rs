@@ -107,7 +107,7 @@ impl<O: Operator> Stage for Node<O> {
 }
 
 /// Runs code of the operator `name`, and turns its error or panic into a failure.
-pub(super) fn guard<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T, Halt> {
+pub(crate) fn guard<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T, Halt> {
     // After a panic the whole chain is dropped, so no broken invariant is ever seen.
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(value)) => Ok(value),

@@ -27,6 +27,11 @@ impl<T, W: SinkWriter<T>> Writer<T, W> {
         }
         Ok(Self { writer, prepared: VecDeque::new(), records: PhantomData })
     }
+
+    /// Reads the stored committables, and commits none.
+    pub(crate) fn try_restore(restore: &mut Restore) -> Result<()> {
+        restore.items::<W::Committable>(STATE).map(drop)
+    }
 }
 
 impl<T: Data, W: SinkWriter<T>> Operator for Writer<T, W> {

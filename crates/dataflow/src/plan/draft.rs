@@ -26,6 +26,7 @@ pub(crate) struct Draft {
 }
 
 type OpenNode = dyn Fn(NodeSetup) -> Result<Box<dyn Stage>, Halt> + Send + Sync;
+type TryRestore = dyn Fn(&Context, &mut Restore) -> Result<()> + Send + Sync;
 type OpenExchange = dyn Fn(ExchangeSetup) -> Box<dyn Stage> + Send + Sync;
 
 /// One operator as the job describes it.
@@ -54,6 +55,8 @@ pub(crate) struct Step {
     pub(crate) is_adapter: bool,
     pub(crate) starts_chain: bool,
     pub(super) open: Box<OpenNode>,
+    /// Claims and decodes the step's state, with no effect outside the process.
+    pub(crate) try_restore: Box<TryRestore>,
     pub(super) empty_input: fn() -> Box<dyn AnyBatch>,
 }
 
@@ -76,7 +79,8 @@ impl Step {
         kind: impl Into<String>,
         open: impl Fn(&Context, &mut Restore) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
-        let kind = kind.into();
+        let (kind, open) = (kind.into(), Arc::new(open));
+        let trial = Arc::clone(&open);
         Self {
             name: kind.clone(),
             kind,
@@ -92,7 +96,8 @@ impl Step {
             glued: false,
             is_adapter: false,
             starts_chain: false,
-            open: Box::new(move |setup| Node::open(setup, &open)),
+            open: Box::new(move |setup| Node::open(setup, &*open)),
+            try_restore: Box::new(move |context, restore| trial(context, restore).map(drop)),
             empty_input: || Box::new(Batch::<O::In>::default()),
         }
     }

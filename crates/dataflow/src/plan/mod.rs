@@ -4,6 +4,7 @@ mod draft;
 mod identity;
 mod jobs;
 mod layout;
+mod trial;
 
 use std::sync::Arc;
 
@@ -60,9 +61,18 @@ impl Plan {
         outlets: Vec<Box<dyn Outlet>>,
         state: Vec<RestoredState>,
     ) -> Result<Chain, Halt> {
+        let vertex = task.id.vertex;
+        let context = self.context(task);
+        let outlets = self.graph.outputs(vertex).zip(outlets).collect();
+        let head = self.heads[vertex.0 as usize];
+        let inbox = (self.steps[head].empty_input)();
+        Ok(Chain { head: self.open(head, &mut Parts { context, outlets, state })?, inbox })
+    }
+
+    fn context(&self, task: TaskSetup) -> Context {
         let (graph, vertex) = (&self.graph, task.id.vertex);
         let first_consumer = graph.outputs(vertex).next().map(|edge| graph.edge(edge).to);
-        let context = Context {
+        Context {
             gauges: Arc::default(),
             task: Arc::new(task),
             operator: Arc::default(),
@@ -70,11 +80,7 @@ impl Plan {
             consumers: first_consumer.map_or(0, |to| graph.vertex(to).parallelism),
             key_groups: graph.key_groups,
             config: self.config.clone(),
-        };
-        let outlets = graph.outputs(vertex).zip(outlets).collect();
-        let head = self.heads[vertex.0 as usize];
-        let inbox = (self.steps[head].empty_input)();
-        Ok(Chain { head: self.open(head, &mut Parts { context, outlets, state })?, inbox })
+        }
     }
 
     /// Opens a step, after all that it feeds.

@@ -169,13 +169,16 @@ impl<T: Data> Stream<T> {
     }
 
     /// Writes the records to `sink`.
-    pub fn sink(self, mut sink: impl Sink<T>) -> SinkHandle {
+    pub fn sink<S: Sink<T>>(self, mut sink: S) -> SinkHandle {
         if let Err(error) = sink.plan(&self.env) {
             self.env.refuse(error);
         }
         let kind = sink.name().to_owned();
         let open = move |context: &_, restore: &mut _| Writer::open(sink.open(context)?, restore);
-        SinkHandle(self.then_stateful(&kind, open))
+        let mut step = Step::new(kind, open);
+        step.stateful = true;
+        step.try_restore = Box::new(|_, restore| Writer::<T, S::Writer>::try_restore(restore));
+        SinkHandle(self.then(step))
     }
 
     /// Prints each record on a line of the worker's standard output, which on the local cluster is

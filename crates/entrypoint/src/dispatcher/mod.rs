@@ -21,6 +21,8 @@ pub(crate) struct Ending {
     pub(crate) result: JobResult,
     /// The savepoint with which it was stopped.
     pub(crate) stopped_at: Option<String>,
+    /// Whether it is known to have committed nothing, in a job that waited for its first checkpoint.
+    pub(crate) on_probation: bool,
 }
 
 /// Runs the one job of this cluster.
@@ -87,7 +89,7 @@ impl Dispatcher {
         while self.operations.join_next().await.is_some() {}
         let savepoint = self.job.report().checkpoints.latest_savepoint;
         let stopped_at = savepoint.filter(|last| last.kind.ends_job()).map(|last| last.directory);
-        Ok(Ending { result, stopped_at })
+        Ok(Ending { result, stopped_at, on_probation: self.job.report().checkpoints.on_probation })
     }
 
     fn show_report(&mut self) {

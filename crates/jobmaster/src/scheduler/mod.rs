@@ -42,6 +42,8 @@ pub(crate) struct Scheduler {
     refund: Option<RestartPolicy>,
     restarts: u32,
     restart_limit: Option<u32>,
+    /// Whether the job may not restart, for want of a first checkpoint.
+    on_probation: bool,
     first_failure: Option<Failure>,
     last_failure: Option<Failure>,
 }
@@ -59,6 +61,7 @@ impl Scheduler {
             refund: None,
             restarts: 0,
             restart_limit: None,
+            on_probation: false,
             first_failure: None,
             last_failure: None,
         }
@@ -129,6 +132,7 @@ impl Scheduler {
     /// Tells the tasks to commit a published checkpoint.
     pub(crate) fn commit(&mut self, id: CheckpointId) {
         self.policy.on_progress();
+        self.on_probation = false;
         self.direct(|directive| directive.committed = Some(id));
     }
 
@@ -246,6 +250,15 @@ impl Scheduler {
         if self.is_running() {
             self.wind_down(State::Restarting { cause, not_before: now });
         }
+    }
+
+    /// Allows no restart until the next [commit](Self::commit).
+    pub(crate) fn put_on_probation(&mut self) {
+        self.on_probation = true;
+    }
+
+    pub(crate) fn is_on_probation(&self) -> bool {
+        self.on_probation
     }
 
     /// Allows no more than `further` restarts beyond one that is already decided.
@@ -371,7 +384,7 @@ impl Scheduler {
     }
 
     fn is_below_limit(&self) -> bool {
-        self.restart_limit.is_none_or(|limit| self.restarts < limit)
+        !self.on_probation && self.restart_limit.is_none_or(|limit| self.restarts < limit)
     }
 
     /// The attempt and its tasks.

@@ -211,3 +211,16 @@ fn a_deployment_that_is_never_taken_fails_the_attempt() {
     let Some(JobOutcome::Failed(cause)) = job.scheduler.outcome() else { panic!("not failed") };
     assert!(cause.message.contains("did not take its tasks in 10 tries: the message exceeds"));
 }
+
+#[test]
+fn on_probation_a_job_restarts_only_once_it_has_committed() {
+    for (commits, expected) in [(false, JobStatus::Failing), (true, JobStatus::Restarting)] {
+        let mut job = Job::new(RESTARTS);
+        job.scheduler.put_on_probation();
+        if commits {
+            job.scheduler.commit(CheckpointId(1));
+        }
+        job.fail(0, Operator);
+        assert_eq!((job.scheduler.status(), job.scheduler.is_on_probation()), (expected, !commits));
+    }
+}

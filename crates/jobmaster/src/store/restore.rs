@@ -1,11 +1,8 @@
 //! Finds what a master starts from, and makes sure that the job can restore it.
 
-use std::collections::{BTreeSet, HashSet};
-
-use yarnflow_core::config::keys;
 use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_storage::{
-    CheckpointPointer, MANIFEST_FILE, Manifest, StoragePath, Transient, patiently,
+    CheckpointPointer, MANIFEST_FILE, Manifest, Misfit, StoragePath, Transient, patiently,
 };
 
 use super::Store;
@@ -15,17 +12,8 @@ use crate::{Checkpoint, Recovery};
 pub(super) enum RestoreError {
     #[error(transparent)]
     Storage(#[from] yarnflow_storage::Error),
-    #[error(
-        "{directory} has {stored} key groups and the job has {planned}; set `{}` to {stored}",
-        keys::KEY_GROUPS.name()
-    )]
-    KeyGroups { directory: StoragePath, stored: u32, planned: u32 },
-    #[error(
-        "{directory} holds state of {operators}, which the job no longer has; to drop that state, \
-         pass `--allowNonRestoredState` or set `{}`",
-        keys::ALLOW_UNCLAIMED_STATE.name()
-    )]
-    Unclaimed { directory: StoragePath, operators: String },
+    #[error("cannot restore {0}")]
+    Misfit(StoragePath, #[source] Misfit),
 }
 
 impl Transient for RestoreError {
@@ -77,28 +65,10 @@ impl Store {
     /// Reads a manifest, and checks that it fits the job.
     async fn read_manifest(&self, directory: &StoragePath) -> Result<Manifest, RestoreError> {
         let manifest: Manifest = self.storage.read_record(&directory.join(MANIFEST_FILE)).await?;
-        let (stored, planned) = (manifest.key_groups, self.graph.key_groups);
-        if stored != planned {
-            return Err(RestoreError::KeyGroups { directory: directory.clone(), stored, planned });
-        }
-        if let Some(operators) = self.unclaimed(&manifest) {
-            if !self.allow_unclaimed_state {
-                return Err(RestoreError::Unclaimed { directory: directory.clone(), operators });
-            }
-            tracing::warn!("Dropping the state of {operators}, which the job no longer has");
+        let fit = manifest.check_fit(&self.graph, self.allow_unclaimed_state);
+        if let Some(loss) = fit.map_err(|it| RestoreError::Misfit(directory.clone(), it))? {
+            tracing::warn!("{loss}");
         }
         Ok(manifest)
-    }
-
-    /// Names the operators that have state in `manifest` and are not in the job.
-    fn unclaimed(&self, manifest: &Manifest) -> Option<String> {
-        let operators = self.graph.vertices.iter().flat_map(|vertex| &vertex.operators);
-        let claimed: HashSet<_> = operators.map(|operator| operator.id).collect();
-        let labels = manifest.parts.iter().map(|part| &part.label);
-        let names: BTreeSet<_> = labels
-            .filter(|label| !claimed.contains(&label.operator))
-            .map(|label| format!("operator `{}` ({})", label.operator_name, label.operator))
-            .collect();
-        (!names.is_empty()).then(|| Vec::from_iter(names).join(" and "))
     }
 }

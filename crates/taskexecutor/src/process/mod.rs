@@ -4,6 +4,7 @@
 
 mod monitored;
 mod plan;
+mod trial;
 mod worker;
 
 use std::env;

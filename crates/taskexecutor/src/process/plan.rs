@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs, io};
 
-use yarnflow_core::launch::PlanRequest;
+use yarnflow_core::launch::{PlanRequest, TRIAL_RESTORE_VAR};
 use yarnflow_dataflow::runtime::{Jobs, PlanError};
 use yarnflow_rpc::process::fail;
 use yarnflow_storage::Record;
 
-use super::{Misuse, path_argument};
+use super::{Misuse, path_argument, trial};
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -21,6 +21,8 @@ enum Error {
     Graph(PathBuf, #[source] io::Error),
     #[error(transparent)]
     Plan(#[from] PlanError),
+    #[error(transparent)]
+    Trial(yarnflow_dataflow::Error),
 }
 
 /// The `main` of [`Role::Plan`](yarnflow_core::launch::Role::Plan).
@@ -46,5 +48,9 @@ fn plan(jobs: &Jobs) -> Result<(), Error> {
     let parsed = read().map_err(|error| Error::Request(request.clone(), error))?;
     let executable = PathBuf::from(env::args_os().next().unwrap_or_default());
     let name = executable.file_name().unwrap_or_default().to_string_lossy();
-    write(&jobs.plan(&parsed, &name)?.graph().encode())
+    let plan = jobs.plan(&parsed, &name)?;
+    if let Ok(savepoint) = env::var(TRIAL_RESTORE_VAR) {
+        trial::try_restore(&plan, &parsed.config, &savepoint).map_err(Error::Trial)?;
+    }
+    write(&plan.graph().encode())
 }

@@ -20,7 +20,7 @@ impl Restore {
     }
 
     /// Reads the parts that `task` needs. This blocks.
-    pub(super) fn state_of(
+    pub(crate) fn state_of(
         &self,
         task: TaskId,
         graph: &JobGraph,

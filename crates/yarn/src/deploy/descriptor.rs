@@ -119,12 +119,13 @@ impl YarnClusterDescriptor {
         Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
         launch::check_template(&self.config)?;
         let cargo = Cargo::collect(&self.config, &self.storage).await?;
-        let files = self.small_files(&job, &cargo)?;
+        let mut files = self.small_files(&job, &cargo)?;
         let specification = ClusterSpecification::from_config(&self.config);
         let (executables, id) = tokio::try_join!(
             Executable::pair(&job.entrypoint, &job.taskexecutor),
             self.validate(&specification),
         )?;
+        files.push((CONFIG_FILE, to_json(&self.config_with(&executables)?).into()));
         Step::Specify.log(specification);
         let application = self.application(id);
         Ok(PreparedCluster {
@@ -138,6 +139,16 @@ impl YarnClusterDescriptor {
             cargo,
             files,
         })
+    }
+
+    /// Tries the staging directory, and leaves nothing in it. Returns the cluster's queues if the one
+    /// that the job asks for is not among them.
+    pub async fn rehearse(&self, cluster: &PreparedCluster) -> Result<Vec<String>, Error> {
+        let staging = &cluster.application.staging;
+        staging::create_private(&self.storage, staging).await?;
+        self.storage.delete(staging).await?;
+        let queue = self.config.get(&keys::YARN_QUEUE);
+        Ok(submission::other_queues(&self.yarn, queue.as_deref()).await)
     }
 
     /// Uploads and submits, and returns once the scheduler has placed the application in a queue.
@@ -189,6 +200,18 @@ impl YarnClusterDescriptor {
         Ok(new.id)
     }
 
+    /// The job's settings name its executables as they were uploaded, which is how an upgrade finds
+    /// them.
+    fn config_with(&self, executables: &[Executable; 2]) -> Result<Config, Error> {
+        let mut config = self.config.clone();
+        let roles = [keys::ENTRYPOINT_EXECUTABLE.name(), keys::TASKEXECUTOR_EXECUTABLE.name()];
+        for (key, executable) in roles.into_iter().zip(executables) {
+            let url = self.executables().join(&executable.hash).to_string();
+            config.set(key, url).map_err(|error| Error::setting(key, error.to_string()))?;
+        }
+        Ok(config)
+    }
+
     fn small_files(
         &self,
         job: &JobFiles,
@@ -196,7 +219,6 @@ impl YarnClusterDescriptor {
     ) -> Result<Vec<(&'static str, Vec<u8>)>, Error> {
         let mut files = vec![
             (JOB_GRAPH_FILE, job.graph.encode()),
-            (CONFIG_FILE, to_json(&self.config).into()),
             (SECRET_FILE, job.secret.expose().into()),
             (HADOOP_CONFIG_FILE, self.site.to_resolved()),
         ];

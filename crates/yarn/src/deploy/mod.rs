@@ -2,6 +2,7 @@
 
 mod claim;
 mod descriptor;
+mod download;
 mod executable;
 mod gc;
 pub(crate) mod job_directory;
@@ -12,5 +13,6 @@ mod uploader;
 
 pub use claim::{ResumePoint, Succession};
 pub use descriptor::{JobFiles, PreparedCluster, YarnClusterDescriptor};
+pub use download::Download;
 pub use gc::{Leftover, LeftoverKind};
 pub use uploader::UploadProgress;

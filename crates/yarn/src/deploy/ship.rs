@@ -33,7 +33,7 @@ const RESERVED: [&str; 12] = [
     "sysfs",
     "tmp",
 ];
-const OUR_PREFIX: &str = ".yarnflow-";
+pub(super) const OUR_PREFIX: &str = ".yarnflow-";
 
 /// One file for every container. A local one is uploaded, and any other is used in place.
 #[derive(Debug)]

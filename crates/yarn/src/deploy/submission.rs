@@ -89,9 +89,9 @@ fn was_rejected(report: &ApplicationReport) -> bool {
     report.state == ApplicationState::Failed && report.attempt.is_none()
 }
 
-/// The cluster's queues, unless `asked` is one. We look only after a rejection, because placement
-/// rules can accept a name that no queue has.
-async fn other_queues(yarn: &ResourceManagerClient, asked: Option<&str>) -> Vec<String> {
+/// The cluster's queues, unless `asked` is one. That is no reason to refuse a job, because
+/// placement rules can accept a name that no queue has.
+pub(super) async fn other_queues(yarn: &ResourceManagerClient, asked: Option<&str>) -> Vec<String> {
     let asked = asked.unwrap_or("default");
     let is_asked = |queue: &String| queue == asked || queue.ends_with(&format!(".{asked}"));
     // The list only adorns an error, so a failure to get it must not replace that error.

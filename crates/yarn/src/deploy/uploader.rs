@@ -16,7 +16,7 @@ use crate::launch::Resources;
 
 const CONCURRENT_UPLOADS: usize = 8;
 /// Keeps the user's names apart from those that the master writes.
-const SHIP_DIRECTORY: &str = "ship";
+pub(super) const SHIP_DIRECTORY: &str = "ship";
 /// With a hash, the name of the empty file that keeps a shared executable from being swept.
 pub(super) const USES_PREFIX: &str = "uses-";
 

@@ -1,5 +1,6 @@
 //! The jobs of the end-to-end tests, as a team would build a `taskexecutor` of its own.
 
+mod commands;
 mod monitoring;
 mod submission;
 
@@ -10,6 +11,7 @@ use yarnflow::Jobs;
 fn main() -> ExitCode {
     let jobs = Jobs::new();
 
+    let jobs = commands::add(jobs);
     let jobs = submission::add(jobs);
 
     let jobs = monitoring::add(jobs);

@@ -1,0 +1,163 @@
+//! Watches a job from its deployment to its first checkpoint.
+//!
+//! Going back to the savepoint repeats whatever the new job has committed. So it takes proof that
+//! it has committed nothing, and that a poll saw no checkpoint is none.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use yarnflow_core::config::keys;
+use yarnflow_core::rest::BEFORE_FIRST_CHECKPOINT;
+use yarnflow_yarn::YarnApplication;
+
+use crate::deployment::{undo, within_deadline};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Event, Events};
+use crate::handle::{Cluster, PATIENCE};
+use crate::job::set;
+use crate::pace::Pace;
+use crate::rest::Master;
+use crate::submission::Submission;
+use crate::{Client, JobHandle, JobId, JobStatus, yarn};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+
+/// Why the new job did not get to its first checkpoint.
+pub(super) struct Setback {
+    pub(super) cause: Error,
+    /// Whether it is known to have failed for good, with nothing committed.
+    pub(super) is_harmless: bool,
+}
+
+/// What shows that a job is on its way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Milestone {
+    FirstCheckpoint,
+    TasksRunning,
+}
+
+pub(super) async fn start(
+    client: &Client,
+    mut job: Submission,
+    savepoint: &str,
+    events: &Events,
+) -> Result<JobHandle, Setback> {
+    let interval = job.config.get(&keys::CHECKPOINT_INTERVAL).filter(|it| !it.is_zero());
+    let milestone = interval.map_or(Milestone::TasksRunning, |_| Milestone::FirstCheckpoint);
+    let mut started = None;
+    let outcome = async {
+        // A job without checkpoints would lose its restart strategy for good.
+        if interval.is_some() || !job.config.is_set(&keys::RESTART_STRATEGY) {
+            set(&mut job.config, &keys::RESTART_BEFORE_CHECKPOINT, "false")?;
+        }
+        let job = deploy(client, job, savepoint, events, &mut started).await?;
+        let reached = reach(&job, milestone, events).await;
+        Result::<_>::Ok(reached.map(|()| job))
+    };
+    let (cause, was_deployed) = match outcome.await {
+        Ok(Ok(job)) => return Ok(job),
+        Ok(Err(cause)) => (cause, true),
+        Err(cause) => (cause, false),
+    };
+    let is_harmless = match &started {
+        // It may be well, or someone has cancelled it and would not want the old job either.
+        _ if was_deployed && cause.kind() != ErrorKind::NotStarted => false,
+        Some(Cluster::Yarn(application)) => end_without_output(application).await.unwrap_or(false),
+        _ => cause.kind() != ErrorKind::InDoubt,
+    };
+    if is_harmless && let Err(leftover) = undo(started).await {
+        events.warn(format!("{leftover:#}"));
+    }
+    Err(Setback { cause, is_harmless })
+}
+
+/// Starts the old job, which keeps its restart strategy.
+pub(super) async fn start_again(
+    client: &Client,
+    job: Submission,
+    savepoint: &str,
+    events: &Events,
+) -> Result<JobHandle> {
+    let mut started = None;
+    match deploy(client, job, savepoint, events, &mut started).await {
+        Ok(job) => reach(&job, Milestone::TasksRunning, events).await.map(|()| job),
+        Err(error) => undo(started).await.and(Err(error)),
+    }
+}
+
+async fn deploy(
+    client: &Client,
+    mut job: Submission,
+    savepoint: &str,
+    events: &Events,
+    started: &mut Option<Cluster>,
+) -> Result<JobHandle> {
+    set(&mut job.config, &keys::RESTORE_PATH, savepoint)?;
+    let (config, id) = (job.config.clone(), JobId(job.graph.id));
+    let deployed = yarn::deploy(client, job, false, events, started);
+    let job = within_deadline(&config, events, deployed).await?;
+    if job.job_id() != Some(id) {
+        return Err(Error::new(ErrorKind::InDoubt, "another submission has taken the job's key"));
+    }
+    Ok(job)
+}
+
+/// Asks YARN itself, because a handle that sees the job's end deletes the evidence.
+async fn reach(job: &JobHandle, milestone: Milestone, events: &Events) -> Result<()> {
+    let Cluster::Yarn(application) = job.cluster() else { return Ok(()) };
+    if milestone == Milestone::FirstCheckpoint {
+        events.emit(Event::AwaitingCheckpoint);
+    }
+    let (pace, mut last_contact) = (Pace::remote(), Instant::now());
+    loop {
+        let report = yarn::patient_report(application).await?;
+        if report.state.is_terminal() {
+            let result = yarn::result(&report);
+            let kind = match result.status {
+                JobStatus::Finished => return Ok(()),
+                JobStatus::Failed => ErrorKind::NotStarted,
+                _ => ErrorKind::Ended,
+            };
+            return Err(Error::new(kind, format!("the job {result}")));
+        }
+        job.seen_at(report.master.map(|address| address.to_string()));
+        match job.master() {
+            Some(master) => match has_reached(&master, milestone).await {
+                Ok(true) => return Ok(()),
+                Ok(false) => last_contact = Instant::now(),
+                Err(error) if last_contact.elapsed() > PATIENCE => return Err(error),
+                Err(_) => {}
+            },
+            None => last_contact = Instant::now(),
+        }
+        tokio::time::sleep(pace.pause().max(SHORTEST_PAUSE)).await;
+    }
+}
+
+async fn has_reached(master: &Master, milestone: Milestone) -> Result<bool> {
+    Ok(match milestone {
+        Milestone::FirstCheckpoint => master.checkpoints().await?.latest.completed.is_some(),
+        Milestone::TasksRunning => {
+            let tasks = master.overview().await?.tasks;
+            tasks.total > 0 && tasks.running == tasks.total
+        }
+    })
+}
+
+/// Makes sure that the application is over, and says whether it provably committed nothing.
+async fn end_without_output(application: &YarnApplication) -> Result<bool, yarnflow_yarn::Error> {
+    application.kill("Its upgrade gave up").await?;
+    let report = match application.report().await {
+        Err(yarnflow_yarn::Error::UnknownApplication(_)) => return Ok(true),
+        report => report?,
+    };
+    if report.attempt.is_none() || report.diagnostics.starts_with(BEFORE_FIRST_CHECKPOINT) {
+        return Ok(true);
+    }
+    // No master lived to tell. A commit follows the publication of its checkpoint, and only the
+    // clean-up that follows a published result takes the last such record away.
+    let Some(records) = application.records().await? else { return Ok(false) };
+    Ok(records.newest_checkpoint().await?.is_none()
+        && records.result().await?.is_none()
+        && records.is_held().await?)
+}

@@ -1,0 +1,129 @@
+use std::collections::BTreeSet;
+use std::env;
+
+use futures::future::try_join_all;
+use futures::{FutureExt, TryStreamExt};
+use yarnflow_client::{Client, Event, Job, JobHandle, JobStatus, Result, Target, Upgrade};
+use yarnflow_testbed::{Testbed, binary, unique_name, wait_for};
+use yarnflow_tests::{Launch, get_json, local_lines, request};
+
+use crate::support::Named;
+
+fn endless() -> Job {
+    Job::new(binary("test-jobs")).select("endless").set("taskmanager.memory.process.size", "256m")
+}
+
+async fn running(job: &JobHandle) -> Result<()> {
+    let mut statuses = job.statuses();
+    while let Some(status) = statuses.try_next().await? {
+        if status == JobStatus::Running {
+            return Ok(());
+        }
+    }
+    panic!("the job {}", job.wait().await?)
+}
+
+#[tokio::test]
+#[ignore = "needs the built executables"]
+async fn one_thread_drives_fifty_jobs_at_once() -> Result<()> {
+    // 150 processes start at once, perhaps on two cores.
+    let patient = ["client.timeout", "heartbeat.timeout", "pekko.ask.timeout"].into_iter();
+    let client = patient.fold(Client::builder(), |it, key| it.set(key, "3min")).build()?;
+    let deployments = (0..50).map(|_| client.deploy(endless()).into_future());
+    let jobs = try_join_all(deployments).await?;
+    try_join_all(jobs.iter().map(running)).await?;
+
+    assert_eq!(BTreeSet::from_iter(jobs.iter().map(JobHandle::job_id)).len(), 50);
+    let statuses = try_join_all(jobs.iter().map(JobHandle::status)).await?;
+    assert_eq!(statuses, [JobStatus::Running; 50]);
+    let results = try_join_all(jobs.iter().map(JobHandle::cancel)).await?;
+    assert!(results.iter().all(|result| result.status() == JobStatus::Canceled));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the testbed"]
+async fn two_clients_act_as_two_users_and_leave_the_process_alone() -> Result<()> {
+    let bed = Testbed::from_env();
+    let environment: Vec<_> = env::vars_os().collect();
+    let named = Named(&bed, unique_name("tenant"));
+    let act = async |user: String| {
+        let home = format!("/user/{user}");
+        bed.hdfs().create_dir(&home);
+        bed.hdfs().set_owner(&home, &user);
+        let client = Client::builder().hadoop_conf_dir(bed.conf_dir()).user(&user).build()?;
+        let job = endless().target(Target::YarnPerJob).set("pipeline.name", &named.1);
+        let id = client.deploy(job).await?.application_id().unwrap();
+
+        assert_eq!(bed.yarn().application(id).user, user);
+        assert_eq!(bed.hdfs().status(&format!("{home}/.yarnflow/{id}")).unwrap().owner, user);
+        assert!(client.list().await?.iter().map(|job| job.application_id).eq([id]));
+        assert_eq!(client.attach(id).await?.cancel().await?.status(), JobStatus::Canceled);
+        Result::<()>::Ok(())
+    };
+    tokio::try_join!(act(unique_name("ann")), act(unique_name("bob")))?;
+
+    assert!(env::vars_os().eq(environment));
+    assert!(!tracing::dispatcher::has_been_set());
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the testbed"]
+async fn dropped_futures_leave_a_running_job_as_it_was() -> Result<()> {
+    let bed = Testbed::from_env();
+    let named = Named(&bed, unique_name("dropped"));
+    let savepoints = bed.hdfs().unique_path("dropped");
+    bed.hdfs().create_dir(&savepoints);
+    let client = Client::builder().hadoop_conf_dir(bed.conf_dir()).user(bed.user());
+    let client = client.set("state.savepoints.dir", bed.hdfs().url(&savepoints)).build()?;
+    let job = endless().target(Target::YarnPerJob).set("pipeline.name", &named.1);
+    let job = client.deploy(job).await?;
+    running(&job).await?;
+
+    assert!(job.wait().now_or_never().is_none());
+    assert!(job.diagnose().now_or_never().is_none());
+    assert!(job.follow_logs().try_next().now_or_never().is_none());
+    drop(job.clone());
+    // Once its task has asked for the trial's savepoint, the upgrade has something to undo.
+    let mut upgrading = job.upgrade(Upgrade::new().parallelism(2));
+    while upgrading.next_event().await.expect("the upgrade goes on") != Event::CheckingState {}
+    drop(upgrading);
+    client.settled().await;
+
+    assert_eq!(named.only_live(), job.application_id().unwrap().to_string());
+    assert_eq!(bed.hdfs().list(&savepoints).len(), 0);
+    assert!(job.stop(None).await?.is_some());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the built executables"]
+fn the_example_service_launches_tracks_and_cancels_jobs() {
+    let service = Launch::new(binary("job-service")).args(["--port=0", "--taskexecutor"]);
+    let service = service.arg(binary("test-jobs")).spawn();
+    let jobs = format!("{}/jobs", service.wait_for_output("Listening on "));
+    let reaches = |id: usize, status: &str| {
+        let view = || get_json(&format!("{jobs}/{id}")).filter(|view| view["status"] == status);
+        wait_for(&format!("job {id} to be {status}"), view)
+    };
+    let output = tempfile::tempdir().unwrap();
+    let ledger = ["extended", "10", "1000", output.path().to_str().unwrap()];
+    for (name, args) in [("evolving", &ledger[..]), ("endless", &[]), ("no-such-job", &[])] {
+        assert_eq!(post(&jobs, serde_json::json!({"name": name, "args": args})), 202);
+    }
+
+    reaches(0, "FINISHED");
+    assert_eq!(local_lines(&output).len(), 10);
+    reaches(1, "RUNNING");
+    assert_eq!(request("DELETE", &format!("{jobs}/1"), None).unwrap().0, 202);
+    reaches(1, "CANCELED");
+    assert!(reaches(2, "ERROR")["detail"].as_str().unwrap().contains("has no job `no-such-job`"));
+    assert_eq!(get_json(&jobs).unwrap().as_array().unwrap().len(), 3);
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn post(url: &str, body: serde_json::Value) -> u16 {
+    let client = reqwest::Client::builder().no_proxy().build().expect("a client");
+    client.post(url).json(&body).send().await.expect("the service answers").status().as_u16()
+}

@@ -1,0 +1,47 @@
+use serde_json::Value;
+use yarnflow_testbed::Testbed;
+use yarnflow_tests::{Ended, Launch};
+
+/// A test job on YARN, in small containers.
+pub(crate) fn job_on_yarn(bed: &Testbed, name: &str) -> Launch {
+    Launch::test_job(name).on_yarn(bed).option("-ytm").option("256")
+}
+
+/// `yarnflow VERB APPLICATION`, to which options can still be added.
+pub(crate) fn command(bed: &Testbed, verb: &str, application: &str) -> Launch {
+    Launch::yarnflow(verb).using(bed).option(application)
+}
+
+/// What a command prints with `--json`.
+#[track_caller]
+pub(crate) fn objects(launch: Launch) -> Vec<Value> {
+    parse(&launch.option("--json").run().succeeded())
+}
+
+#[track_caller]
+pub(crate) fn parse(ended: &Ended) -> Vec<Value> {
+    ended.stdout().lines().map(|line| serde_json::from_str(line).expect("JSON")).collect()
+}
+
+/// Kills, when it is dropped, every application of one name: an upgrade starts new ones.
+pub(crate) struct Named<'a>(pub(crate) &'a Testbed, pub(crate) String);
+
+impl Named<'_> {
+    /// The ids of those that have not ended.
+    pub(crate) fn live(&self) -> Vec<String> {
+        let applications = self.0.yarn().applications().into_iter();
+        applications.filter(|it| it.name == self.1 && !it.has_ended()).map(|it| it.id).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn only_live(&self) -> String {
+        let [id] = self.live().try_into().expect("exactly one application runs");
+        id
+    }
+}
+
+impl Drop for Named<'_> {
+    fn drop(&mut self) {
+        self.live().into_iter().for_each(|id| self.0.yarn().kill(id));
+    }
+}
