@@ -31,7 +31,8 @@ pub(crate) async fn run(
     console.line(format_args!("Job has been submitted with JobID {}", name(&job)));
     console.json(about(&job, json!({"event": "started"})));
 
-    if options.detached {
+    // A job that has already failed is reported as an attached one would be.
+    if options.detached && !matches!(job.status().await, Ok(yarnflow_client::JobStatus::Failed)) {
         if let Some(log) = job.log_file() {
             console.note(format_args!("The job's output goes to {}", log.display()));
         }
@@ -67,7 +68,7 @@ async fn deploy(
     };
     if let Err(signal) = signals.interrupt(watch).await {
         console.progress("Interrupted: withdrawing the job");
-        signals.interrupt(deployment.abort()).await.map_err(Failure::Interrupted)??;
+        signals.wind_down(deployment.abort(), console).await??;
         return Err(Failure::Interrupted(signal));
     }
     console.clear_progress();
@@ -151,7 +152,7 @@ async fn follow(
         return Err(Failure::Interrupted(signal));
     }
     console.line(format_args!("Cancelling job {}.", name(job)));
-    let result = signals.interrupt(job.cancel()).await.map_err(Failure::Interrupted)??;
+    let result = signals.wind_down(job.cancel(), console).await??;
     if result.status() != yarnflow_client::JobStatus::Canceled {
         return conclude(job, &result, console);
     }

@@ -123,7 +123,7 @@ async fn await_master(
                 }
                 Err(error) if silent_since.get_or_insert_with(Instant::now).elapsed() > timeout => {
                     let message = format!(
-                        "{} runs, but its REST endpoint cannot be reached from here; \
+                        "{} is withdrawn, because its REST endpoint cannot be reached from here; \
                          `rest.bind-port` can name ports that a firewall lets through",
                         report.id
                     );

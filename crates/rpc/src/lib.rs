@@ -20,6 +20,7 @@ mod gateway;
 mod message;
 mod monitor;
 mod server;
+mod strangers;
 mod time;
 mod tombstones;
 mod wire;

@@ -8,6 +8,7 @@ use tonic::transport::server::TcpIncoming;
 use yarnflow_core::{Epoch, Secret, describe};
 
 use crate::monitor::MonitorGateway;
+use crate::strangers::Strangers;
 use crate::wire::pb::job_master_server::JobMasterServer;
 use crate::wire::pb::monitor_server::MonitorServer;
 use crate::wire::pb::resource_manager_server::ResourceManagerServer;
@@ -58,9 +59,15 @@ impl Server {
         let (to_job_master, job_master) = Gateway::open();
         let (to_task_executor, task_executor) = Gateway::open();
         let monitor = MonitorGateway::default();
+        let strangers = Strangers::default();
+        let connections = TcpIncoming::from(bound.listener).with_nodelay(Some(true));
+        let connections = strangers.clone().admit(connections);
+        let gate = move |request| {
+            authenticate(request, &secret).inspect(|known| strangers.recognise(known.remote_addr()))
+        };
         let limit = MAX_MESSAGE_BYTES;
         let router = tonic::transport::Server::builder()
-            .layer(InterceptorLayer::new(move |request| authenticate(request, &secret)))
+            .layer(InterceptorLayer::new(gate))
             .add_service(
                 ResourceManagerServer::new(to_resource_manager).max_decoding_message_size(limit),
             )
@@ -70,7 +77,6 @@ impl Server {
                 TaskExecutorServer::new(to_task_executor).max_decoding_message_size(limit),
             );
 
-        let connections = TcpIncoming::from(bound.listener).with_nodelay(Some(true));
         let (stop, stopped) = oneshot::channel();
         tokio::spawn(async move {
             let stopped = async { stopped.await.unwrap_or_default() };

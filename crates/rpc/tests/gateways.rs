@@ -5,6 +5,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use yarnflow_core::checkpoint::{
     Barrier, BarrierKind, StateData, StateLabel, StatePart, StateScope,
@@ -316,4 +318,17 @@ async fn a_name_is_advertised_as_given_and_bound_only_where_it_resolves() {
     let local = bound.listener.local_addr().unwrap();
     assert_eq!(bound.address, format!("localhost:{}", local.port()));
     assert!(local.ip().is_loopback());
+}
+
+#[tokio::test]
+async fn silent_strangers_are_hung_up_on_and_keep_no_peer_out() {
+    let peer = Peer::answering(Err(RpcError::TooLarge)).await;
+    let mut strangers = Vec::new();
+    for _ in 0..100 {
+        strangers.push(TcpStream::connect(peer.server.address()).await.unwrap());
+    }
+    assert_eq!(peer.call(EPOCH, ping()).await, Err(RpcError::TooLarge));
+    let mut greeting = Vec::new();
+    let hung_up = tokio::time::timeout(PATIENCE, strangers[0].read_to_end(&mut greeting));
+    hung_up.await.unwrap().unwrap();
 }

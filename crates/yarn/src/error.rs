@@ -39,7 +39,8 @@ pub enum Error {
     Changed(StoragePath),
     /// The staging directory could not be made.
     #[error(
-        "cannot stage the job in {path}; set `yarn.staging-directory` to one that you can write"
+        "cannot stage the job in {path}; set `yarn.staging-directory` to one that you can write. \
+         If users share it, an administrator must own its `.yarnflow`, with mode 1777"
     )]
     Staging {
         /// The directory.

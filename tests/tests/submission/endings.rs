@@ -1,5 +1,6 @@
 //! Signals, kills and detached runs.
 
+use rustix::process::{Pid, kill_process};
 use yarnflow_testbed::{Signal, Testbed, wait_for};
 use yarnflow_tests::{Launch, get_json};
 
@@ -23,6 +24,9 @@ fn a_signal_before_the_job_answers_kills_the_application() {
         let run = stalled(&bed).option("-d").spawn();
         let id = run.wait_for_output("Submitted application ");
         run.signal(signal);
+        // As `timeout` does. The command may have ended by now.
+        wait_for("its answer", || run.stderr().contains("withdrawing").then_some(()));
+        let _ = kill_process(Pid::from_raw(run.pid() as i32).unwrap(), signal);
         let _ended = run.wait().exited_with(code);
         assert_eq!(bed.yarn().application(&id).final_status, "KILLED");
         wait_until_unstaged(&bed, &id);

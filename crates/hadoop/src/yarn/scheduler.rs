@@ -89,6 +89,12 @@ impl SchedulerClient {
         Ok(Self { channel: Channel::new(PROTOCOL, addresses, Identity::Token(token), patience) })
     }
 
+    /// Fails if [`new`](Self::new) would, so that a client can tell before it submits.
+    pub fn check_site(site: &Configuration) -> Result<(), Error> {
+        addresses::SCHEDULER.addresses(site)?;
+        Ok(())
+    }
+
     /// Announces the master, which makes the application `RUNNING`. Call it again after
     /// [`RemoteErrorKind::NotRegistered`].
     pub async fn register(&self, at: &Address, tracking_url: &str) -> Result<Registration, Error> {

@@ -118,6 +118,7 @@ impl YarnClusterDescriptor {
     pub async fn prepare(&self, job: JobFiles) -> Result<PreparedCluster, Error> {
         Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
         launch::check_template(&self.config)?;
+        yarnflow_hadoop::SchedulerClient::check_site(&self.site)?;
         let cargo = Cargo::collect(&self.config, &self.storage).await?;
         let mut files = self.small_files(&job, &cargo)?;
         let specification = ClusterSpecification::from_config(&self.config);

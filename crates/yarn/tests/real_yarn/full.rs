@@ -31,3 +31,34 @@ async fn a_master_keeps_its_workers_through_restarts_of_the_resource_manager() {
     master.registration.unregister(FinalStatus::Succeeded, "").await.unwrap();
     assert_eq!(application.wait_for(|_| false).await.unwrap().final_status, FinalStatus::Succeeded);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the testbed"]
+async fn yarn_applies_the_priority_the_masters_cores_and_both_access_lists() {
+    let calculator = "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
+    let settings = [
+        ("yarn.acl.enable", "true"),
+        ("yarn.admin.acl", " "),
+        ("yarn.scheduler.capacity.root.acl_administer_queue", " "),
+        ("yarn.scheduler.capacity.resource-calculator", calculator),
+        ("yarn.cluster.max-application-priority", "10"),
+    ];
+    let settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let bed = Options { settings, nodes: 1, ..Options::default() }.start_temporary().unwrap();
+    let [mut job, viewer, killer, stranger] = [(); 4].map(|()| Job::new(&bed));
+    job.set("yarn.application.priority", "7");
+    job.set("yarn.appmaster.vcores", "3");
+    job.set("yarn.view.acls", &viewer.user);
+    job.set("yarn.modify.acls", &killer.user);
+    let (application, _) = job.deploy().await.unwrap();
+    job.process(&application, "_000001");
+    let report =
+        &bed.yarn().get(&format!("apps/{}?user.name={}", application.id(), job.user))["app"];
+    assert_eq!([&report["priority"], &report["allocatedVCores"]], [7, 3]);
+
+    let seen_by = |user: &Job<'_>| user.descriptor().application(application.id());
+    seen_by(&viewer).kill("Not mine to kill.").await.unwrap_err();
+    seen_by(&killer).kill("Enough.").await.unwrap();
+    assert!(seen_by(&viewer).report().await.unwrap().diagnostics.contains("Enough."));
+    assert!(!seen_by(&stranger).report().await.unwrap().diagnostics.contains("Enough."));
+}

@@ -97,3 +97,35 @@ async fn directories_that_are_not_the_users_alone_are_refused() {
     assert_mentions(&job.deploy().await.unwrap_err(), &[&job.shared(), "open to other users"]);
     assert_only_shared_is_left(&job);
 }
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn users_share_a_staging_directory_once_it_is_set_up_as_the_refusal_says() {
+    let bed = Testbed::from_env();
+    let [mut first, mut second] = [(); 2].map(|()| Job::new(&bed));
+    let (directory, root) = (bed.hdfs().url(&first.remote("")), first.remote(".yarnflow"));
+    first.set("yarn.staging-directory", &directory);
+    second.set("yarn.staging-directory", &directory);
+    let (application, _) = first.deploy().await.unwrap();
+    assert_mentions(&second.deploy().await.unwrap_err(), &["mode 1777"]);
+
+    bed.hdfs().set_owner(&root, bed.user());
+    bed.hdfs().set_permission(&root, 0o1777);
+    second.deploy().await.unwrap().0.abort("").await.unwrap();
+    application.abort("").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_site_in_which_the_master_would_find_no_scheduler_is_refused() {
+    let bed = Testbed::from_env();
+    let (job, empty) = (Job::new(&bed), tempfile::tempdir().unwrap());
+    let whole = Configuration::from_directories(&[bed.conf_dir()]).unwrap();
+    let mut site = Configuration::from_directories(&[empty.path().to_owned()]).unwrap();
+    for key in ["fs.defaultFS", "yarn.resourcemanager.address"] {
+        site.set(key, whole.require(key).unwrap());
+    }
+    let descriptor = YarnClusterDescriptor::new(Config::default(), site, job.user.clone()).unwrap();
+    let Err(error) = descriptor.prepare(job.files()).await else { panic!("it was prepared") };
+    assert_mentions(&error, &["yarn.resourcemanager.scheduler.address"]);
+}
