@@ -33,6 +33,21 @@ pub(crate) fn for_testbed() -> Result<()> {
     Ok(())
 }
 
+/// Chromium, for the job's page, and Flink, for its client.
+pub(crate) fn for_monitoring() -> Result<()> {
+    let tools = [
+        ("chromium", works("chromium", &["--version"])),
+        ("python3-pip", works("python3", &["-m", "pip", "--version"])),
+    ];
+    for (package, _) in tools.into_iter().filter(|(_, present)| !present) {
+        let install = ["install", "--yes", "--no-install-recommends", package];
+        let installed = apt_get().arg("update").run().and_then(|()| apt_get().args(install).run());
+        installed.with_context(|| format!("the tests need what Debian packages as `{package}`"))?;
+    }
+    yarnflow_testbed::Flink::fetch()?;
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 enum Tool {
     Java,

@@ -32,6 +32,7 @@ impl Test {
         let start = Instant::now();
         let workspace = Workspace::locate()?;
         step("Tools", || prerequisites::for_lints().and_then(|()| prerequisites::for_testbed()))?;
+        step("Chromium and Flink", prerequisites::for_monitoring)?;
         lint(&workspace)?;
         let binaries = step("Release build", || workspace.build_release())?;
         let slow = step("Test build", || slow_tests(&workspace))?;

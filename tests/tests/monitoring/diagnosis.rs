@@ -16,6 +16,7 @@ fn a_silent_split_a_failing_checkpoint_and_a_frozen_worker_are_named() {
     let launch = small(&bed, "stalled")
         .option("-p4")
         .set("taskmanager.numberOfTaskSlots", 4)
+        .set("env.log.level", "warn")
         .set("execution.checkpointing.interval", "500ms")
         .set("execution.checkpointing.dir", format!("file://{}", checkpoints.display()))
         .set("execution.checkpointing.tolerable-failed-checkpoints", 100_000);
@@ -28,6 +29,10 @@ fn a_silent_split_a_failing_checkpoint_and_a_frozen_worker_are_named() {
     fs::rename(file, &checkpoints).unwrap();
     let message = job.finding("checkpoint", "failed");
     assert!(message.contains(checkpoints.to_str().unwrap()), "{message}");
+
+    let log = job.get_privately("logs/master/jobmanager.stderr")["text"].to_string();
+    assert!(log.contains(" WARN ") && !log.contains(" INFO "), "{log}");
+    assert!(job.get("jobs/JOB/startup")["steps"][12]["first-time"].is_u64());
 
     let processes = bed.processes(&job.application);
     let worker = processes.iter().find(|it| it.name() == "taskexecutor").expect("a worker");

@@ -42,7 +42,9 @@ fn a_running_job_shows_in_its_routes_its_metrics_and_its_page() {
 
     let proxied = bed.yarn().application(&job.application).tracking_url;
     assert!(proxied.contains("/proxy/"), "{proxied}");
-    browser.open(proxied.trim_end_matches('/'));
+    let proxied = proxied.trim_end_matches('/');
+    assert!(get(&format!("{proxied}/metrics")).is_some_and(|text| text.ends_with("# EOF\n")));
+    browser.open(proxied);
     check_page(&mut browser);
     fs::write(fuse, "").unwrap();
     browser.until_shown("exceptions", "<b id=markup>the fuse has blown</b>");
@@ -136,7 +138,7 @@ fn photograph(browser: &mut Browser, directory: &Path) {
     browser.evaluate("document.querySelector('.node[aria-pressed=true]').click()");
     browser.until("document.querySelector('.spark polyline')?.points.length > 12");
     for (name, width, height, scheme) in [
-        ("page", 1280, 1000, "light"),
+        ("page", 1200, 1010, "light"),
         ("dark", 1280, 1500, "dark"),
         ("narrow", 420, 1900, "light"),
     ] {
