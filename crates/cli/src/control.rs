@@ -81,8 +81,7 @@ pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<
         console.json(about(&job, json!({"savepoint": null})));
         return Ok(());
     };
-    let finished = || Failure::Message(format!("job {name} had already ended: it finished"));
-    let path = job.stop(directory.as_deref()).await?.ok_or_else(finished)?;
+    let path = job.cancel_with_savepoint(directory.as_deref()).await?;
     console.line(format_args!("Cancelled job {name}. Savepoint stored in {path}."));
     console.json(about(&job, json!({"savepoint": path})));
     Ok(())

@@ -133,7 +133,7 @@ pub(crate) enum SavepointType {
 pub(crate) struct Cancel {
     #[command(flatten)]
     pub(crate) job: Selection,
-    /// Stop at a savepoint first, as `stop` does
+    /// Take a savepoint first. Unlike `stop`, this commits nothing
     #[arg(short = 's', long = "withSavepoint", value_name = "DIRECTORY")]
     pub(crate) with_savepoint: Option<Option<String>>,
 }

@@ -13,7 +13,7 @@ use yarnflow_storage::{Storage, StoragePath};
 use crate::config_file::ConfigFile;
 use crate::error::{Context, Error, ErrorKind, Result, in_storage};
 use crate::job::Settings;
-use crate::{ApplicationId, Deployment, Job, JobHandle, JobId, local, rest, savepoint, yarn};
+use crate::{ApplicationId, Deployment, Job, JobHandle, JobId, local, rest, yarn};
 
 /// Deploys jobs, and attaches to running ones, as one user of one cluster.
 ///
@@ -127,7 +127,8 @@ impl Client {
     /// directory that is neither.
     pub async fn dispose_savepoint(&self, path: &str) -> Result<()> {
         let path = self.resolve(path, self.config()).await?;
-        savepoint::dispose(&self.storage_of(&path, self.config()).await?, path).await
+        let storage = self.storage_of(&path, self.config()).await?;
+        storage.dispose_checkpoint(&path).await.map_err(in_storage("cannot dispose of a savepoint"))
     }
 
     /// Waits until no deployment or upgrade of this client is under way, and those that were dropped

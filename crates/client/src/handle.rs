@@ -238,6 +238,18 @@ impl JobHandle {
         }
     }
 
+    /// Takes a [savepoint](Self::savepoint), cancels the job, and [waits](Self::wait) for its end.
+    ///
+    /// The output since the last checkpoint stays uncommitted until a job resumes from the
+    /// savepoint. If the savepoint fails, the job runs on.
+    pub async fn cancel_with_savepoint(&self, directory: Option<&str>) -> Result<String> {
+        match savepoint::take(self, Purpose::Cancel, directory).await? {
+            // Asking again covers a master that failed between the two steps.
+            Answer::Reply(path) => self.cancel().await.map(|_| path),
+            Answer::Ended(result) => Err(savepoint::too_late(&result)),
+        }
+    }
+
     /// Stops the job at a [savepoint](Self::savepoint), with its output committed up to there, and
     /// [waits](Self::wait) for its end.
     ///

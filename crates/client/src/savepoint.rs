@@ -1,13 +1,12 @@
-//! Taking savepoints, stopping at them, and disposing of them.
+//! Taking savepoints, and stopping at them.
 
 use std::time::Duration;
 
 use yarnflow_core::TriggerId;
 use yarnflow_core::config::keys;
 use yarnflow_core::rest::{OperationResult, SavepointRequest, StopRequest};
-use yarnflow_storage::{MANIFEST_FILE, Manifest, Storage, StoragePath};
 
-use crate::error::{Error, ErrorKind, Result, in_storage};
+use crate::error::{Error, ErrorKind, Result};
 use crate::handle::Answer;
 use crate::rest::Master;
 use crate::{JobHandle, JobResult, JobStatus};
@@ -19,6 +18,7 @@ const POLL: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     RunOn,
+    Cancel,
     Suspend,
     Drain,
 }
@@ -62,8 +62,9 @@ async fn request(
     target_directory: Option<String>,
 ) -> Result<Option<OperationResult>> {
     let trigger_id = Some(trigger);
-    let triggered = if purpose == Purpose::RunOn {
-        let body = SavepointRequest { target_directory, cancel_job: None, trigger_id };
+    let triggered = if matches!(purpose, Purpose::RunOn | Purpose::Cancel) {
+        let cancel_job = Some(purpose == Purpose::Cancel);
+        let body = SavepointRequest { target_directory, cancel_job, trigger_id };
         master.trigger("/savepoints", &body).await
     } else {
         let drain = Some(purpose == Purpose::Drain);
@@ -108,13 +109,4 @@ pub(crate) async fn stop(
 
 pub(crate) fn too_late(result: &JobResult) -> Error {
     Error::new(ErrorKind::Ended, format!("no savepoint can be taken, because the job {result}"))
-}
-
-pub(crate) async fn dispose(storage: &Storage, path: StoragePath) -> Result<()> {
-    let directory = path.parent().filter(|_| path.name() == MANIFEST_FILE).unwrap_or(path);
-    // Reading the manifest is what keeps a mistyped path from deleting someone's data.
-    let manifest = storage.read_record::<Manifest>(&directory.join(MANIFEST_FILE)).await;
-    manifest.map_err(in_storage(format!("cannot find a savepoint in {directory}")))?;
-    storage.delete(&directory).await.map_err(in_storage("cannot dispose of the savepoint"))?;
-    Ok(())
 }

@@ -64,9 +64,18 @@ impl JobHandle {
         self.send(Command::Fail(failure));
     }
 
-    /// Takes a savepoint in `directory`, or else in the configured one, and returns its URL.
-    pub async fn savepoint(&self, directory: Option<String>) -> Result<String, SavepointError> {
-        let savepoint = self.request(directory, SavepointMode::Continue).await?;
+    /// Takes a savepoint in `directory`, or else in the configured one, and returns its URL. A job
+    /// that is then cancelled commits nothing that came after the savepoint.
+    pub async fn savepoint(
+        &self,
+        directory: Option<String>,
+        then_cancel: bool,
+    ) -> Result<String, SavepointError> {
+        let mode = if then_cancel { SavepointMode::Cancel } else { SavepointMode::Continue };
+        let savepoint = self.request(directory, mode).await?;
+        if then_cancel {
+            self.cancel();
+        }
         Ok(savepoint.ok_or(SavepointError::NotRunning(JobStatus::Finished))?.to_string())
     }
 

@@ -11,7 +11,7 @@
 //! - Once the checkpoint that ends the job is published, a cancellation waits for its commit.
 //! - A job is `FINISHED` only when every task has committed that checkpoint.
 //! - State that cannot be restored fails the job before it asks for a slot.
-//! - Of a savepoint that was handed to a user, nothing is removed except by [`dispose_savepoint`].
+//! - Of a savepoint that was handed to a user, nothing is removed.
 
 mod checkpoint;
 mod endpoint;
@@ -33,4 +33,3 @@ pub use handle::JobHandle;
 pub use inspection::Inspection;
 pub use master::{Effect, Event, JobMaster, Setup};
 pub use report::{CheckpointStats, CompletedCheckpoint, JobReport, TaskCounts};
-pub use store::{DisposeError, dispose_savepoint};

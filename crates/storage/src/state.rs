@@ -10,7 +10,8 @@ use crate::error::{During, Fault};
 use crate::format::{Format, HEADER_BYTES};
 use crate::publish::unique_name;
 use crate::{
-    BlockingWriter, CreateOptions, Error, ErrorKind, FormatError, Manifest, Storage, StoragePath,
+    BlockingWriter, CreateOptions, Error, ErrorKind, FormatError, MANIFEST_FILE, Manifest, Storage,
+    StoragePath,
 };
 
 /// The most that goes into the manifest. Flink's threshold is 20 KiB.
@@ -106,6 +107,27 @@ impl Storage {
             if found.finalize() != *checksum {
                 return Err(FormatError::Checksum).during("read", &path);
             }
+        }
+        Ok(())
+    }
+
+    /// Removes the savepoint or checkpoint at `path`, which is its directory or its manifest.
+    ///
+    /// Only an intact manifest and the files that it lists are removed, and the directory if that
+    /// empties it, so a mistyped path deletes nobody's data.
+    pub async fn dispose_checkpoint(&self, path: &StoragePath) -> Result<(), Error> {
+        let parent = path.parent().filter(|_| path.name() == MANIFEST_FILE);
+        let directory = parent.as_ref().unwrap_or(path);
+        let manifest_file = directory.join(MANIFEST_FILE);
+        for part in self.read_record::<Manifest>(&manifest_file).await?.parts {
+            if let StateData::File { name, .. } = part.data {
+                self.delete(&directory.join(&name)).await?;
+            }
+        }
+        // It goes last, so that an interrupted disposal can be repeated.
+        self.delete(&manifest_file).await?;
+        if self.list(directory).await?.is_empty() {
+            self.delete(directory).await?;
         }
         Ok(())
     }

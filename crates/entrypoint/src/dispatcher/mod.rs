@@ -8,7 +8,7 @@ mod show;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use yarnflow_core::{JobResult, Step, describe};
-use yarnflow_jobmaster::{JobHandle, Launch, dispose_savepoint};
+use yarnflow_jobmaster::{JobHandle, Launch};
 use yarnflow_storage::{ErrorKind, StopOrder, Storage, StoragePath, patiently};
 
 pub(crate) use self::handle::{Command, Handle, JobView, Mailbox, Operation, Outcome};
@@ -103,17 +103,16 @@ impl Dispatcher {
         let Command::Perform(operation, reply) = command else { return job.cancel() };
         match operation {
             Operation::Savepoint { directory, then_cancel } => self.perform(reply, async move {
-                let location = job.savepoint(Some(directory)).await.map_err(|e| describe(&e))?;
-                if then_cancel {
-                    job.cancel();
-                }
+                let location =
+                    job.savepoint(Some(directory), then_cancel).await.map_err(|e| describe(&e))?;
                 Ok(Some(location))
             }),
             Operation::Stop { directory, drain } => {
                 self.perform(reply, self.journal.stop(job, StopOrder { directory, drain }));
             }
             Operation::Dispose { path } => self.perform(reply, async move {
-                dispose_savepoint(&storage, &path).await.map(|()| None).map_err(|e| describe(&e))
+                let path = StoragePath::parse(&path).map_err(|e| describe(&e))?;
+                storage.dispose_checkpoint(&path).await.map(|()| None).map_err(|e| describe(&e))
             }),
         }
     }

@@ -412,6 +412,10 @@ impl CheckpointCoordinator {
         self.phase = Phase::Idle;
         self.janitor.completed(checkpoint.id, checkpoint.kind.commits());
         if !checkpoint.kind.commits() {
+            // What a later checkpoint committed, a job that resumes would write again.
+            if self.requests.front().is_some_and(|first| first.mode == SavepointMode::Cancel) {
+                self.progress = None;
+            }
             return self.answer(Ok(Some(checkpoint.directory)));
         }
         self.failures_in_a_row = 0;

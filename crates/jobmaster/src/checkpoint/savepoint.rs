@@ -24,6 +24,8 @@ pub struct SavepointRequest {
 pub enum SavepointMode {
     /// It runs on, and commits nothing.
     Continue,
+    /// It takes no further checkpoint, since it is about to be cancelled.
+    Cancel,
     /// It commits and finishes, and can be resumed.
     Stop,
     /// Its sources end, its windows and timers fire, and then it stops.
@@ -33,13 +35,13 @@ pub enum SavepointMode {
 impl SavepointMode {
     pub(super) fn barrier(self) -> BarrierKind {
         match self {
-            Self::Continue => BarrierKind::Savepoint,
+            Self::Continue | Self::Cancel => BarrierKind::Savepoint,
             Self::Stop | Self::Drain => BarrierKind::Stop,
         }
     }
 
     pub(crate) fn stops(self) -> bool {
-        self != Self::Continue
+        self.barrier() == BarrierKind::Stop
     }
 }
 

@@ -147,7 +147,7 @@ async fn a_job_runs_on_after_refused_savepoints_and_stops_with_one_that_restores
     assert_eq!(job.stop(None, false).await, Err(SavepointError::NoDirectory));
     std::fs::write(cluster.at("file").unwrap(), "").unwrap();
     assert!(matches!(job.stop(cluster.at("file/x"), true).await, Err(SavepointError::Failed(_))));
-    let first = job.savepoint(cluster.at("savepoints")).await.unwrap();
+    let first = job.savepoint(cluster.at("savepoints"), false).await.unwrap();
     assert_eq!(job.report().tasks().running, 1);
 
     let last = job.stop(cluster.at("savepoints"), true).await.unwrap().unwrap();

@@ -4,7 +4,6 @@
 //! it lies in this master's epoch directory. A successor takes that directory away, which is what
 //! stops a deposed master from publishing.
 
-mod dispose;
 mod restore;
 mod sweep;
 
@@ -20,7 +19,6 @@ use yarnflow_storage::{
     Storage, StoragePath,
 };
 
-pub use self::dispose::{DisposeError, dispose_savepoint};
 use crate::checkpoint::DIRECTORY_PREFIX;
 use crate::{Checkpoint, Publication, PublishError};
 

@@ -211,13 +211,13 @@ async fn unclaimed_state_is_refused_by_its_operator_unless_it_may_be_dropped() {
 async fn disposal_removes_only_what_the_manifest_lists() {
     let site = Site::new();
     let (directory, _) = site.savepoint().await;
-    dispose_savepoint(&site.storage, &directory.join("_metadata").to_string()).await.unwrap();
+    site.storage.dispose_checkpoint(&directory.join("_metadata")).await.unwrap();
     assert!(site.storage.try_status(&directory).await.unwrap().is_none());
 
     site.savepoint().await;
     fs::write(directory.join("notes").as_local().unwrap(), "mine").unwrap();
-    dispose_savepoint(&site.storage, &directory.to_string()).await.unwrap();
-    let again = dispose_savepoint(&site.storage, &directory.to_string()).await;
-    assert!(matches!(again, Err(DisposeError::NotASavepoint(_))));
+    site.storage.dispose_checkpoint(&directory).await.unwrap();
+    let again = site.storage.dispose_checkpoint(&directory).await;
+    assert_eq!(again.unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(site.names(&directory).await, ["notes"]);
 }

@@ -97,6 +97,18 @@ fn nothing_is_triggered_until_every_task_is_up() {
 }
 
 #[test]
+fn no_checkpoint_follows_the_savepoint_of_a_job_that_is_to_be_cancelled() {
+    let mut job = Job::new(PERIODIC);
+    job.request(1, SavepointMode::Cancel);
+    let savepoint = job.barrier();
+    assert_eq!(savepoint.kind, BarrierKind::Savepoint);
+    job.complete(savepoint.id);
+    job.now += Duration::from_secs(100);
+    assert!(!job.decisions().iter().any(|decision| matches!(decision, Decision::Trigger(_))));
+    assert_eq!(job.coordinator.deadline(), None);
+}
+
+#[test]
 fn a_manifest_lists_parts_in_task_order_and_the_commit_waits_for_it() {
     let mut job = Job::new(PERIODIC);
     job.wait();
