@@ -5,7 +5,7 @@
 //! - A line belongs to the split in which it starts, so any cuts give the same lines.
 //! - A name that starts with `.` or `_` is hidden. Sources skip such files, and sinks write under
 //!   such names until they commit.
-//! - A sink touches no file but those of its own job, and those that its checkpoint names.
+//! - A sink touches no file but those of its own job, and of the job that it resumes.
 //!
 //! `docs/files.md` describes the behaviour that users see.
 

@@ -136,7 +136,7 @@ impl<T: Data + Display> Sink<T> for LineFiles<T> {
             if !self.append && !context.is_restored() {
                 refuse_visible_files(storage, &directory)?;
             }
-            parts.find_orphans()?;
+            parts.find_orphans(self.owner)?;
         }
         Ok(LineWriter::new(self.bucketing.clone(), parts))
     }

@@ -22,14 +22,16 @@ pub enum Committable {
     /// Delete a file of an earlier attempt. By then every task has committed those that the
     /// restored checkpoint named, so the lines of any other have been written again.
     Discard { hidden: StoragePath },
+    /// Find the hidden files of the sink that took the checkpoint, which may be another job's.
+    Succeed { owner: u64 },
 }
 
 /// The files of one task.
 pub(super) struct Parts {
     storage: Storage,
     directory: StoragePath,
-    /// How the hidden names of this sink start, and those of this attempt of it.
-    owner_prefix: String,
+    owner: u64,
+    /// How the hidden names of this attempt start.
     attempt_prefix: String,
     subtask: u32,
     created: u64,
@@ -49,13 +51,12 @@ impl Parts {
         context: &Context,
         max_open: usize,
     ) -> Self {
-        let owner_prefix = format!(".part-{owner:016x}-");
         let attempt = xxh3_64(context.attempt_name().as_bytes());
         Self {
             storage: storage.clone(),
             directory: directory.clone(),
-            attempt_prefix: format!("{owner_prefix}{attempt:016x}-"),
-            owner_prefix,
+            attempt_prefix: format!("{}{attempt:016x}-", prefix_of(owner)),
+            owner,
             subtask: context.subtask(),
             created: 0,
             open: VecDeque::new(),
@@ -65,15 +66,21 @@ impl Parts {
         }
     }
 
-    /// Notes the hidden files of this sink's other attempts, to be discarded at the next commit.
+    /// Notes the hidden files of `owner`'s other attempts, to be discarded at the next commit.
     ///
     /// Should this task be the outdated one, no checkpoint of its own will ever complete.
-    pub(super) fn find_orphans(&mut self) -> Result<(), FileError> {
+    pub(super) fn find_orphans(&mut self, owner: u64) -> Result<(), FileError> {
         let entries = self.storage.block_on(self.storage.list(&self.directory))?;
         let paths = entries.into_iter().map(|entry| entry.path);
-        let owned = paths.filter(|path| path.name().starts_with(&self.owner_prefix));
-        self.orphans = owned.filter(|path| !self.is_of_this_attempt(path)).collect();
+        let (owned, current) = (prefix_of(owner), &self.attempt_prefix);
+        let is_orphan = |name: &str| name.starts_with(&owned) && !name.starts_with(current);
+        self.orphans.extend(paths.filter(|path| is_orphan(path.name())));
         Ok(())
+    }
+
+    /// What lets another job that resumes from a checkpoint remove this one's orphans.
+    pub(super) fn recovery(&self) -> Option<Committable> {
+        (self.subtask == 0).then_some(Committable::Succeed { owner: self.owner })
     }
 
     fn is_of_this_attempt(&self, hidden: &StoragePath) -> bool {
@@ -121,13 +128,16 @@ impl Parts {
             .collect())
     }
 
-    pub(super) fn commit(&self, committable: &Committable) -> Result<(), FileError> {
-        self.storage.block_on(async {
-            match committable {
-                Committable::Publish { hidden, visible } => self.publish(hidden, visible).await,
-                Committable::Discard { hidden } => self.delete(hidden).await,
+    pub(super) fn commit(&mut self, committable: &Committable) -> Result<(), FileError> {
+        match committable {
+            Committable::Publish { hidden, visible } => {
+                self.storage.block_on(self.publish(hidden, visible))
             }
-        })
+            Committable::Discard { hidden } => self.storage.block_on(self.delete(hidden)),
+            // Its own were found when the writer was opened.
+            Committable::Succeed { owner } if *owner == self.owner => Ok(()),
+            Committable::Succeed { owner } => self.find_orphans(*owner),
+        }
     }
 
     async fn publish(&self, hidden: &StoragePath, visible: &StoragePath) -> Result<(), FileError> {
@@ -166,6 +176,11 @@ impl Parts {
         self.storage.delete(hidden).await?;
         Ok(())
     }
+}
+
+/// How the hidden names of one sink start.
+fn prefix_of(owner: u64) -> String {
+    format!(".part-{owner:016x}-")
 }
 
 /// Deletes the files that no checkpoint can name.

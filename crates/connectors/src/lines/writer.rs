@@ -64,6 +64,10 @@ impl<T: Display + 'static> SinkWriter<T> for LineWriter<T> {
         Ok(self.parts.prepare()?)
     }
 
+    fn recovery(&self) -> Option<Committable> {
+        self.parts.recovery()
+    }
+
     fn commit(&mut self, committable: Committable) -> Result<()> {
         Ok(self.parts.commit(&committable)?)
     }

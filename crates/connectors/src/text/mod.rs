@@ -6,6 +6,7 @@ mod split;
 mod tests;
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::path::Path;
 use std::time::Duration;
 
@@ -59,7 +60,7 @@ impl TextFiles {
 
     /// Never ends, and looks for new files every `interval`.
     ///
-    /// Each path is read once, up to the length that it had when it was found. So write a new
+    /// Each file is read once, up to the length that it had when it was found. So write a new
     /// file under a hidden name, and rename it when it is complete.
     #[must_use]
     pub fn watch(self, interval: Duration) -> Self {
@@ -75,7 +76,9 @@ impl TextFiles {
         let expect = if self.is_bounded() { Expect::Matches } else { Expect::MatchesLater };
         let mut files = input_files(storage(context)?, &self.location.path()?, expect)?;
         if !self.is_bounded() {
-            files.retain(|file| seen.insert(file.path.clone()));
+            // Forgetting the files that have gone keeps the state as small as the directory.
+            let earlier = mem::replace(seen, files.iter().map(|file| file.path.clone()).collect());
+            files.retain(|file| !earlier.contains(&file.path));
         }
         let files: Vec<_> = files.into_iter().map(|f| TextSplit::whole(f.path, f.length)).collect();
         Ok(split::divide(&files, readers))

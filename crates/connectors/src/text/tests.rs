@@ -13,7 +13,7 @@ on_both! {
     a_large_file_is_read_in_parallel,
     invalid_utf8_is_named_by_file_and_offset,
     a_file_is_read_as_long_as_it_was_found,
-    a_watched_directory_gives_each_file_once,
+    a_watched_directory_gives_each_file_once_and_forgets_deleted_ones,
 }
 
 fn splits(place: &Place, name: &str, readers: u32) -> Vec<TextSplit> {
@@ -96,7 +96,7 @@ fn a_file_is_read_as_long_as_it_was_found(place: &Place) {
     assert!(read(place, &splits).unwrap_err().to_string().contains(&place.url("file")));
 }
 
-fn a_watched_directory_gives_each_file_once(place: &Place) {
+fn a_watched_directory_gives_each_file_once_and_forgets_deleted_ones(place: &Place) {
     let mut seen = BTreeSet::new();
     // Each look is by a new source, which like a restored one has only `seen` to go on.
     let mut look = || {
@@ -114,6 +114,13 @@ fn a_watched_directory_gives_each_file_once(place: &Place) {
     }
     assert_eq!(look(), ["a", "z/new"]);
     assert!(look().is_empty());
+
+    place.delete("z");
+    place.delete("m");
+    assert!(look().is_empty());
+    place.put("m", "another m");
+    assert_eq!(look(), ["another m"]);
+    assert_eq!(seen.len(), 3);
 }
 
 #[test]
