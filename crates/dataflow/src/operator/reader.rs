@@ -111,7 +111,9 @@ impl<S: Source> Operator for Reader<S> {
         out.signal(Signal::Idle(self.assigned && self.has_no_split()))?;
         let mut activity = Activity::Idle;
         let mut index = 0;
-        while !self.draining && (index < self.open.len() || self.open_next()?) {
+        // Records that were read earlier would pass without watermarks.
+        let may_read = self.assigned && !self.draining;
+        while may_read && (index < self.open.len() || self.open_next()?) {
             match self.read(index, out)? {
                 Progress::More => {
                     activity = Activity::Busy;
