@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: Yarnflow beside its peers, whose programs are in `benchmarks/`.
 
+mod counter;
 mod flink;
 mod race;
 mod w1;
@@ -33,6 +34,8 @@ enum Benchmark {
     W1(w1::WordCount),
     /// Tumbling windows with checkpoints, against Flink and Timely.
     W2(w2::Windows),
+    /// A keyed counter's memory and checkpoint pauses, at 1 and at 10 million keys.
+    Counter(counter::Counter),
     /// A tiny job's time and an idle job's memory on YARN, against Flink.
     Yarn(yarn::OnYarn),
 }
@@ -49,6 +52,7 @@ impl Bench {
         match self.benchmark {
             Benchmark::W1(benchmark) => benchmark.run(&stage),
             Benchmark::W2(benchmark) => benchmark.run(&stage),
+            Benchmark::Counter(benchmark) => benchmark.run(&stage),
             Benchmark::Yarn(benchmark) => benchmark.run(&stage),
         }
     }

@@ -77,14 +77,14 @@ fn run_rounds(contestants: &mut [Contestant]) -> Result<()> {
 }
 
 #[derive(Debug, PartialEq)]
-struct Spread {
-    median: f64,
+pub(super) struct Spread {
+    pub(super) median: f64,
     least: f64,
     most: f64,
 }
 
 impl Spread {
-    fn of(mut values: Vec<f64>) -> Option<Self> {
+    pub(super) fn of(mut values: Vec<f64>) -> Option<Self> {
         values.sort_by(f64::total_cmp);
         let (&least, &most) = (values.first()?, values.last()?);
         let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);

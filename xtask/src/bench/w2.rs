@@ -12,13 +12,14 @@ use super::race::{Contestant, race};
 use super::{Stage, answer, check, checkpointing, reference};
 use crate::child::Run;
 
-/// With fewer, a run is too short to show what checkpoints cost.
+/// With less of either, a run is too short to show what checkpoints cost.
+const ENOUGH_TIME: Duration = Duration::from_secs(5);
 const ENOUGH_CHECKPOINTS: usize = 4;
 
 #[derive(clap::Args)]
 pub(super) struct Windows {
     /// The number of events.
-    #[arg(long, default_value_t = 300_000_000)]
+    #[arg(long, default_value_t = 400_000_000)]
     events: u64,
     /// How many times each program runs.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -89,7 +90,9 @@ fn checkpointed(command: &mut Command, size: Size) -> Result<Duration> {
     let run = command.capture()?;
     check(answer(&run.stdout), size.expected)?;
     let completed = run.stderr.lines().filter(|line| line.contains("Completed checkpoint")).count();
-    let advice = if completed < ENOUGH_CHECKPOINTS { " (too few: use more events)" } else { "" };
+    // One of them may be the job's last, which holds no windows.
+    let counts = completed > ENOUGH_CHECKPOINTS && run.elapsed >= ENOUGH_TIME;
+    let advice = if counts { "" } else { " (too short to count: use more events)" };
     println!("          completed checkpoints in the run below: {completed}{advice}");
     Ok(run.elapsed)
 }

@@ -185,7 +185,14 @@ impl<'a> Runner<'a> {
             Verdict::Hold => self.mailbox.hold(channel),
             Verdict::Complete => {
                 self.mailbox.release();
+                let began = Instant::now();
                 let states = self.chain.checkpoint(&barrier)?;
+                let (id, task, micros) = (barrier.id, self.task, began.elapsed().as_micros());
+                tracing::debug!(
+                    "Checkpoint {id} paused task {} of `{}` for {micros} µs",
+                    task.id.subtask,
+                    task.name()
+                );
                 if barrier.kind.ends_job() {
                     self.phase = Phase::Stopped(barrier.id);
                 }
