@@ -39,19 +39,29 @@ struct Event {
     value: i64,
 }
 
+/// A field without the spaces and quotes around it.
+fn bare(field: &str) -> &str {
+    let field = field.trim();
+    field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(field)
+}
+
 /// Reads one line. An empty one holds no event.
 fn parse(line: &str) -> Result<Option<Event>, String> {
-    let mut fields = line.split(',').map(str::trim);
+    let mut fields = line.split(',').map(bare);
     if fields.clone().all(str::is_empty) {
         return Ok(None);
     }
     let mut event = || {
         let (time, key, value) = (fields.next()?, fields.next()?, fields.next()?);
         let event = Event { time: time.parse().ok()?, key: key.into(), value: value.parse().ok()? };
-        fields.next().is_none().then_some(event)
+        fields.all(str::is_empty).then_some(event)
     };
-    let refusal = || format!("expected `time_ms,key,value` with whole numbers, but found `{line}`");
-    event().map(Some).ok_or_else(refusal)
+    event().map(Some).ok_or_else(|| {
+        format!(
+            "expected `time_ms,key,value` with whole numbers, but found `{}`",
+            line.escape_debug()
+        )
+    })
 }
 
 fn rows(lines: Stream<String>, windows: Windows, disorder: Duration) -> Stream<String> {
