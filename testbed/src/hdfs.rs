@@ -99,6 +99,14 @@ impl Hdfs<'_> {
         require(self.call(Method::DELETE, path, "DELETE&recursive=true"));
     }
 
+    /// Moves a file or a directory.
+    #[track_caller]
+    pub fn rename(&self, from: &str, to: &str) {
+        let operation = format!("RENAME&destination={}", escape(to));
+        let reply = require(self.call(Method::PUT, from, &operation));
+        assert_eq!(reply["boolean"], true, "{from} cannot be renamed to {to}");
+    }
+
     /// Sets a mode, such as `0o700`.
     #[track_caller]
     pub fn set_permission(&self, path: &str, mode: u32) {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod monitoring;
+mod streaming;
 mod submission;
 
 use std::process::ExitCode;
@@ -12,6 +13,8 @@ fn main() -> ExitCode {
     let jobs = Jobs::new();
 
     let jobs = commands::add(jobs);
+    let jobs = streaming::add(jobs);
+
     let jobs = submission::add(jobs);
 
     let jobs = monitoring::add(jobs);

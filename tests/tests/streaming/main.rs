@@ -1,0 +1,10 @@
+//! Time, state, checkpoints and savepoints, through the built executables.
+#![cfg(test)]
+
+mod checkpoints;
+mod examples;
+mod failures;
+mod on_yarn;
+mod savepoints;
+mod site;
+mod time;
