@@ -11,7 +11,7 @@ use std::thread;
 
 use crate::error::{At, Error};
 use crate::testbed::names_in;
-use crate::{Signal, Testbed, process, wait};
+use crate::{Signal, Testbed, kerberos, process, wait};
 
 impl Testbed {
     /// Launches `namenode`, `datanode`, `rm`, `nm1`, `nm2`, ... with the state that it had, unless
@@ -108,6 +108,8 @@ impl Testbed {
         let log = File::options().create(true).append(true).open(&path).at(&path)?;
         let mut command = Command::new(self.script(name));
         command.current_dir(self.root()).envs(self.environment());
+        // A daemon must not act with a user's ticket.
+        command.env_remove(kerberos::TICKET_CACHE);
         command.stdin(Stdio::null()).stdout(log.try_clone().at(&path)?).stderr(log);
         Ok(command)
     }

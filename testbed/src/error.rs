@@ -22,6 +22,8 @@ pub enum Error {
     NoUser(#[source] io::Error),
     #[error("cannot run `{name}`: the testbed needs Java 17 and Maven on PATH")]
     Program { name: &'static str, source: io::Error },
+    #[error("`{name}` failed: a Kerberized testbed needs MIT's KDC and its tools")]
+    Kerberos { name: &'static str, source: io::Error },
     #[error("Maven could not fetch {0}: see its output above")]
     Fetch(String),
     #[error("cannot fetch Flink: install pip, or unpack its release as {home}")]

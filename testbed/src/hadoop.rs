@@ -6,7 +6,7 @@ use std::{env, io};
 use crate::layout::Layout;
 use crate::ports::{Port, Ports, node_host};
 use crate::sites::Sites;
-use crate::{Error, Options, Testbed, cache};
+use crate::{Error, Options, Testbed, cache, kerberos};
 
 pub(crate) const NAME_NODE_WEB: &str = "NN_WEB";
 pub(crate) const RESOURCE_MANAGER_WEB: &str = "RM_WEB";
@@ -51,6 +51,9 @@ pub(crate) fn install(
 ) -> Result<(), Error> {
     let class_path = format!("{}/*", jars.display());
     let mut sites = Sites::plain(layout.root(), &class_path, ports);
+    if options.kerberos {
+        kerberos::secure(&mut sites, layout.root());
+    }
     for (key, value) in &options.settings {
         sites.set(key, value);
     }
@@ -107,6 +110,7 @@ fn write_scripts(layout: &Layout, home: &Path, class_path: &str, nodes: u8) -> R
         words.extend([
             format!("-Dlevel={log_level}"),
             format!("-Djdk.net.hosts.file={root}/conf/hosts"),
+            format!("-Djava.security.krb5.conf={root}/conf/krb5.conf"),
             format!("-Dhadoop.home.dir={root}"),
             format!("-Dhadoop.log.dir={root}/log"),
             "-cp".to_owned(),

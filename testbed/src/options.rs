@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::layout::Layout;
 use crate::ports::Ports;
-use crate::{Error, Testbed, hadoop, zookeeper};
+use crate::{Error, Testbed, hadoop, kerberos, zookeeper};
 
 /// Each node is a JVM.
 const MOST_NODES: u8 = 32;
@@ -18,6 +18,8 @@ pub struct Options {
     pub first_port: Option<u16>,
     /// How many NodeManagers run, on 127.0.0.2 and the addresses after it.
     pub nodes: u8,
+    /// Whether a KDC runs, and HDFS and YARN demand its tickets.
+    pub kerberos: bool,
     /// Hadoop settings, which override the testbed's own.
     pub settings: Vec<(String, String)>,
     /// Whether a ZooKeeper server runs too, as the daemon `zookeeper`.
@@ -30,6 +32,7 @@ impl Default for Options {
             hadoop_version: "3.4.2".into(),
             first_port: None,
             nodes: 2,
+            kerberos: false,
             settings: Vec::new(),
             zookeeper: false,
         }
@@ -50,11 +53,21 @@ impl Options {
         if self.zookeeper {
             zookeeper::install(&mut layout, &jars, ports)?;
         }
+        if self.kerberos {
+            kerberos::install(&mut layout, ports)?;
+        }
         launch(layout.finish(self.nodes)?, |bed| {
+            if self.kerberos {
+                kerberos::launch(bed, ports)?;
+            }
             if self.zookeeper {
                 zookeeper::launch(bed)?;
             }
-            hadoop::launch(bed)
+            hadoop::launch(bed)?;
+            if self.kerberos {
+                kerberos::create_homes(bed);
+            }
+            Ok(())
         })
     }
 

@@ -26,6 +26,7 @@ pub(crate) enum Port {
     Localizer = 21,
     NodeManagerWeb = 22,
     ZooKeeper = 30,
+    Kdc = 31,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use crate::ports::node_host;
-use crate::{Error, Hdfs, Yarn, hadoop};
+use crate::{Error, Hdfs, Yarn, hadoop, kerberos};
 
 pub(crate) const ROOT_VARIABLE: &str = "YARNFLOW_TESTBED";
 pub(crate) const MANIFEST: &str = "testbed.json";
@@ -71,9 +71,9 @@ impl Testbed {
         &self.manifest.environment
     }
 
-    /// The user who started the cluster, and so is HDFS's superuser.
+    /// HDFS's superuser. Without Kerberos, that is the user who started the cluster.
     pub fn user(&self) -> &str {
-        &self.manifest.user
+        if self.is_kerberized() { kerberos::SUPERUSER } else { &self.manifest.user }
     }
 
     /// The address of each NodeManager's host.

@@ -23,6 +23,9 @@ pub(crate) enum Cluster {
         /// Also start a ZooKeeper server, at the address in the variable ZOOKEEPER.
         #[arg(long)]
         zookeeper: bool,
+        /// Run a KDC, and let HDFS and YARN demand its tickets.
+        #[arg(long)]
+        kerberos: bool,
         #[command(flatten)]
         shape: Shape,
     },
@@ -63,10 +66,16 @@ pub(crate) struct Daemon {
 impl Cluster {
     pub(crate) fn run(self) -> Result<()> {
         match self {
-            Self::Up { folder, port, nodes, zookeeper, shape } => {
+            Self::Up { folder, port, nodes, zookeeper, kerberos, shape } => {
                 up(
                     &folder,
-                    &Options { first_port: Some(port), nodes, zookeeper, ..shape.options() },
+                    &Options {
+                        first_port: Some(port),
+                        nodes,
+                        zookeeper,
+                        kerberos,
+                        ..shape.options()
+                    },
                 )?;
             }
             Self::Down(folder) => {
@@ -100,7 +109,7 @@ impl Folder {
 }
 
 fn up(folder: &Folder, options: &Options) -> Result<()> {
-    prerequisites::for_testbed()?;
+    prerequisites::for_testbed(options.kerberos)?;
     let directory = folder.path()?;
     remove_stopped_cluster(&directory)?;
     println!("Starting Hadoop {} in {}", options.hadoop_version, directory.display());
@@ -110,6 +119,9 @@ fn up(folder: &Folder, options: &Options) -> Result<()> {
         return Err(interrupted);
     }
     print_usage(&bed, folder.dir.is_some());
+    if options.kerberos {
+        println!("Kerberos         env.sh has a ticket of user1, and $KEYTABS the users' keytabs");
+    }
     Ok(())
 }
 

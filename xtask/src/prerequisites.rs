@@ -8,6 +8,7 @@ use crate::child::Run;
 
 /// The long-term releases that the testbed runs on, in order of preference. Debian 13 lacks 17.
 const JAVA_RELEASES: [u32; 2] = [17, 21];
+const KERBEROS_PACKAGES: [&str; 3] = ["krb5-kdc", "krb5-admin-server", "krb5-user"];
 
 /// rustfmt and clippy.
 pub(crate) fn for_lints() -> Result<()> {
@@ -21,15 +22,18 @@ pub(crate) fn for_lints() -> Result<()> {
     Ok(())
 }
 
-/// Java and Maven.
-pub(crate) fn for_testbed() -> Result<()> {
-    let missing = missing_tools();
+/// Java and Maven, and MIT Kerberos if it is wanted.
+pub(crate) fn for_testbed(kerberos: bool) -> Result<()> {
+    let missing = missing_tools(kerberos);
     if missing.is_empty() {
         return Ok(());
     }
     let names = missing.iter().map(|tool| tool.name()).collect::<Vec<_>>().join(" and ");
     install(&missing).with_context(|| format!("the testbed needs {names} on PATH"))?;
-    ensure!(missing_tools().is_empty(), "installed {names}, but another comes first on PATH");
+    ensure!(
+        missing_tools(kerberos).is_empty(),
+        "installed {names}, but another comes first on PATH"
+    );
     Ok(())
 }
 
@@ -52,6 +56,7 @@ pub(crate) fn for_monitoring() -> Result<()> {
 enum Tool {
     Java,
     Maven,
+    Kerberos,
 }
 
 impl Tool {
@@ -59,6 +64,7 @@ impl Tool {
         match self {
             Self::Java => "Java 17 or 21",
             Self::Maven => "Maven",
+            Self::Kerberos => "MIT Kerberos with its KDC",
         }
     }
 
@@ -70,34 +76,41 @@ impl Tool {
                 release.is_some_and(|release| JAVA_RELEASES.contains(&release))
             }
             Self::Maven => works("mvn", &["--version"]),
+            Self::Kerberos => yarnflow_testbed::has_kerberos(),
         }
     }
 
-    fn package(self) -> Result<String> {
+    fn packages(self) -> Result<Vec<String>> {
         match self {
             Self::Java => JAVA_RELEASES
                 .map(|release| format!("openjdk-{release}-jre-headless"))
                 .into_iter()
                 .find(|package| works("apt-get", &["install", "--simulate", package]))
+                .map(|package| vec![package])
                 .context("apt offers neither release of Java"),
-            Self::Maven => Ok("maven".into()),
+            Self::Maven => Ok(vec!["maven".into()]),
+            Self::Kerberos => Ok(KERBEROS_PACKAGES.map(String::from).into()),
         }
     }
 }
 
-fn missing_tools() -> Vec<Tool> {
-    [Tool::Java, Tool::Maven].into_iter().filter(|tool| !tool.is_present()).collect()
+fn missing_tools(kerberos: bool) -> Vec<Tool> {
+    let wanted = [Tool::Java, Tool::Maven].into_iter().chain(kerberos.then_some(Tool::Kerberos));
+    wanted.filter(|tool| !tool.is_present()).collect()
 }
 
 fn install(tools: &[Tool]) -> Result<()> {
-    let advice = "on Debian or Ubuntu, `sudo apt-get install openjdk-17-jre-headless maven`";
+    let advice = format!(
+        "on Debian or Ubuntu, `sudo apt-get install openjdk-17-jre-headless maven {}`",
+        KERBEROS_PACKAGES.join(" ")
+    );
     ensure!(
         apt_get().arg("--version").capture().is_ok(),
         "installing needs apt-get, as root or by sudo without a password ({advice})"
     );
     apt_get().arg("update").run()?;
-    let packages = tools.iter().map(|tool| tool.package()).collect::<Result<Vec<_>>>()?;
-    apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages).run()
+    let packages = tools.iter().map(|tool| tool.packages()).collect::<Result<Vec<_>>>()?;
+    apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages.concat()).run()
 }
 
 fn apt_get() -> Command {

@@ -31,7 +31,9 @@ impl Test {
     pub(crate) fn run(self) -> Result<()> {
         let start = Instant::now();
         let workspace = Workspace::locate()?;
-        step("Tools", || prerequisites::for_lints().and_then(|()| prerequisites::for_testbed()))?;
+        step("Tools", || {
+            prerequisites::for_lints().and_then(|()| prerequisites::for_testbed(true))
+        })?;
         step("Chromium and Flink", prerequisites::for_monitoring)?;
         lint(&workspace)?;
         let binaries = step("Release build", || workspace.build_release())?;

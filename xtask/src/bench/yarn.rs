@@ -33,7 +33,7 @@ pub(super) struct OnYarn {
 
 impl OnYarn {
     pub(super) fn run(self, stage: &Stage) -> Result<()> {
-        prerequisites::for_testbed()?;
+        prerequisites::for_testbed(false)?;
         let mut engines = vec![(Engine::Yarnflow(stage), self.rounds)];
         let flink_rounds = self.flink_rounds.unwrap_or(self.rounds);
         if flink_rounds > 0 {
