@@ -85,6 +85,13 @@ fn lint(workspace: &Workspace) -> Result<()> {
     step("rustfmt", || both.iter().try_for_each(|w| w.cargo(&["fmt", "--all", "--check"]).run()))?;
     let clippy = ["clippy", "--workspace", "--all-targets", "--locked", "--", "--deny=warnings"];
     step("clippy", || both.iter().try_for_each(|w| w.cargo(&clippy).run()))?;
+    step("Fuzz targets", || {
+        // They use Yarnflow's own crates, so a lock of their own would only go stale.
+        let fuzz = workspace.fuzz();
+        std::fs::copy(workspace.root.join("Cargo.lock"), fuzz.root.join("Cargo.lock"))?;
+        fuzz.cargo(&["fmt", "--check"]).run()?;
+        fuzz.cargo(&["clippy", "--no-default-features", "--", "--deny=warnings"]).run()
+    })?;
     step("rustdoc", || {
         // Libraries only: the `yarnflow` command would overwrite the `yarnflow` crate's pages.
         let mut doc = workspace.cargo(&["doc", "--workspace", "--lib", "--no-deps"]);

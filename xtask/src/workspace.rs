@@ -30,6 +30,11 @@ impl Workspace {
         Self { root: self.root.join("benchmarks/peers"), target: self.target.join("peers") }
     }
 
+    /// The workspace of the fuzz targets. Their dependencies are ours, so they share our products.
+    pub(crate) fn fuzz(&self) -> Self {
+        Self { root: self.root.join("fuzz"), target: self.target.clone() }
+    }
+
     pub(crate) fn cargo(&self, arguments: &[&str]) -> Command {
         let mut command = cargo();
         command.args(arguments).current_dir(&self.root).env("CARGO_TARGET_DIR", &self.target);

@@ -7,11 +7,11 @@ use std::{env, fmt};
 use tokio::sync::watch;
 use yarnflow_core::Config;
 use yarnflow_core::config::keys;
-use yarnflow_hadoop::Configuration;
-use yarnflow_storage::{Storage, StoragePath};
+use yarnflow_hadoop::{Configuration, Login};
+use yarnflow_storage::{Storage, StoragePath, log_in};
 
 use crate::config_file::ConfigFile;
-use crate::error::{Context, Error, ErrorKind, Result, in_storage};
+use crate::error::{Context, Error, ErrorKind, Result, hadoop_kind, in_storage};
 use crate::job::Settings;
 use crate::{ApplicationId, Deployment, Job, JobHandle, JobId, local, rest, yarn};
 
@@ -52,6 +52,9 @@ impl ClientBuilder {
     }
 
     /// The Hadoop user to act as. Unset, it is `HADOOP_USER_NAME`, or else this process's account.
+    ///
+    /// With Kerberos it is the owner of the credentials unless this or `HADOOP_PROXY_USER` names
+    /// another, for whom the cluster must allow that owner to act.
     pub fn user(mut self, name: impl Into<String>) -> Self {
         self.user = Some(name.into());
         self
@@ -155,15 +158,13 @@ impl Client {
     }
 
     /// Hadoop's configuration as `config` amends it, and the user to act as.
-    pub(crate) async fn hadoop(&self, config: &Config) -> Result<(Configuration, String)> {
+    pub(crate) async fn hadoop(&self, config: &Config) -> Result<(Configuration, Login)> {
         let (shared, config) = (Arc::clone(&self.0), config.clone());
         let load = tokio::task::spawn_blocking(move || {
-            let configuration = site(&shared.hadoop_conf_dirs, &config);
-            let user = shared.user.clone().map_or_else(yarnflow_hadoop::current_user, Ok);
-            Ok((
-                configuration.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?,
-                user.context(ErrorKind::Configuration, "cannot tell which user to act as")?,
-            ))
+            let site = site(&shared.hadoop_conf_dirs, &config);
+            let site = site.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
+            let login = log_in(&site, &config, shared.user.clone());
+            Ok((site, login.map_err(|error| Error::wrap(hadoop_kind(&error), error))?))
         });
         load.await.context(ErrorKind::Io, "cannot read Hadoop's configuration")?
     }

@@ -30,6 +30,8 @@ pub enum ErrorKind {
     Executable,
     /// The job's executable gave no plan: it refused its arguments, say, or printed its help.
     Planning,
+    /// There is no usable Kerberos ticket, keytab or token, or the cluster does not accept it.
+    Authentication,
     /// YARN, HDFS or the job refused the request.
     Refused,
     /// The application failed or was killed before its master answered.
@@ -123,6 +125,18 @@ pub(crate) trait Context<T> {
 impl<T, E: StdError + Send + Sync + 'static> Context<T> for Result<T, E> {
     fn context(self, kind: ErrorKind, what: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| Error::new(kind, what.to_string()).because(cause))
+    }
+}
+
+pub(crate) fn hadoop_kind(error: &yarnflow_hadoop::Error) -> ErrorKind {
+    use yarnflow_hadoop::Error as Hadoop;
+    match error {
+        Hadoop::Unreachable { .. } | Hadoop::Io(_) => ErrorKind::Unreachable,
+        Hadoop::Config(_) | Hadoop::UnknownUser(_) => ErrorKind::Configuration,
+        Hadoop::Kerberos(_) | Hadoop::Authentication(_) | Hadoop::TokenFile { .. } => {
+            ErrorKind::Authentication
+        }
+        _ => ErrorKind::Refused,
     }
 }
 

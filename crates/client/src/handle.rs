@@ -16,7 +16,7 @@ use crate::local::LocalCluster;
 use crate::pace::Pace;
 use crate::rest::{Access, Master};
 use crate::savepoint::{self, Purpose};
-use crate::{ApplicationId, Client, JobId, JobResult, JobStatus, yarn};
+use crate::{ApplicationId, Client, JobId, JobResult, JobStatus, tokens, yarn};
 
 /// How long a wait outlasts silence from both YARN and the job. Hadoop's own clients take as long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -263,6 +263,20 @@ impl JobHandle {
     /// window and timer. Use it for a job that will not be resumed.
     pub async fn drain(&self, directory: Option<&str>) -> Result<Option<String>> {
         savepoint::stop(self, Purpose::Drain, directory).await
+    }
+
+    /// Gives the job fresh HDFS tokens whenever they are due, and each new master at once, until the
+    /// job ends. So it outlives its first tokens, and this client's keytab never leaves it.
+    ///
+    /// For a job that needs no tokens it returns early. It outlasts 15 minutes of failures to reach
+    /// the cluster, and can be called again, also on a handle that was attached later.
+    pub async fn keep_tokens_fresh(&self) -> Result<()> {
+        match (&self.0.cluster, &self.0.access) {
+            (Cluster::Yarn(application), Some(access)) => {
+                tokens::keep_fresh(application, access).await
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn client(&self) -> &Client {

@@ -49,6 +49,7 @@ mod rest;
 mod savepoint;
 mod status;
 mod submission;
+mod tokens;
 mod trial;
 mod upgrade;
 mod yarn;

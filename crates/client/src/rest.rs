@@ -100,6 +100,12 @@ impl Master {
         self.send(self.change(Method::PATCH, "?mode=cancel")).await.map(|IgnoredAny| ())
     }
 
+    pub(crate) async fn push_tokens(&self, sealed: Vec<u8>) -> Result<()> {
+        // The master answers only when it has put them on HDFS.
+        let request = self.access.http.put(self.url("/tokens")).timeout(12 * DEADLINE);
+        self.send(request.body(sealed)).await.map(|IgnoredAny| ())
+    }
+
     /// Starts a savepoint.
     pub(crate) async fn trigger(&self, route: &str, body: &impl Serialize) -> Result<Triggered> {
         self.send(self.change(Method::POST, route).json(body)).await

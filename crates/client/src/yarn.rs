@@ -10,7 +10,7 @@ use yarnflow_yarn::{
     YarnClusterDescriptor,
 };
 
-use crate::error::{Context, Error, ErrorKind, Result, in_storage, storage_kind};
+use crate::error::{Context, Error, ErrorKind, Result, hadoop_kind, in_storage, storage_kind};
 use crate::event::{Event, Events};
 use crate::handle::{Cluster, PATIENCE, Whereabouts};
 use crate::key::{self, Course};
@@ -36,6 +36,7 @@ pub(crate) async fn deploy(
     let Submission { graph, secret, entrypoint, taskexecutor, .. } = submission;
     let prepared = descriptor.prepare(JobFiles { graph, secret, entrypoint, taskexecutor }).await;
     let prepared = prepared.map_err(in_yarn("cannot deploy the job"))?.following(succession);
+    prepared.token_warning().into_iter().for_each(|warning| events.warn(warning.to_owned()));
 
     let application = prepared.application().clone();
     let application_id = ApplicationId(application.id());
@@ -232,7 +233,10 @@ pub(crate) async fn abort(application: &YarnApplication) -> Result<()> {
 pub(crate) async fn descriptor(client: &Client, config: Config) -> Result<YarnClusterDescriptor> {
     let (hadoop, user) = client.hadoop(&config).await?;
     let descriptor = YarnClusterDescriptor::new(config, hadoop, user);
-    descriptor.context(ErrorKind::Configuration, "cannot use YARN")
+    descriptor.map_err(|error| match kind(&error) {
+        ErrorKind::Authentication => in_yarn("cannot use YARN")(error),
+        _ => Error::new(ErrorKind::Configuration, "cannot use YARN").because(error),
+    })
 }
 
 pub(crate) async fn report(application: &YarnApplication) -> Result<ApplicationReport> {
@@ -258,15 +262,12 @@ pub(crate) fn in_yarn(what: impl Into<String>) -> impl FnOnce(yarnflow_yarn::Err
 }
 
 fn kind(error: &yarnflow_yarn::Error) -> ErrorKind {
-    use yarnflow_hadoop::Error as Hadoop;
     use yarnflow_yarn::Error as Yarn;
     match error {
-        Yarn::Hadoop(Hadoop::Unreachable { .. } | Hadoop::Io(_)) | Yarn::Stalled(_) => {
-            ErrorKind::Unreachable
-        }
-        Yarn::Hadoop(Hadoop::Config(_)) | Yarn::Setting { .. } | Yarn::Read { .. } => {
-            ErrorKind::Configuration
-        }
+        Yarn::Hadoop(error) => hadoop_kind(error),
+        Yarn::Token { source, .. } => hadoop_kind(source),
+        Yarn::Stalled(_) => ErrorKind::Unreachable,
+        Yarn::Setting { .. } | Yarn::Read { .. } => ErrorKind::Configuration,
         Yarn::Storage(error) | Yarn::Fence(yarnflow_storage::FenceError::Storage(error)) => {
             storage_kind(error)
         }

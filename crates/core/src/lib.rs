@@ -14,6 +14,7 @@ pub mod rest;
 pub mod task;
 pub mod worker;
 
+mod certificate;
 mod epoch;
 mod failure;
 mod ids;
@@ -21,6 +22,7 @@ mod job;
 mod secret;
 mod step;
 
+pub use certificate::Certificate;
 pub use config::Config;
 pub use epoch::Epoch;
 pub use failure::{Failure, FailureKind, describe};

@@ -11,6 +11,9 @@
 //! - Nothing here owns a thread, a socket or a file. [`runtime`] is the seam to the TaskExecutor.
 
 pub mod aggregate;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod process;
 #[doc(hidden)]
 pub mod runtime;

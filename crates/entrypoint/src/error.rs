@@ -5,7 +5,7 @@ use std::io;
 use tokio::task::JoinError;
 use yarnflow_core::launch::exit;
 use yarnflow_resourcemanager::DriverError;
-use yarnflow_rpc::BindError;
+use yarnflow_rpc::{BindError, CertificateError};
 use yarnflow_storage::FenceError;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,8 @@ pub(crate) enum Error {
     Runtime(#[source] io::Error),
     #[error("the master cannot start")]
     Files(#[from] yarnflow_storage::Error),
+    #[error("the master cannot start")]
+    Certificate(#[from] CertificateError),
     #[error("the master cannot use the job's directory")]
     Directory(#[from] yarnflow_storage::PathError),
     #[error("the master cannot open its `{key}`")]
@@ -42,6 +44,7 @@ impl Error {
             Self::NoDirectory
             | Self::Runtime(_)
             | Self::Files(_)
+            | Self::Certificate(_)
             | Self::Directory(_)
             | Self::Bind { .. }
             | Self::Fence(_)

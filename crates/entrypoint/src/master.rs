@@ -11,9 +11,9 @@ use yarnflow_core::{Config, Epoch, JobOutcome, Step, VERSION};
 use yarnflow_jobmaster::Launch;
 use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
 use yarnflow_rpc::process::LogFiles;
-use yarnflow_rpc::{Bound, Client, Inboxes, Server, process};
+use yarnflow_rpc::{Bound, Client, Inboxes, Server, Trust, process};
 use yarnflow_storage::{LaunchFiles, MasterAddress, Storage, StoragePath};
-use yarnflow_yarn::MasterPorts;
+use yarnflow_yarn::{MasterPorts, TokenKeeper};
 
 use crate::dispatcher::{self, Dispatcher, Ending, Journal, Mailbox};
 use crate::error::Error;
@@ -71,6 +71,7 @@ pub(crate) struct Records {
 /// A master that listens, and has yet to run its job.
 pub(crate) struct Master {
     files: LaunchFiles,
+    trust: Trust,
     epoch: Epoch,
     rest: RestEndpoint,
     monitor: Arc<Monitor>,
@@ -89,22 +90,26 @@ impl Master {
         files: LaunchFiles,
         host: &str,
         epoch: Epoch,
+        tokens: Option<TokenKeeper>,
     ) -> Result<Self, Error> {
-        let LaunchFiles { config, secret, graph } = &files;
+        let LaunchFiles { config, secret, certificate, graph } = &files;
+        let trust = Trust::new(secret.clone(), certificate.clone())?;
         let (dispatcher, mailbox) = dispatcher::Handle::new(graph);
         let (counts, workers) = watch::channel(Counts::default());
         let (bound, rest_port) = bind(host, config, &keys::REST_PORT).await?;
         let Bound { listener, address: rest_address } = bound;
-        let monitor = Arc::new(Monitor::new(graph, config, secret, LogFiles::take_charge(config)));
+        let monitor =
+            Arc::new(Monitor::new(graph, config, trust.clone(), LogFiles::take_charge(config)));
         let rest = RestEndpoint::start(
             listener,
             secret.clone(),
             dispatcher.clone(),
             workers,
             monitor.clone(),
+            tokens,
         );
         let (bound, rpc_port) = bind(host, config, &keys::MASTER_RPC_PORT).await?;
-        let (gateways, inboxes) = Server::start(bound, secret.clone());
+        let (gateways, inboxes) = Server::start(bound, trust.clone());
         let ports = MasterPorts { rest: rest_port, rpc: rpc_port };
         Step::StartEntrypoint.log(format_args!(
             "the entrypoint serves REST at http://{rest_address} and its gateways at {}",
@@ -112,6 +117,7 @@ impl Master {
         ));
         Ok(Self {
             files,
+            trust,
             epoch,
             rest,
             monitor,
@@ -136,8 +142,8 @@ impl Master {
 
     /// Runs the job on the driver's workers, publishes its result and releases them.
     pub(crate) async fn run(self, driver: Driver, records: Records) -> Result<Ended, Error> {
-        let LaunchFiles { config, secret, graph } = self.files;
-        let client = Client::new(&secret, config.get(&keys::RPC_TIMEOUT));
+        let LaunchFiles { config, graph, .. } = self.files;
+        let client = Client::new(self.trust, config.get(&keys::RPC_TIMEOUT));
         let (release_workers, job_ended) = oneshot::channel::<()>();
         let resource_manager = yarnflow_resourcemanager::run(
             ResourceManager::new(&config, self.epoch),

@@ -43,10 +43,13 @@ struct YarnJobClusterEntrypoint {
 impl YarnJobClusterEntrypoint {
     async fn run(self, files: LaunchFiles) -> Result<JobOutcome, Error> {
         let (epoch, job_directory) = (self.context.epoch(), self.context.job_directory());
-        let master = Master::listen(files, self.context.host(), epoch).await?;
-        let (registered, taken) =
-            tokio::join!(self.register(&master), patiently(|| job_directory.take_over(epoch)));
-        let (application, driver) = registered?;
+        let tokens = self.context.tokens().cloned();
+        let master = Master::listen(files, self.context.host(), epoch, tokens).await?;
+        let take_over = async {
+            self.keep_tokens().await?;
+            Ok(patiently(|| job_directory.take_over(epoch)).await)
+        };
+        let ((application, driver), taken) = tokio::try_join!(self.register(&master), take_over)?;
         let directory = match taken {
             Ok(directory) => directory,
             Err(error) => return Err(self.give_up(application, error).await),
@@ -86,6 +89,14 @@ impl YarnJobClusterEntrypoint {
                 .await;
         let application = application.map_err(Error::Register)?;
         Ok((application, choose_driver(Driver { commands, events }, master, &self.context)))
+    }
+
+    /// Returns once HDFS will let us in. A service that pushes tokens finds us only once we have
+    /// registered, so that must not wait for this.
+    async fn keep_tokens(&self) -> Result<(), Error> {
+        let Some(tokens) = self.context.tokens() else { return Ok(()) };
+        tokio::spawn(tokens.clone().renew());
+        tokens.usable().await.map_err(Error::Register)
     }
 
     /// Ends the application if no later attempt could get the job either. YARN does not listen to

@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use prost::Message;
 
 use crate::{Error, proto};
 
+/// A token takes some hundred bytes.
+const MAX_FILE_BYTES: usize = 1 << 20;
 const MAGIC: &[u8] = b"HDTS";
 const WRITABLE_FORMAT: u8 = 0;
 const PROTOBUF_FORMAT: u8 = 1;
@@ -19,11 +25,46 @@ pub struct Token(pub(crate) proto::Token);
 impl Token {
     /// The kind with which an application master talks to the scheduler.
     pub const MASTER_KIND: &str = "YARN_AM_RM_TOKEN";
+    /// The kind that stands in for a user's ticket at a NameNode.
+    pub const HDFS_KIND: &str = "HDFS_DELEGATION_TOKEN";
+    /// The kind that does so at the ResourceManager.
+    pub const RESOURCE_MANAGER_KIND: &str = "RM_DELEGATION_TOKEN";
 
     /// A token from its parts, tied to no service.
     pub fn new(kind: &str, identifier: Vec<u8>, password: Vec<u8>) -> Self {
         Self(proto::Token { identifier, password, kind: kind.to_owned(), service: String::new() })
     }
+
+    /// The name by which clients look the token up.
+    pub fn service(&self) -> &str {
+        &self.0.service
+    }
+
+    /// What a token of [`Token::HDFS_KIND`] says about itself.
+    pub fn terms(&self) -> Result<Terms, Error> {
+        let unknown = Error::Credentials("a token's identifier has an unknown version");
+        let mut reader = WritableReader(self.0.identifier.strip_prefix(&[0]).ok_or(unknown)?);
+        let (owner, renewer, _real_user) = (reader.text()?, reader.text()?, reader.text()?);
+        let (_issued, ends) = (reader.number()?, reader.number()?);
+        let (_sequence, _key) = (reader.number()?, reader.number()?);
+        Ok(Terms { owner, renewer, ends: time_of(ends) })
+    }
+}
+
+/// The public part of an HDFS delegation token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// The principal or the user whom it stands for.
+    pub owner: String,
+    /// The user who may prolong it.
+    pub renewer: String,
+    /// When it ends, however often it is prolonged.
+    pub ends: SystemTime,
+}
+
+/// The time of Java's milliseconds since 1970. "For ever" becomes the year 9000.
+pub(crate) fn time_of(millis: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(millis.min(221_845_392_000_000))
 }
 
 impl fmt::Debug for Token {
@@ -44,8 +85,35 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Reads a credentials file in either of Hadoop's formats.
+    /// Names the file of the tokens that a process was started with.
+    pub const FILE_VARIABLE: &str = "HADOOP_TOKEN_FILE_LOCATION";
+
+    /// Reads a local file. This blocks.
+    pub fn read(file: &Path) -> Result<Self, Error> {
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(file)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            Self::decode(&bytes)
+        };
+        read().map_err(|error| Error::TokenFile { file: file.to_owned(), source: error.into() })
+    }
+
+    /// The token of `kind` in `file` that is good for one of `services`.
+    pub(crate) fn select(file: &Path, kind: &str, services: &[String]) -> Result<Token, Error> {
+        // The token of a pair of ResourceManagers lists both.
+        let serves =
+            |token: &&Token| token.service().split(',').any(|a| services.contains(&a.into()));
+        Self::read(file)?.of_kind(kind).find(serves).cloned().ok_or_else(|| Error::TokenFile {
+            file: file.to_owned(),
+            source: format!("it has no {kind} for {}", services.join(" or ")).into(),
+        })
+    }
+
+    /// Reads a credentials file of at most 1 MiB, in either of Hadoop's formats.
     pub fn decode(file: &[u8]) -> Result<Self, Error> {
+        if file.len() > MAX_FILE_BYTES {
+            return Err(Error::Credentials("it is larger than 1 MiB"));
+        }
         match file.strip_prefix(MAGIC) {
             Some([WRITABLE_FORMAT, body @ ..]) => Self::decode_writable(WritableReader(body)),
             Some([PROTOBUF_FORMAT, body @ ..]) => Self::decode_protobuf(body),
@@ -69,6 +137,32 @@ impl Credentials {
         file
     }
 
+    /// Adds a token under the name of its service, in place of any other of that name.
+    pub fn insert(&mut self, token: Token) {
+        self.tokens.insert(token.service().into(), token);
+    }
+
+    /// Adds all of `newer`, which wins where an alias is in both.
+    pub fn extend(&mut self, newer: Self) {
+        self.tokens.extend(newer.tokens);
+        self.secrets.extend(newer.secrets);
+    }
+
+    /// The tokens of one kind.
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Token> {
+        self.tokens.values().filter(move |token| token.0.kind == kind)
+    }
+
+    /// The value that travels with the tokens under `alias`.
+    pub fn secret(&self, alias: &str) -> Option<&[u8]> {
+        self.secrets.get(alias.as_bytes()).map(Vec::as_slice)
+    }
+
+    /// Lets a value travel with the tokens.
+    pub fn set_secret(&mut self, alias: &str, value: impl Into<Vec<u8>>) {
+        self.secrets.insert(alias.into(), value.into());
+    }
+
     /// Removes and returns a token by its kind, since some arrive with no alias or service.
     pub fn take(&mut self, kind: &str) -> Option<Token> {
         self.tokens.extract_if(.., |_, token| token.0.kind == kind).last().map(|(_, token)| token)
@@ -76,7 +170,7 @@ impl Credentials {
 
     fn decode_writable(mut reader: WritableReader<'_>) -> Result<Self, Error> {
         let mut credentials = Self::default();
-        for _ in 0..reader.length()? {
+        for _ in 0..reader.number()? {
             let alias = reader.bytes()?;
             let token = proto::Token {
                 identifier: reader.bytes()?,
@@ -86,7 +180,7 @@ impl Credentials {
             };
             credentials.tokens.insert(alias, Token(token));
         }
-        for _ in 0..reader.length()? {
+        for _ in 0..reader.number()? {
             credentials.secrets.insert(reader.bytes()?, reader.bytes()?);
         }
         Ok(credentials)
@@ -108,27 +202,27 @@ impl fmt::Debug for Credentials {
     }
 }
 
-/// Lengths are Hadoop's VInts: up to 127 in one byte, else this minus the number of big-endian
+/// Numbers are Hadoop's VInts: up to 127 in one byte, else this minus the number of big-endian
 /// bytes that follow.
 const VINT_MARK: u8 = 0x90;
 
 struct WritableReader<'a>(&'a [u8]);
 
 impl WritableReader<'_> {
-    fn length(&mut self) -> Result<usize, Error> {
+    fn number(&mut self) -> Result<u64, Error> {
         let first = *self.0.split_off_first().ok_or(TRUNCATED)?;
         match VINT_MARK.wrapping_sub(first) {
             _ if first <= 127 => Ok(first.into()),
-            count @ 1..=4 => {
+            count @ 1..=8 => {
                 let digits = self.0.split_off(..usize::from(count)).ok_or(TRUNCATED)?;
-                Ok(digits.iter().fold(0, |length, &digit| length << 8 | usize::from(digit)))
+                Ok(digits.iter().fold(0, |number, &digit| number << 8 | u64::from(digit)))
             }
-            _ => Err(Error::Credentials("a length is negative or too large")),
+            _ => Err(Error::Credentials("a number is negative")),
         }
     }
 
     fn bytes(&mut self) -> Result<Vec<u8>, Error> {
-        let length = self.length()?;
+        let length = usize::try_from(self.number()?).map_err(|_| TRUNCATED)?;
         Ok(self.0.split_off(..length).ok_or(TRUNCATED)?.to_vec())
     }
 

@@ -1,7 +1,8 @@
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::{Address, ConfigError};
+use crate::{Address, ConfigError, KerberosError};
 
 /// Why a Hadoop service could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,17 @@ pub enum Error {
     /// A credentials file is damaged.
     #[error("not a valid Hadoop credentials file: {0}")]
     Credentials(&'static str),
+    /// A token file cannot be read, or lacks a token.
+    #[error("cannot use the token file {}", file.display())]
+    TokenFile {
+        /// The file.
+        file: PathBuf,
+        /// Why not.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// We have no usable ticket.
+    #[error(transparent)]
+    Kerberos(#[from] KerberosError),
     /// The server threw an exception.
     #[error(transparent)]
     Remote(#[from] RemoteError),

@@ -2,7 +2,8 @@
 //!
 //! This crate is internal to Yarnflow and promises no stable API. It knows nothing of jobs.
 //!
-//! - Every client acts as an explicit [`Identity`], so one process can serve many users.
+//! - Every client acts as an explicit [`Login`], so one process can serve many users.
+//! - A site that asks for Kerberos or for protection never gets less.
 //! - Every call has a deadline, and its retries a bound. Dropping a call's future is safe.
 //! - Wire messages stay inside: callers see plain records.
 //! - No password or token appears in a `Debug` print or an error.
@@ -11,8 +12,10 @@ mod address;
 mod configuration;
 mod credentials;
 mod error;
-mod identity;
 mod ipc;
+mod kerberos;
+mod login;
+mod name_node;
 mod yarn;
 
 #[allow(unreachable_pub, reason = "generated")]
@@ -22,9 +25,14 @@ mod proto {
 
 pub use address::Address;
 pub use configuration::{ConfigError, Configuration};
-pub use credentials::{Credentials, Token};
+pub use credentials::{Credentials, Terms, Token};
 pub use error::{Error, RemoteError, RemoteErrorKind};
-pub use identity::{Identity, current_user};
+pub use ipc::Protection;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use ipc::fuzzing;
+pub use kerberos::{Kerberos, KerberosError};
+pub use login::{Login, LoginOptions, Proof, current_user};
+pub use name_node::{NameNodeClient, NameNodes};
 pub use yarn::client::{
     ApplicationFilter, ApplicationReport, ApplicationState, NewApplication, Node,
     ResourceManagerClient, Submission,

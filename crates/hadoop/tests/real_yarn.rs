@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use yarnflow_hadoop::{
     Acls, Address, ApplicationId, ApplicationReport, ApplicationState, Configuration, Error,
-    FinalStatus, Identity, LaunchContext, RemoteErrorKind, Resource, ResourceManagerClient,
-    SchedulerClient, Submission, Token,
+    FinalStatus, LaunchContext, RemoteErrorKind, Resource, ResourceManagerClient, SchedulerClient,
+    Submission, Token,
 };
 use yarnflow_testbed::{Testbed, unique_name};
 
@@ -19,7 +19,7 @@ fn site() -> Configuration {
 }
 
 fn client(site: &Configuration) -> ResourceManagerClient {
-    ResourceManagerClient::new(site, Identity::Simple("alice".into())).unwrap()
+    ResourceManagerClient::new(site, &"alice".into()).unwrap()
 }
 
 async fn submission(client: &ResourceManagerClient, command: &str) -> Submission {
@@ -37,6 +37,7 @@ async fn submission(client: &ResourceManagerClient, command: &str) -> Submission
         max_attempts: 1,
         attempt_failures_validity: Some(Duration::from_secs(600)),
         keep_containers: false,
+        cancel_tokens: true,
     }
 }
 

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use dashmap::DashMap;
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::transport::Channel;
-use yarnflow_core::{Epoch, Secret, describe};
+use yarnflow_core::{Epoch, describe};
 
 use crate::wire::{EPOCH_HEADER, SECRET_HEADER, Wire};
-use crate::{Call, Reply, Request, RpcError};
+use crate::{Call, Reply, Request, RpcError, Trust};
 
 /// A connection unused for this long leads to a peer that is gone, since the rest get heartbeats.
 const MAX_IDLE: Duration = Duration::from_secs(600);
@@ -17,7 +17,7 @@ const MAX_IDLE: Duration = Duration::from_secs(600);
 /// Calls gateways. Clones share their connections.
 #[derive(Debug, Clone)]
 pub struct Client {
-    secret: Secret,
+    trust: Trust,
     timeout: Duration,
     connections: Arc<DashMap<String, Connection>>,
 }
@@ -29,9 +29,9 @@ struct Connection {
 }
 
 impl Client {
-    /// A client whose calls prove `secret`, and take at most `timeout`, connecting included.
-    pub fn new(secret: &Secret, timeout: Duration) -> Self {
-        Self { secret: secret.clone(), timeout, connections: Arc::default() }
+    /// A client whose calls are on the terms of `trust`, and take at most `timeout`, connecting included.
+    pub fn new(trust: impl Into<Trust>, timeout: Duration) -> Self {
+        Self { trust: trust.into(), timeout, connections: Arc::default() }
     }
 
     /// Makes one call. It is never retried.
@@ -72,7 +72,7 @@ impl Client {
 
     /// The headers that prove the secret.
     pub(crate) fn proof(&self) -> MetadataMap {
-        let mut secret = header(&self.secret.expose());
+        let mut secret = header(&self.trust.secret().expose());
         secret.set_sensitive(true);
         let mut headers = MetadataMap::new();
         headers.insert(SECRET_HEADER, secret);
@@ -86,7 +86,9 @@ impl Client {
             return Ok(connection.channel.clone());
         }
         self.connections.retain(|_, connection| now - connection.used < MAX_IDLE);
-        let endpoint = Channel::from_shared(format!("http://{address}"))
+        let endpoint = self
+            .trust
+            .endpoint(address)
             .map_err(|error| RpcError::Unreachable(format!("`{address}`: {}", describe(&error))))?
             .connect_timeout(self.timeout)
             .tcp_nodelay(true);

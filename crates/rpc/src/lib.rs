@@ -23,6 +23,7 @@ mod server;
 mod strangers;
 mod time;
 mod tombstones;
+mod trust;
 mod wire;
 
 pub use bind::{BindError, Bound, bind};
@@ -35,3 +36,4 @@ pub use monitor::Monitored;
 pub use server::{Inbox, Inboxes, Server};
 pub use time::{Backoff, Heartbeats, Liveness, Timers};
 pub use tombstones::Tombstones;
+pub use trust::{CertificateError, Duplex, Stream, Trust};

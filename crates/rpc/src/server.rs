@@ -16,7 +16,7 @@ use crate::wire::pb::task_executor_server::TaskExecutorServer;
 use crate::wire::{EPOCH_HEADER, SECRET_HEADER, Wire, pb};
 use crate::{
     Bound, JobMasterRequest, MAX_MESSAGE_BYTES, Monitored, Reply, ResourceManagerRequest, RpcError,
-    TaskExecutorRequest,
+    TaskExecutorRequest, Trust,
 };
 
 /// How many requests an inbox queues. Further callers wait, until their deadlines.
@@ -53,8 +53,10 @@ pub(crate) struct Incoming<R> {
 }
 
 impl Server {
-    /// Starts to serve callers that know `secret`, on the current tokio runtime.
-    pub fn start(bound: Bound, secret: Secret) -> (Self, Inboxes) {
+    /// Starts to serve callers on the terms of `trust`, on the current tokio runtime.
+    pub fn start(bound: Bound, trust: impl Into<Trust>) -> (Self, Inboxes) {
+        let trust: Trust = trust.into();
+        let secret = trust.secret().clone();
         let (to_resource_manager, resource_manager) = Gateway::open();
         let (to_job_master, job_master) = Gateway::open();
         let (to_task_executor, task_executor) = Gateway::open();
@@ -66,7 +68,8 @@ impl Server {
             authenticate(request, &secret).inspect(|known| strangers.recognise(known.remote_addr()))
         };
         let limit = MAX_MESSAGE_BYTES;
-        let router = tonic::transport::Server::builder()
+        let router = trust
+            .server()
             .layer(InterceptorLayer::new(gate))
             .add_service(
                 ResourceManagerServer::new(to_resource_manager).max_decoding_message_size(limit),

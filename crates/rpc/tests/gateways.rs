@@ -15,8 +15,8 @@ use yarnflow_core::config::{PortRange, Value};
 use yarnflow_core::graph::{TaskId, VertexId};
 use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
 use yarnflow_core::{
-    AllocationId, Attempt, CheckpointId, Epoch, Failure, FailureKind, JobId, OperatorId, Secret,
-    WorkerId,
+    AllocationId, Attempt, Certificate, CheckpointId, Epoch, Failure, FailureKind, JobId,
+    OperatorId, Secret, WorkerId,
 };
 use yarnflow_rpc::*;
 
@@ -84,6 +84,10 @@ struct Peer {
 
 impl Peer {
     async fn answering(answer: Outcome) -> Self {
+        Self::on_terms(Secret::random().into(), answer).await
+    }
+
+    async fn on_terms(trust: Trust, answer: Outcome) -> Self {
         fn probe<R: Into<Request> + Send + 'static>(
             inbox: Inbox<R>,
             (answer, client, seen): (Outcome, Client, mpsc::UnboundedSender<Seen>),
@@ -91,8 +95,9 @@ impl Peer {
             let mut endpoint = Endpoint::new(Probe(answer, Default::default()), inbox, client);
             tokio::spawn(async move { while seen.send(endpoint.next_effect().await).is_ok() {} });
         }
-        let (server, inboxes, secret) = serve().await;
-        let client = Client::new(&secret, PATIENCE);
+        let bound = bind("127.0.0.1", &ports("0")).await.unwrap();
+        let (server, inboxes) = Server::start(bound, trust.clone());
+        let client = Client::new(trust, PATIENCE);
         let (sender, seen) = mpsc::unbounded_channel();
         let shared = (answer, client.clone(), sender);
         probe(inboxes.resource_manager, shared.clone());
@@ -230,9 +235,28 @@ async fn replies_and_refusals_keep_their_type() {
 #[tokio::test]
 async fn no_method_serves_a_wrong_secret() {
     let mut peer = Peer::answering(Ok(Reply::Done)).await;
-    peer.client = Client::new(&Secret::random(), PATIENCE);
+    peer.client = Client::new(Secret::random(), PATIENCE);
     for request in every_request() {
         assert_eq!(peer.call(EPOCH, request).await, Err(RpcError::Unauthenticated));
+    }
+    assert!(peer.seen.is_empty());
+}
+
+#[tokio::test]
+async fn with_tls_the_secret_is_not_enough_without_the_jobs_certificate() {
+    let secret = Secret::random();
+    let trust = |certificate| Trust::new(secret.clone(), certificate).unwrap();
+    let jobs = Certificate::generate();
+    let mut peer = Peer::on_terms(trust(Some(jobs.clone())), Ok(Reply::Done)).await;
+    assert_eq!(peer.call(EPOCH, ping()).await, Ok(Reply::Done));
+    peer.seen.recv().await.unwrap();
+
+    // The last trusts the server, and shows a certificate of its own.
+    let public = jobs.expose().split_inclusive("-----END CERTIFICATE-----\n").next().unwrap();
+    let trusting = Certificate::from_pem(Certificate::generate().expose().to_owned() + public);
+    for stranger in [None, Some(Certificate::generate()), Some(trusting)] {
+        peer.client = Client::new(trust(stranger), PATIENCE);
+        assert!(peer.call(EPOCH, ping()).await.is_err());
     }
     assert!(peer.seen.is_empty());
 }

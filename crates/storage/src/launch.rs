@@ -3,8 +3,9 @@
 use std::io::Read;
 use std::path::Path;
 
-use yarnflow_core::launch::{CONFIG_FILE, JOB_GRAPH_FILE, SECRET_FILE};
-use yarnflow_core::{Config, JobGraph, Secret};
+use yarnflow_core::config::keys;
+use yarnflow_core::launch::{CERTIFICATE_FILE, CONFIG_FILE, JOB_GRAPH_FILE, SECRET_FILE};
+use yarnflow_core::{Certificate, Config, JobGraph, Secret};
 
 use crate::error::During;
 use crate::{Error, FormatError, Record, StoragePath, local};
@@ -19,6 +20,8 @@ pub struct LaunchFiles {
     pub config: Config,
     /// The job's secret.
     pub secret: Secret,
+    /// The job's certificate, if its configuration asks for TLS.
+    pub certificate: Option<Certificate>,
     /// The job's plan.
     pub graph: JobGraph,
 }
@@ -32,8 +35,13 @@ impl LaunchFiles {
         let secret = |bytes: &[u8]| {
             Secret::parse(bytes).ok_or(FormatError::WrongMagic { expected: "a job's secret" })
         };
+        let pem = |bytes: &[u8]| Ok(Certificate::from_pem(String::from_utf8_lossy(bytes).into()));
+        let config: Config = load(&directory.join(CONFIG_FILE), MAX_TEXT_BYTES, config)?;
+        let certificate = (config.get(&keys::TLS) == Some(true))
+            .then(|| load(&directory.join(CERTIFICATE_FILE), MAX_TEXT_BYTES, pem));
         Ok(Self {
-            config: load(&directory.join(CONFIG_FILE), MAX_TEXT_BYTES, config)?,
+            config,
+            certificate: certificate.transpose()?,
             secret: load(&directory.join(SECRET_FILE), MAX_TEXT_BYTES, secret)?,
             graph: load(&directory.join(JOB_GRAPH_FILE), JobGraph::MAX_BYTES, JobGraph::decode)?,
         })

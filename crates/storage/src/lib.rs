@@ -18,11 +18,13 @@ mod format;
 mod hdfs;
 mod launch;
 mod local;
+mod login;
 mod path;
 mod publish;
 mod retry;
 mod state;
 mod storage;
+mod tokens;
 
 pub use blocking::{BlockingReader, BlockingWriter};
 pub use error::{Error, ErrorKind};
@@ -34,6 +36,8 @@ pub use format::{
     RESULT_FILE, Record, StopOrder,
 };
 pub use launch::LaunchFiles;
+pub use login::log_in;
 pub use path::{PathError, StoragePath};
 pub use retry::{Transient, patiently};
 pub use storage::Storage;
+pub use tokens::Tokens;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
+use yarnflow_core::Config;
 use yarnflow_core::launch::HADOOP_CONFIG_FILE;
-use yarnflow_hadoop::Configuration;
+use yarnflow_hadoop::{Configuration, Login};
 
 use crate::error::{During, Fault};
 use crate::file_system::FileSystem;
@@ -27,14 +28,19 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// Reaches HDFS as `user`, with `configuration` and nothing else.
-    pub fn new(configuration: Configuration, user: impl Into<String>) -> Self {
-        Self::with(Origin::Given(configuration, user.into()))
+    /// Reaches HDFS as `login`, with `configuration` and nothing else.
+    pub fn new(configuration: Configuration, login: impl Into<Login>) -> Self {
+        Self::with(Origin::Given(configuration, login.into()))
     }
 
     /// Reaches HDFS as the current user, with the site files that the environment names.
     pub fn from_env() -> Self {
-        Self::with(Origin::Environment)
+        Self::for_local_job(&Config::default())
+    }
+
+    /// As [`Storage::from_env`], with the keytab that `config` names, if any.
+    pub fn for_local_job(config: &Config) -> Self {
+        Self::with(Origin::Environment(config.clone()))
     }
 
     /// Reaches HDFS as the current user, with the configuration that YARN put into `directory`.

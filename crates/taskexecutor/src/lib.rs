@@ -23,5 +23,7 @@ mod task;
 
 pub use engine::{Engine, Execution};
 pub use exchange::DataPort;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use exchange::data_frames;
 pub use meter::Meters;
 pub use process::{local_main, main, plan_main, yarn_main};

@@ -12,6 +12,7 @@ use yarnflow_storage::{EpochDirectory, ErrorKind, Storage, StoragePath};
 
 use crate::Error;
 use crate::deploy::job_directory;
+use crate::tokens::Account;
 
 /// How long YARN may take over what it normally does in milliseconds.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,6 +27,7 @@ pub struct YarnApplication {
     pub(crate) staging: StoragePath,
     pub(crate) yarn: Arc<ResourceManagerClient>,
     pub(crate) storage: Storage,
+    pub(crate) account: Arc<Account>,
 }
 
 impl YarnApplication {

@@ -18,6 +18,28 @@ pub enum Error {
     /// The job's directory cannot be claimed.
     #[error("cannot set up the job's directory")]
     Fence(#[from] yarnflow_storage::FenceError),
+    /// An HDFS cluster that the job uses gave it no token.
+    #[error("cannot get a delegation token for hdfs://{authority}")]
+    Token {
+        /// The cluster.
+        authority: String,
+        /// Why not.
+        source: Box<yarnflow_hadoop::Error>,
+    },
+    /// Tokens are of no use with so little time.
+    #[error("HDFS's delegation tokens expire within a minute, and a job needs them for longer")]
+    ShortTokens,
+    /// A master has outlived the tokens of the submission.
+    #[error(
+        "the job's HDFS tokens ended at {end}, and neither a keytab nor a push has replaced them"
+    )]
+    TokensEnded {
+        /// When.
+        end: String,
+    },
+    /// What was pushed was not sealed with this job's key.
+    #[error("these tokens were not sealed for this job")]
+    ForeignTokens,
     /// A setting cannot be used on YARN, or not on this cluster.
     #[error("`{key}` {problem}")]
     Setting {

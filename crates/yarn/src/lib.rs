@@ -17,6 +17,7 @@ mod error;
 mod launch;
 mod master;
 mod specification;
+mod tokens;
 
 pub use application::YarnApplication;
 pub use deploy::{
@@ -26,6 +27,7 @@ pub use deploy::{
 pub use error::Error;
 pub use master::{ApplicationMaster, MasterContext, MasterPorts};
 pub use specification::ClusterSpecification;
+pub use tokens::{SealedTokens, TokenKeeper};
 pub use yarnflow_hadoop::{
     Address, ApplicationId, ApplicationReport, ApplicationState, FinalStatus, Resource,
 };

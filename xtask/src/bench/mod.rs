@@ -3,6 +3,7 @@
 mod counter;
 mod flink;
 mod race;
+mod tls;
 mod w1;
 mod w2;
 mod yarn;
@@ -36,6 +37,8 @@ enum Benchmark {
     W2(w2::Windows),
     /// A keyed counter's memory and checkpoint pauses, at 1 and at 10 million keys.
     Counter(counter::Counter),
+    /// W1 on two workers, with TLS against without.
+    Tls(w1::WordCount),
     /// A tiny job's time and an idle job's memory on YARN, against Flink.
     Yarn(yarn::OnYarn),
 }
@@ -53,6 +56,7 @@ impl Bench {
             Benchmark::W1(benchmark) => benchmark.run(&stage),
             Benchmark::W2(benchmark) => benchmark.run(&stage),
             Benchmark::Counter(benchmark) => benchmark.run(&stage),
+            Benchmark::Tls(workload) => tls::run(&workload, &stage),
             Benchmark::Yarn(benchmark) => benchmark.run(&stage),
         }
     }

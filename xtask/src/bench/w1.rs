@@ -19,7 +19,7 @@ pub(super) struct WordCount {
     bytes: u64,
     /// How many times each program runs.
     #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: u16,
+    pub(super) rounds: u16,
 }
 
 impl WordCount {
@@ -49,7 +49,7 @@ impl WordCount {
     }
 
     /// The text, which is generated once for each size.
-    fn input(&self, stage: &Stage, peers: &Path) -> Result<PathBuf> {
+    pub(super) fn input(&self, stage: &Stage, peers: &Path) -> Result<PathBuf> {
         let input = stage.data.join(format!("text-{}", self.bytes));
         if !input.exists() {
             let scratch = stage.scratch()?;

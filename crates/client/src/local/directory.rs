@@ -14,10 +14,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use yarnflow_core::config::keys;
 use yarnflow_core::launch::{
-    CONFIG_FILE, ENTRYPOINT_FILE, JOB_GRAPH_FILE, SECRET_FILE, TASKEXECUTOR_FILE,
+    CERTIFICATE_FILE, CONFIG_FILE, ENTRYPOINT_FILE, JOB_GRAPH_FILE, SECRET_FILE, TASKEXECUTOR_FILE,
 };
-use yarnflow_core::{JobId, JobResult, Secret};
+use yarnflow_core::{Certificate, JobId, JobResult, Secret};
 use yarnflow_storage::{ADDRESS_FILE, MasterAddress, RESULT_FILE, Record};
 
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -63,6 +64,9 @@ impl JobDirectory {
         write(JOB_GRAPH_FILE, &submission.graph.encode())?;
         write(CONFIG_FILE, &serde_json::to_vec(&submission.config)?)?;
         write(SECRET_FILE, submission.secret.expose().as_bytes())?;
+        if submission.config.get(&keys::TLS) == Some(true) {
+            write(CERTIFICATE_FILE, Certificate::generate().expose().as_bytes())?;
+        }
         symlink(&submission.entrypoint, self.path.join(ENTRYPOINT_FILE))?;
         symlink(&submission.taskexecutor, self.path.join(TASKEXECUTOR_FILE))
     }

@@ -48,7 +48,11 @@ pub const UNUSED: &[(&str, &[&str])] = &[
         "job-result-store.*", "yarn.properties-file.location", "yarn.maximum-failed-containers",
         "execution.attached", "execution.shutdown-on-attached-exit", "s3.*", "presto.*", "gs.*",
         "fs.s3*", "fs.oss.*", "fs.azure.*", "fs.allowed-fallback-filesystems",
-        "fs.overwrite-files", "fs.output.always-create-directory", "security.ssl.*",
+        "fs.overwrite-files", "fs.output.always-create-directory",
+    ]),
+    ("Key stores, JAAS and token providers", &[
+        "security.ssl.*", "security.kerberos.relogin.period", "security.kerberos.tokens.*",
+        "security.kerberos.fetch.delegation-token", "security.kerberos.token.provider.*",
         "security.kerberos.login.contexts", "security.module.factory.classes",
         "security.context.factory.classes", "security.delegation.*",
     ]),
@@ -83,7 +87,7 @@ pub struct Fixed {
     pub instead: &'static str,
 }
 
-const NO_TLS: &str = "Yarnflow's connections are authenticated but not encrypted";
+const NO_TLS: &str = "REST has no TLS; `security.ssl.internal.enabled` encrypts all else";
 
 /// The keys that are refused at any other value.
 #[rustfmt::skip]
@@ -103,7 +107,6 @@ pub const FIXED: &[Fixed] = &[
     Fixed { key: "fs.default-scheme", value: Some("file:///"),
         instead: "a path without a scheme is local, so write `hdfs://` in each" },
     Fixed { key: "security.ssl.enabled", value: Some("false"), instead: NO_TLS },
-    Fixed { key: "security.ssl.internal.enabled", value: Some("false"), instead: NO_TLS },
     Fixed { key: "security.ssl.rest.enabled", value: Some("false"), instead: NO_TLS },
 ];
 
@@ -242,7 +245,7 @@ mod tests {
         assert_eq!(settled(&[("execution.runtime-mode", "streaming")]).unwrap().1, [""; 0]);
         let message = settled(&[("execution.runtime-mode", "BATCH")]).unwrap_err();
         assert!(message.contains("only `STREAMING` is supported"), "{message}");
-        assert!(settled(&[("security.ssl.internal.enabled", "true")]).is_err());
+        assert!(settled(&[("security.ssl.rest.enabled", "true")]).is_err());
         assert!(settled(&[("pipeline.global-job-parameters", "a:b")]).is_err());
     }
 

@@ -206,6 +206,24 @@ keys! {
     /// the checkpoint directory, or else the staging directory.
     HA_STORAGE_DIRECTORY: Option<String> = "high-availability.storageDir";
 
+    /// The keytab to log in with. The master gets it too, to fetch fresh tokens.
+    KERBEROS_KEYTAB: Option<String> = "security.kerberos.login.keytab" | "security.keytab";
+    /// The principal of that keytab. `_HOST` stands for the name of the client's machine.
+    KERBEROS_PRINCIPAL: Option<String> = "security.kerberos.login.principal" | "security.principal";
+    /// Whether the ticket cache is used where there is no keytab and no token file.
+    KERBEROS_USE_TICKET_CACHE: bool = "security.kerberos.login.use-ticket-cache", default "true";
+    /// Further HDFS clusters that the job uses, as `hdfs://NAME`, separated by `;`.
+    KERBEROS_FILE_SYSTEMS: Vec<String> = "security.kerberos.access.hadoopFileSystems" | "yarn.security.kerberos.additionalFileSystems";
+    /// A `krb5.conf` for the containers. The client itself goes by `KRB5_CONFIG`.
+    KRB5_CONF: Option<String> = "security.kerberos.krb5-conf.path";
+    /// Whether the keytab is uploaded for the master. That of a proxy never is.
+    YARN_SHIP_KEYTAB: bool = "yarn.security.kerberos.ship-local-keytab", default "true";
+    /// Where every node has the keytab, if it is not uploaded.
+    YARN_NODE_KEYTAB: Option<String> = "yarn.security.kerberos.localized-keytab-path";
+    /// Whether the gateways and the data plane use TLS, with a certificate that is made for the job.
+    /// Unset, they do on YARN where `hadoop.rpc.protection` is `privacy`.
+    TLS: Option<bool> = "security.ssl.internal.enabled";
+
     /// State is always in memory. `rocksdb` is accepted with a warning that says so.
     STATE_BACKEND: StateBackend = "state.backend.type" | "state.backend", default "hashmap";
     /// The time between checkpoints. Unset, a job takes only its final one.

@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use tokio::sync::mpsc;
 use yarnflow_core::config::LogLevel;
 use yarnflow_core::launch::DETACHED_ARGUMENT;
-use yarnflow_core::{Epoch, JobOutcome, describe};
+use yarnflow_core::{Config, Epoch, JobOutcome, describe};
 use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::process;
 use yarnflow_storage::{ADDRESS_FILE, RESULT_FILE, Storage, StoragePath};
@@ -37,8 +37,8 @@ async fn run(directory: &Path, detached: bool) -> Result<JobOutcome, Error> {
     let terminated = process::sigterm().map_err(Error::Runtime)?;
     let files = master::load(directory, LogLevel::Warn)?;
     let epoch = epoch();
-    let master = Master::listen(files, HOST, epoch).await?;
-    let records = records(directory, detached)?;
+    let master = Master::listen(files, HOST, epoch, None).await?;
+    let records = records(directory, detached, master.config())?;
     let (storage, job_directory) = (records.storage.clone(), records.directory.clone());
     let address = master.address();
     storage.publish(&address, &job_directory, &job_directory.join(ADDRESS_FILE)).await?;
@@ -72,7 +72,7 @@ fn epoch() -> Epoch {
     Epoch { cluster: now.as_millis().try_into().unwrap_or(u64::MAX), application: 1, attempt: 1 }
 }
 
-fn records(directory: &Path, detached: bool) -> Result<Records, Error> {
+fn records(directory: &Path, detached: bool, config: &Config) -> Result<Records, Error> {
     let result = if detached {
         // Beside the directory, so that a later client can still learn how the job ended.
         directory.with_added_extension(RESULT_FILE)
@@ -81,7 +81,7 @@ fn records(directory: &Path, detached: bool) -> Result<Records, Error> {
     };
     let directory = StoragePath::local(directory)?;
     Ok(Records {
-        storage: Storage::from_env(),
+        storage: Storage::for_local_job(config),
         epoch_directory: directory.clone(),
         directory,
         result: StoragePath::local(result)?,

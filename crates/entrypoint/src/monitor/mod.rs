@@ -18,10 +18,10 @@ use tokio::time::timeout;
 use yarnflow_core::config::keys;
 use yarnflow_core::metrics::{METERED, WorkerSample};
 use yarnflow_core::rest::{LogChunk, Logs, MASTER_CONTAINER};
-use yarnflow_core::{Config, JobGraph, Secret, WorkerId};
+use yarnflow_core::{Config, JobGraph, WorkerId};
 use yarnflow_jobmaster::{Inspection, JobHandle, JobReport};
 use yarnflow_rpc::process::LogFiles;
-use yarnflow_rpc::{Client, RpcError, WorkerInfo};
+use yarnflow_rpc::{Client, RpcError, Trust, WorkerInfo};
 
 pub(crate) use self::observation::{Observation, TaskView, WorkerView};
 use crate::dispatcher::JobView;
@@ -66,11 +66,11 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) fn new(graph: &JobGraph, config: &Config, secret: &Secret, logs: LogFiles) -> Self {
+    pub(crate) fn new(graph: &JobGraph, config: &Config, trust: Trust, logs: LogFiles) -> Self {
         Self {
             graph: Arc::new(graph.clone()),
             config: config.clone(),
-            client: Client::new(secret, config.get(&keys::RPC_TIMEOUT)),
+            client: Client::new(trust, config.get(&keys::RPC_TIMEOUT)),
             own_logs: logs,
             job: OnceLock::new(),
             workers: Mutex::default(),

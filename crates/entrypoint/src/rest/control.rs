@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use axum::routing::{get, patch, post};
+use axum::routing::{get, patch, post, put};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -17,7 +17,7 @@ use yarnflow_core::{JobStatus, TriggerId};
 
 use super::extract::{Authorized, Job, Trigger, Wait};
 use super::refusal::Refusal;
-use super::{Context, Routes, Shared, flink};
+use super::{Context, Routes, Shared, flink, tokens};
 use crate::dispatcher::Operation;
 
 type Body<T> = Result<Json<T>, JsonRejection>;
@@ -30,6 +30,7 @@ pub(super) fn routes() -> Routes {
         .route("/jobs/{job}/savepoints", post(savepoint))
         .route("/jobs/{job}/savepoints/{trigger}", get(poll_savepoint))
         .route("/jobs/{job}/stop", post(stop))
+        .route("/jobs/{job}/tokens", put(tokens::accept))
         .route("/savepoint-disposal", post(dispose))
         .route("/savepoint-disposal/{trigger}", get(poll))
 }

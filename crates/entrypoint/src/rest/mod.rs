@@ -10,6 +10,7 @@ mod refusal;
 mod server;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use yarnflow_core::Secret;
 use yarnflow_resourcemanager::Counts;
+use yarnflow_yarn::TokenKeeper;
 
 use self::operations::Operations;
 use self::refusal::Refusal;
@@ -48,6 +50,7 @@ struct Context {
     workers: watch::Receiver<Counts>,
     operations: Operations,
     monitor: Arc<Monitor>,
+    tokens: Option<TokenKeeper>,
 }
 
 impl Context {
@@ -84,10 +87,17 @@ impl RestEndpoint {
         dispatcher: dispatcher::Handle,
         workers: watch::Receiver<Counts>,
         monitor: Arc<Monitor>,
+        tokens: Option<TokenKeeper>,
     ) -> Self {
         let operations = Operations::default();
-        let context =
-            Context { secret, dispatcher, workers, operations: operations.clone(), monitor };
+        let context = Context {
+            secret,
+            dispatcher,
+            workers,
+            operations: operations.clone(),
+            monitor,
+            tokens,
+        };
         let (open, opened) = watch::channel(());
         let server = server::serve(listener, router(context), server::LIMITS, opened);
         Self { operations, open, server: tokio::spawn(server) }

@@ -30,6 +30,10 @@ pub(super) enum Refusal {
     Unknown(String),
     #[error("the worker does not answer: {0}")]
     Worker(RpcError),
+    #[error("these tokens were not sealed for this job")]
+    ForeignTokens,
+    #[error("the tokens have not reached the workers: {0}")]
+    TokensNotPassedOn(String),
     #[error("this cluster does not run the job {0}")]
     UnknownJob(JobId),
     #[error("there is no operation {0}")]
@@ -63,6 +67,8 @@ impl Refusal {
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::Unauthorized | Self::Private => StatusCode::UNAUTHORIZED,
             Self::Worker(_) => StatusCode::BAD_GATEWAY,
+            Self::ForeignTokens => StatusCode::FORBIDDEN,
+            Self::TokensNotPassedOn(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Busy => StatusCode::TOO_MANY_REQUESTS,
             Self::Ended(_) | Self::TriggerReused(_) => StatusCode::CONFLICT,
             Self::NoDirectory => StatusCode::BAD_REQUEST,

@@ -31,8 +31,10 @@ async fn start(settings: &[(&str, &str)]) -> (RestEndpoint, Mailbox, Caller) {
     let (dispatcher, mailbox) = dispatcher::Handle::new(&graph);
     let (_, workers) = watch::channel(Counts { workers: 2, slots: 4, free_slots: 1 });
     let config = support::config("", settings);
-    let monitor = Arc::new(Monitor::new(&graph, &config, &secret, LogFiles::default()));
-    let endpoint = RestEndpoint::start(listener, secret.clone(), dispatcher, workers, monitor);
+    let monitor =
+        Arc::new(Monitor::new(&graph, &config, secret.clone().into(), LogFiles::default()));
+    let endpoint =
+        RestEndpoint::start(listener, secret.clone(), dispatcher, workers, monitor, None);
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
     (endpoint, mailbox, Caller { http, base, job: graph.id, secret })
 }

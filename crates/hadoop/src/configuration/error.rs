@@ -47,15 +47,6 @@ pub enum ConfigError {
         /// What was expected.
         reason: String,
     },
-    /// The cluster demands Kerberos.
-    #[error(
-        "this cluster sets `hadoop.security.authentication` to {method:?}, but Kerberos is not \
-         supported yet; use a cluster with simple authentication"
-    )]
-    UnsupportedAuthentication {
-        /// The configured method.
-        method: String,
-    },
 }
 
 impl ConfigError {

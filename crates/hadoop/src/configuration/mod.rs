@@ -146,13 +146,15 @@ impl Configuration {
         self.values.keys().filter_map(|key| Some((key.as_str(), self.get(key).ok()??)))
     }
 
-    /// Refuses a cluster that demands Kerberos.
-    pub fn require_simple_authentication(&self) -> Result<(), ConfigError> {
-        match self.get_trimmed("hadoop.security.authentication")? {
-            Some(method) if !method.eq_ignore_ascii_case("simple") => {
-                Err(ConfigError::UnsupportedAuthentication { method })
+    /// Whether the cluster demands Kerberos. A method that is neither that nor `simple` is an error.
+    pub fn is_kerberized(&self) -> Result<bool, ConfigError> {
+        let key = "hadoop.security.authentication";
+        match self.get_trimmed(key)?.map(|method| method.to_ascii_lowercase()).as_deref() {
+            None | Some("simple") => Ok(false),
+            Some("kerberos") => Ok(true),
+            Some(other) => {
+                Err(ConfigError::invalid(key, other.into(), "expected simple or kerberos"))
             }
-            _ => Ok(()),
         }
     }
 

@@ -225,11 +225,14 @@ fn shipped_values_are_not_expanded_again() {
 }
 
 #[test]
-fn a_kerberized_cluster_is_refused() {
-    let mut configuration = Configuration::default();
-    configuration.set("hadoop.security.authentication", " SIMPLE ");
-    configuration.require_simple_authentication().unwrap();
-    configuration.set("hadoop.security.authentication", "kerberos");
-    let message = configuration.require_simple_authentication().unwrap_err().to_string();
-    assert!(message.contains("Kerberos is not supported"), "{message}");
+fn an_unknown_authentication_is_not_taken_for_simple() {
+    let is_kerberized = |method: &str| {
+        let mut configuration = Configuration::default();
+        configuration.set("hadoop.security.authentication", method);
+        configuration.is_kerberized().ok()
+    };
+    assert_eq!(
+        [" SIMPLE ", "Kerberos", "token"].map(is_kerberized),
+        [Some(false), Some(true), None]
+    );
 }

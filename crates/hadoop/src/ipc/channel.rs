@@ -6,9 +6,9 @@ use std::{fmt, io};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Protocol;
 use super::connection::{Call, Connection};
-use crate::{Address, Error, Identity};
+use super::{Identity, Protection, Protocol};
+use crate::{Address, Error, Token, proto};
 
 /// For TCP and SASL together: a dead host must not hide the next address for long.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -24,6 +24,7 @@ pub(crate) struct Channel {
     /// Never empty.
     addresses: Vec<Address>,
     identity: Identity,
+    protections: Vec<Protection>,
     patience: Duration,
     state: parking_lot::Mutex<State>,
 }
@@ -41,14 +42,33 @@ impl Channel {
         protocol: Protocol,
         addresses: Vec<Address>,
         identity: Identity,
+        protections: Vec<Protection>,
         patience: Duration,
     ) -> Self {
         assert!(!addresses.is_empty(), "a channel needs an address");
-        Self { protocol, addresses, identity, patience, state: parking_lot::Mutex::default() }
+        let state = parking_lot::Mutex::default();
+        Self { protocol, addresses, identity, protections, patience, state }
     }
 
     pub(crate) fn addresses(&self) -> &[Address] {
         &self.addresses
+    }
+
+    pub(crate) fn protections(&self) -> &[Protection] {
+        &self.protections
+    }
+
+    /// The call that HDFS and YARN have in common. The issuer leaves it to us to name the service.
+    pub(crate) async fn delegation_token(
+        &self,
+        renewer: &str,
+        service: String,
+    ) -> Result<Token, Error> {
+        let request = proto::TokenRequest { renewer: renewer.to_owned() };
+        let proto::TokenResponse { token } = self.call("getDelegationToken", &request).await?;
+        let none =
+            || Error::Authentication(format!("the {} issues no tokens", self.protocol.service));
+        Ok(Token(proto::Token { service, ..token.ok_or_else(none)? }))
     }
 
     /// Takes effect at the next connection. An open one stays valid.
@@ -110,8 +130,8 @@ impl Channel {
         let mut connection = match open {
             Some(connection) => connection,
             None => {
-                let opening =
-                    Connection::open(&self.addresses[index], self.protocol, &self.identity);
+                let Self { protocol, addresses, identity, protections, .. } = self;
+                let opening = Connection::open(&addresses[index], *protocol, identity, protections);
                 timeout(CONNECT_TIMEOUT, opening).await.map_err(io::Error::from)??
             }
         };

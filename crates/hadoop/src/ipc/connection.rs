@@ -1,16 +1,32 @@
 //! One authenticated connection, with one call in flight at a time.
 
 use prost::Message;
+use tokio::net::TcpStream;
 
 use super::frames::{AuthProtocol, Frames};
-use super::{Protocol, sasl};
+use super::{Protection, Protocol, sasl};
+use crate::kerberos::names::ServerPrincipal;
 use crate::proto::connection_context::User;
-use crate::{Address, Error, Identity, proto};
+use crate::{Address, Error, Kerberos, Token, proto};
 
 const CONTEXT_CALL_ID: i32 = -3;
 
+/// What a client shows one service.
+#[derive(Clone, Debug)]
+pub(crate) enum Identity {
+    /// A user name, which a cluster with simple authentication takes on trust.
+    Simple(String),
+    Token(Token),
+    /// `user` is the client's principal, or someone whom it acts for.
+    Kerberos {
+        user: String,
+        client: Kerberos,
+        server: ServerPrincipal,
+    },
+}
+
 pub(super) struct Connection {
-    frames: Frames,
+    frames: Frames<TcpStream>,
     next_call_id: i32,
 }
 
@@ -19,19 +35,27 @@ impl Connection {
         address: &Address,
         protocol: Protocol,
         identity: &Identity,
+        protections: &[Protection],
     ) -> Result<Self, Error> {
-        let (mut frames, user) = match identity {
-            Identity::Simple(user) => {
-                let frames = Frames::open(address, AuthProtocol::None).await?;
-                (frames, Some(User { effective_user: user.clone() }))
-            }
+        let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
+        stream.set_nodelay(true)?;
+        let peer = (address.host.as_str(), stream.peer_addr()?.ip());
+        let is_simple = matches!(identity, Identity::Simple(_));
+        let auth = if is_simple { AuthProtocol::None } else { AuthProtocol::Sasl };
+        let mut frames = Frames::open(stream, auth).await?;
+        let user = match identity {
+            Identity::Simple(user) => Some(user),
             Identity::Token(token) => {
-                let mut frames = Frames::open(address, AuthProtocol::Sasl).await?;
-                sasl::authenticate(&mut frames, token).await?;
+                sasl::with_token(&mut frames, token, protections).await?;
                 // The token names the user, and a name that differs from it is fatal.
-                (frames, None)
+                None
+            }
+            Identity::Kerberos { user, client, server } => {
+                sasl::with_kerberos(&mut frames, (client, server), peer, protections).await?;
+                Some(user)
             }
         };
+        let user = user.map(|user| User { effective_user: user.clone() });
         let context = proto::ConnectionContext { user, protocol: protocol.name.to_owned() };
         frames.send(CONTEXT_CALL_ID, &context.encode_length_delimited_to_vec()).await?;
         Ok(Self { frames, next_call_id: 0 })

@@ -1,4 +1,4 @@
-//! The client's side of DIGEST-MD5 (RFC 2831), at quality of protection `auth`.
+//! The client's side of DIGEST-MD5 (RFC 2831).
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -6,65 +6,93 @@ use std::mem;
 use md5::{Digest, Md5};
 use subtle::ConstantTimeEq;
 
+use super::Protection;
+use super::digest_layer::{CIPHER, DigestLayer, TO_CLIENT, TO_SERVER};
 use crate::Error;
+
+/// The RFC's limit for a challenge.
+const MAX_MESSAGE_BYTES: usize = 2048;
 
 pub(super) struct Login<'a> {
     pub(super) user: &'a str,
     pub(super) password: &'a str,
     pub(super) uri: &'a str,
     pub(super) client_nonce: &'a str,
+    pub(super) accepted: &'a [Protection],
 }
 
 pub(super) struct Answer {
     pub(super) response: String,
     server_proof: String,
+    layer: Option<DigestLayer>,
 }
 
 impl Login<'_> {
     pub(super) fn answer(&self, challenge: &[u8]) -> Result<Answer, Error> {
-        let Self { user, password, uri, client_nonce } = *self;
+        let Self { user, password, uri, client_nonce, accepted } = *self;
         let challenge = directives(challenge)?;
         let nonce = challenge.get("nonce").ok_or_else(malformed)?;
         let realm = challenge.get("realm").map_or("", String::as_str);
-        let offered = challenge.get("qop").map_or("auth", String::as_str);
-        if !offered.split(',').any(|qop| qop.trim() == "auth") {
-            return Err(Error::Authentication(format!(
-                "the server demands the protection {offered:?}, but only \
-                 `hadoop.rpc.protection=authentication` is supported yet"
-            )));
+        let lists = |key, default, item| {
+            let list = challenge.get(key).map_or(default, String::as_str);
+            list.split(',').any(|listed| listed.trim() == item)
+        };
+        let level = Protection::choose(accepted, |level| lists("qop", "auth", qop(level)))?;
+        let (is_wrapped, encrypt) =
+            (level != Protection::Authentication, level == Protection::Privacy);
+        if encrypt && !lists("cipher", "", CIPHER) {
+            return Err(Error::Authentication(format!("the server lacks the cipher {CIPHER}")));
         }
 
         let secret = Md5::digest(format!("{user}:{realm}:{password}"));
-        let a1 = md5_hex([&secret[..], format!(":{nonce}:{client_nonce}").as_bytes()].concat());
+        let session =
+            Md5::digest([&secret[..], format!(":{nonce}:{client_nonce}").as_bytes()].concat());
+        let (a1, qop) = (hex::encode(session), qop(level));
+        let body_hash = if is_wrapped { ":00000000000000000000000000000000" } else { "" };
         let proof = |method: &str| {
-            let a2 = md5_hex(format!("{method}:{uri}"));
-            md5_hex(format!("{a1}:{nonce}:00000001:{client_nonce}:auth:{a2}"))
+            let a2 = md5_hex(format!("{method}:{uri}{body_hash}"));
+            md5_hex(format!("{a1}:{nonce}:00000001:{client_nonce}:{qop}:{a2}"))
         };
         let [user, realm, nonce, client_nonce, uri] =
             [user, realm, nonce, client_nonce, uri].map(quoted);
-        let response = format!(
+        let mut response = format!(
             "charset=utf-8,username={user},realm={realm},nonce={nonce},nc=00000001,\
-             cnonce={client_nonce},digest-uri={uri},response={},qop=auth",
+             cnonce={client_nonce},digest-uri={uri},response={},qop={qop}",
             proof("AUTHENTICATE")
         );
-        Ok(Answer { response, server_proof: proof("") })
+        if encrypt {
+            response += &format!(",cipher={CIPHER}");
+        }
+        let layer = is_wrapped.then(|| DigestLayer::new(&session, encrypt, [TO_SERVER, TO_CLIENT]));
+        Ok(Answer { response, server_proof: proof(""), layer })
     }
 }
 
 impl Answer {
-    /// Checks that the server knows the password too.
-    pub(super) fn verify(&self, outcome: &[u8]) -> Result<(), Error> {
+    /// Checks that the server knows the password too. Gives the layer that was agreed on, if any.
+    pub(super) fn verify(self, outcome: &[u8]) -> Result<Option<DigestLayer>, Error> {
         let proof = directives(outcome)?.remove("rspauth").unwrap_or_default();
         if proof.as_bytes().ct_eq(self.server_proof.as_bytes()).into() {
-            Ok(())
+            Ok(self.layer)
         } else {
             Err(Error::Authentication("the server did not prove that it issued the token".into()))
         }
     }
 }
 
+fn qop(level: Protection) -> &'static str {
+    match level {
+        Protection::Authentication => "auth",
+        Protection::Integrity => "auth-int",
+        Protection::Privacy => "auth-conf",
+    }
+}
+
 /// Parses `key=value` pairs. Commas separate them, except within quotes.
 fn directives(message: &[u8]) -> Result<BTreeMap<String, String>, Error> {
+    if message.len() > MAX_MESSAGE_BYTES {
+        return Err(malformed());
+    }
     let mut characters = str::from_utf8(message).map_err(|_| malformed())?.chars();
     let (mut pairs, mut pair, mut in_quotes) = (Vec::new(), String::new(), false);
     while let Some(character) = characters.next() {
@@ -106,6 +134,7 @@ mod tests {
             password: "secret",
             uri: "imap/elwood.innosoft.com",
             client_nonce: "OA6MHXh6VqTrRk",
+            accepted: &[Protection::Authentication],
         };
         let challenge = format!(r#"realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop={qop}"#);
         login.answer(challenge.as_bytes())
@@ -120,15 +149,16 @@ mod tests {
 
     #[test]
     fn a_server_without_the_password_is_refused() {
-        let answer = answer("auth").unwrap();
-        assert!(answer.verify(b"rspauth=ea40f60335c427b5527b84dbabcdfffe").is_err());
-        assert!(answer.verify(b"").is_err());
+        for proof in ["rspauth=ea40f60335c427b5527b84dbabcdfffe", ""] {
+            assert!(answer("auth").unwrap().verify(proof.as_bytes()).is_err());
+        }
     }
 
     #[test]
-    fn a_demand_for_privacy_names_the_setting() {
+    fn another_protection_than_the_sites_is_refused_with_both() {
         let message = answer(r#""auth-conf""#).err().unwrap().to_string();
-        assert!(message.contains("hadoop.rpc.protection"), "{message}");
+        let both = "`hadoop.rpc.protection` is `authentication` here, but `privacy` on the server";
+        assert!(message.ends_with(both), "{message}");
     }
 
     #[test]

@@ -3,12 +3,18 @@
 mod channel;
 mod connection;
 mod digest;
+mod digest_layer;
 mod frames;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
+mod protection;
 mod sasl;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use channel::Channel;
+pub(crate) use connection::Identity;
+pub use protection::Protection;
 
 /// One of Hadoop's services.
 #[derive(Clone, Copy, Debug)]

@@ -1,23 +1,27 @@
-//! Hadoop's SASL negotiation, for tokens.
+//! Hadoop's SASL negotiation: DIGEST-MD5 for tokens, and GSSAPI (RFC 4752) for Kerberos.
 
 use std::io;
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use prost::Message;
 
 use super::digest::Login;
-use super::frames::Frames;
+use super::frames::{Frames, SASL_CALL_ID, Transport};
+use super::protection::{Layer, Protection};
+use crate::kerberos::Context;
+use crate::kerberos::names::ServerPrincipal;
 use crate::proto::Sasl;
 use crate::proto::sasl::{Auth, State};
-use crate::{Error, Token};
+use crate::{Error, Kerberos, Token};
 
-const SASL_CALL_ID: i32 = -33;
-
-pub(super) async fn authenticate(frames: &mut Frames, Token(token): &Token) -> Result<(), Error> {
-    let negotiate = Sasl { state: State::Negotiate.into(), token: None, auths: Vec::new() };
-    let mut auth = choose(exchange(frames, negotiate).await?.auths)?;
-
+pub(super) async fn with_token(
+    frames: &mut Frames<impl Transport>,
+    Token(token): &Token,
+    accepted: &[Protection],
+) -> Result<(), Error> {
+    let mut auth = negotiate(frames, "TOKEN", "DIGEST-MD5").await?;
     let mut nonce = [0; 24];
     getrandom::fill(&mut nonce).map_err(io::Error::other)?;
     let login = Login {
@@ -25,30 +29,109 @@ pub(super) async fn authenticate(frames: &mut Frames, Token(token): &Token) -> R
         password: &BASE64_STANDARD.encode(&token.password),
         uri: &format!("{}/{}", auth.protocol(), auth.server_id()),
         client_nonce: &BASE64_STANDARD.encode(nonce),
+        accepted,
     };
     // The server compares our choice with its offer, less the challenge, as whole messages.
     let answer = login.answer(&auth.challenge.take().unwrap_or_default())?;
-    let token = Some(answer.response.clone().into_bytes());
-    let initiate = Sasl { state: State::Initiate.into(), token, auths: vec![auth] };
-
-    let outcome = exchange(frames, initiate).await?;
-    if outcome.state != State::Success as i32 {
-        return Err(Error::Authentication("the server did not conclude DIGEST-MD5".into()));
+    let response = answer.response.clone().into_bytes();
+    let proof = exchange(frames, initiate(auth, response), State::Success).await?;
+    if let Some(layer) = answer.verify(&proof)? {
+        frames.protect(layer);
     }
-    answer.verify(outcome.token())
+    Ok(())
 }
 
-fn choose(offers: Vec<Auth>) -> Result<Auth, Error> {
-    match offers.into_iter().find(|auth| auth.method == "TOKEN") {
-        Some(auth) if auth.mechanism == "DIGEST-MD5" => Ok(auth),
-        Some(Auth { mechanism, .. }) => Err(Error::Authentication(format!(
-            "`hadoop.security.sasl.mechanism` is {mechanism:?}, but only DIGEST-MD5 is supported"
+/// `peer` is the name that was dialled, and the address that it led to.
+pub(super) async fn with_kerberos(
+    frames: &mut Frames<impl Transport>,
+    (client, server): (&Kerberos, &ServerPrincipal),
+    peer: (&str, IpAddr),
+    accepted: &[Protection],
+) -> Result<(), Error> {
+    let auth = negotiate(frames, "KERBEROS", "GSSAPI").await?;
+    let server = server.check((auth.protocol(), auth.server_id()), peer).await?;
+    let client = client.clone();
+    let ticket = tokio::task::spawn_blocking(move || client.initiate(&server)).await;
+    let (mut context, token) = ticket.map_err(io::Error::other)??;
+
+    let proof = exchange(frames, initiate(auth, token), State::Challenge).await?;
+    let token = context.step(&proof).map_err(Error::Authentication)?;
+    if !context.is_established() {
+        return Err(Error::Authentication("the server did not prove its principal".into()));
+    }
+
+    // The offer and the choice are a mask of levels, and the largest message in three bytes.
+    let mask = |level| 1 << level as u8;
+    let offer = exchange(frames, response(token), State::Challenge).await?;
+    let offer = context.unwrap(&offer, false).map_err(Error::Authentication)?;
+    let offered = offer.first().copied().unwrap_or_default();
+    let level = Protection::choose(accepted, |level| offered & mask(level) != 0)?;
+    let size = if level == Protection::Authentication { 0 } else { u8::MAX };
+    let choice = context.wrap(&[mask(level), size, size, size], false);
+    exchange(frames, response(choice.map_err(Error::Authentication)?), State::Success).await?;
+    if level != Protection::Authentication {
+        frames.protect(KerberosLayer { context, encrypt: level == Protection::Privacy });
+    }
+    Ok(())
+}
+
+struct KerberosLayer {
+    context: Context,
+    encrypt: bool,
+}
+
+impl Layer for KerberosLayer {
+    fn wrap(&mut self, message: &[u8]) -> Result<Vec<u8>, Error> {
+        self.context.wrap(message, self.encrypt).map_err(Error::Protocol)
+    }
+
+    fn unwrap(&mut self, wrapped: &[u8]) -> Result<Vec<u8>, Error> {
+        self.context.unwrap(wrapped, self.encrypt).map_err(Error::Protocol)
+    }
+}
+
+/// The server's offer of `method`. Nothing weaker is ever taken in its place.
+async fn negotiate(
+    frames: &mut Frames<impl Transport>,
+    method: &str,
+    mechanism: &str,
+) -> Result<Auth, Error> {
+    let request = Sasl { state: State::Negotiate.into(), token: None, auths: Vec::new() };
+    match call(frames, request).await?.auths.into_iter().find(|auth| auth.method == method) {
+        Some(auth) if auth.mechanism == mechanism => Ok(auth),
+        Some(Auth { mechanism: offered, .. }) => Err(Error::Authentication(format!(
+            "the server wants {offered:?} for {method}, but only {mechanism} is supported; see \
+             `hadoop.security.sasl.mechanism`"
         ))),
-        None => Err(Error::Authentication("the server accepts no tokens".into())),
+        None => Err(Error::Authentication(format!(
+            "the server does not offer {method}, and falling back to simple authentication is \
+             refused; `hadoop.security.authentication` must be the same here and there"
+        ))),
     }
 }
 
-async fn exchange(frames: &mut Frames, message: Sasl) -> Result<Sasl, Error> {
+fn initiate(auth: Auth, token: Vec<u8>) -> Sasl {
+    Sasl { state: State::Initiate.into(), token: Some(token), auths: vec![auth] }
+}
+
+fn response(token: Vec<u8>) -> Sasl {
+    Sasl { state: State::Response.into(), token: Some(token), auths: Vec::new() }
+}
+
+/// Gives the token of the server's reply, which must be in the state `expected`.
+async fn exchange(
+    frames: &mut Frames<impl Transport>,
+    message: Sasl,
+    expected: State,
+) -> Result<Vec<u8>, Error> {
+    let reply = call(frames, message).await?;
+    if reply.state != expected as i32 {
+        return Err(Error::Authentication("the server left SASL's order of messages".into()));
+    }
+    Ok(reply.token.unwrap_or_default())
+}
+
+async fn call(frames: &mut Frames<impl Transport>, message: Sasl) -> Result<Sasl, Error> {
     frames.send(SASL_CALL_ID, &message.encode_length_delimited_to_vec()).await?;
     frames.receive(SASL_CALL_ID).await
 }

@@ -7,9 +7,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::{Channel, Protocol};
+use super::{Channel, Identity, Protection, Protocol};
 use crate::proto::rpc_response_header::Status;
-use crate::{Address, Error, Identity, proto};
+use crate::{Address, Error, proto};
 
 async fn read_frame(stream: &mut TcpStream) -> Vec<u8> {
     let mut frame = vec![0; stream.read_u32().await.unwrap() as usize];
@@ -59,7 +59,8 @@ fn reply(call_id: u32, exception: Option<&str>) -> Vec<u8> {
 
 fn channel(addresses: &[Address], patience: Duration) -> Channel {
     let protocol = Protocol { name: "Test", service: "test server" };
-    Channel::new(protocol, addresses.to_vec(), Identity::Simple("user".into()), patience)
+    let identity = Identity::Simple("user".into());
+    Channel::new(protocol, addresses.to_vec(), identity, vec![Protection::Authentication], patience)
 }
 
 async fn call(channel: &Channel) -> Result<proto::Empty, Error> {

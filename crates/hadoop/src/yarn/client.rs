@@ -5,17 +5,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::addresses;
 use super::records::decode_node;
-use crate::ipc::{Channel, Protocol};
+use crate::ipc::{Channel, Protection, Protocol};
+use crate::kerberos::names;
 use crate::proto::application_report::State;
 use crate::{
-    Address, ApplicationId, AttemptId, Configuration, Error, FinalStatus, Identity, LaunchContext,
-    Resource, proto,
+    Address, ApplicationId, AttemptId, Configuration, Credentials, Error, FinalStatus,
+    LaunchContext, Login, Resource, Token, proto,
 };
 
 const PROTOCOL: Protocol = Protocol {
     name: "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB",
     service: "YARN ResourceManager",
 };
+
+const PRINCIPAL_KEY: &str = "yarn.resourcemanager.principal";
 
 /// Long enough for a failover, and short enough for a person to wait for.
 const MAX_PATIENCE: Duration = Duration::from_secs(20);
@@ -62,6 +65,8 @@ pub struct Submission {
     pub attempt_failures_validity: Option<Duration>,
     /// Whether running containers outlive a failed master, for the next to adopt.
     pub keep_containers: bool,
+    /// Whether YARN cancels the master's tokens at the end. Borrowed ones must stay valid.
+    pub cancel_tokens: bool,
 }
 
 /// Which applications to list.
@@ -139,11 +144,29 @@ pub struct Node {
 
 impl ResourceManagerClient {
     /// Finds the ResourceManagers in `site`. The first call connects.
-    pub fn new(site: &Configuration, identity: Identity) -> Result<Self, Error> {
-        site.require_simple_authentication()?;
+    pub fn new(site: &Configuration, login: &Login) -> Result<Self, Error> {
         let addresses = addresses::CLIENT.addresses(site)?;
         let patience = addresses::patience(site)?.min(MAX_PATIENCE);
-        Ok(Self { channel: Channel::new(PROTOCOL, addresses, identity, patience) })
+        let identity = login.identity(site, PRINCIPAL_KEY, |file| {
+            let services: Vec<_> = addresses.iter().flat_map(Address::token_services).collect();
+            Credentials::select(file, Token::RESOURCE_MANAGER_KIND, &services)
+        })?;
+        let protections = Protection::accepted_by(site)?;
+        Ok(Self { channel: Channel::new(PROTOCOL, addresses, identity, protections, patience) })
+    }
+
+    /// The renewer that an application's tokens must name, or YARN rejects it.
+    pub fn renewer(&self, site: &Configuration) -> Result<String, Error> {
+        Ok(names::with_host(&site.require(PRINCIPAL_KEY)?, &self.addresses()[0].host))
+    }
+
+    /// A token with which a process that has no ticket can submit as our user.
+    pub async fn delegation_token(&self, site: &Configuration) -> Result<Token, Error> {
+        let mut services = Vec::new();
+        for address in self.addresses() {
+            services.push(address.token_service(site).await?);
+        }
+        self.channel.delegation_token(&self.renewer(site)?, services.join(",")).await
     }
 
     /// The addresses of all ResourceManagers, active or not.
@@ -261,6 +284,7 @@ impl Submission {
             resource: self.resource.encode(),
             r#type: self.application_type.clone(),
             keep_containers: self.keep_containers,
+            cancel_tokens: self.cancel_tokens,
             tags: self.tags.clone(),
             attempt_failures_validity_ms: self.attempt_failures_validity.map(millis),
             node_label: self.node_label.clone(),

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::ipc::{Channel, Protocol};
+use crate::ipc::{Channel, Identity, Protection, Protocol};
 use crate::proto::start_request::Start;
 use crate::proto::start_response::{Exception, Failure};
-use crate::{Address, Error, Identity, LaunchContext, RemoteError, Token, proto};
+use crate::{Address, Error, LaunchContext, RemoteError, Token, proto};
 
 const PROTOCOL: Protocol = Protocol {
     name: "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
@@ -22,9 +22,9 @@ pub struct NodeManagerClient {
 }
 
 impl NodeManagerClient {
-    /// `node_token` is the latest that the scheduler sent for this node.
-    pub fn new(node: Address, node_token: Token) -> Self {
-        Self { channel: Channel::new(PROTOCOL, vec![node], Identity::Token(node_token), PATIENCE) }
+    pub(super) fn new(node: Address, node_token: Token, protections: Vec<Protection>) -> Self {
+        let identity = Identity::Token(node_token);
+        Self { channel: Channel::new(PROTOCOL, vec![node], identity, protections, PATIENCE) }
     }
 
     /// Starts the container that `container_token` grants. Success means accepted, not running.

@@ -45,7 +45,7 @@ pub struct Container {
 }
 
 impl Container {
-    pub(super) fn decode(container: proto::Container) -> Self {
+    pub(crate) fn decode(container: proto::Container) -> Self {
         Self {
             id: ContainerId::decode(container.id),
             node: decode_node(container.node),
@@ -72,7 +72,7 @@ pub struct ContainerStatus {
 }
 
 impl ContainerStatus {
-    pub(super) fn decode(status: proto::ContainerStatus) -> Self {
+    pub(crate) fn decode(status: proto::ContainerStatus) -> Self {
         let proto::ContainerStatus { id, exit_status, diagnostics } = status;
         Self { id: ContainerId::decode(id), exit_status, diagnostics }
     }

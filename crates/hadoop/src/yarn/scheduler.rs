@@ -2,11 +2,11 @@
 
 use super::addresses;
 use super::records::decode_node;
-use crate::ipc::{Channel, Protocol};
+use crate::ipc::{Channel, Identity, Protection, Protocol};
 use crate::proto::resource_request::{Execution, execution};
 use crate::{
-    Address, Configuration, Container, ContainerId, ContainerStatus, Error, FinalStatus, Identity,
-    RemoteErrorKind, Resource, Token, proto,
+    Address, Configuration, Container, ContainerId, ContainerStatus, Error, FinalStatus,
+    NodeManagerClient, RemoteErrorKind, Resource, Token, proto,
 };
 
 const PROTOCOL: Protocol = Protocol {
@@ -86,7 +86,13 @@ impl SchedulerClient {
     pub fn new(site: &Configuration, token: Token) -> Result<Self, Error> {
         let addresses = addresses::SCHEDULER.addresses(site)?;
         let patience = addresses::patience(site)?;
-        Ok(Self { channel: Channel::new(PROTOCOL, addresses, Identity::Token(token), patience) })
+        let (identity, protections) = (Identity::Token(token), Protection::accepted_by(site)?);
+        Ok(Self { channel: Channel::new(PROTOCOL, addresses, identity, protections, patience) })
+    }
+
+    /// A client of one node. `node_token` is the latest that the scheduler sent for it.
+    pub fn node_manager(&self, node: Address, node_token: Token) -> NodeManagerClient {
+        NodeManagerClient::new(node, node_token, self.channel.protections().to_vec())
     }
 
     /// Fails if [`new`](Self::new) would, so that a client can tell before it submits.

@@ -26,6 +26,7 @@ use crate::{CreateOptions, ErrorKind, Status, StoragePath};
 const NAMENODE_DEADLINE: Duration = Duration::from_secs(60);
 /// For one piece of data. hdfs-native gives a silent DataNode 60 s before it tries another.
 const DATANODE_DEADLINE: Duration = Duration::from_secs(150);
+const NO_CREDENTIALS: &str = "HDFS needs a Kerberos ticket or a token that has not expired";
 
 /// Every HDFS cluster that one user reaches with one configuration.
 pub(crate) struct Hdfs {
@@ -199,6 +200,13 @@ fn fault(error: HdfsError) -> Fault {
         HdfsError::IOError(error) => {
             Fault::new(ErrorKind::Other, format!("the connection to HDFS failed: {error}"))
         }
+        // Without a token that has a minute left, hdfs-native tries the default ticket cache.
+        HdfsError::GSSAPIError(_, _, reason) => {
+            Fault::new(ErrorKind::PermissionDenied, format!("{NO_CREDENTIALS} ({reason})"))
+        }
+        HdfsError::OperationFailed(reason) if reason.contains("libgssapi") => {
+            Fault::new(ErrorKind::PermissionDenied, NO_CREDENTIALS)
+        }
         error => Fault::new(ErrorKind::Other, error),
     }
 }
@@ -208,7 +216,9 @@ fn remote(exception: &str, message: &str) -> Fault {
     let kind = match exception {
         "FileNotFoundException" => ErrorKind::NotFound,
         "FileAlreadyExistsException" | "AlreadyBeingCreatedException" => ErrorKind::AlreadyExists,
-        "AccessControlException" => ErrorKind::PermissionDenied,
+        "AccessControlException" | "AuthorizationException" | "SecretManager$InvalidToken" => {
+            ErrorKind::PermissionDenied
+        }
         _ => ErrorKind::Other,
     };
     let message = message.split("\n\tat ").next().unwrap_or_default().trim();

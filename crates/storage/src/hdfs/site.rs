@@ -4,35 +4,39 @@ use std::path::PathBuf;
 
 use hdfs_native::{Client, ClientBuilder};
 use tokio::runtime::Handle;
-use yarnflow_hadoop::Configuration;
+use yarnflow_core::config::keys;
+use yarnflow_core::{Config, describe};
+use yarnflow_hadoop::{Configuration, Login, NameNodes, Proof};
 
 use crate::error::Fault;
-use crate::{ErrorKind, StoragePath};
+use crate::{ErrorKind, StoragePath, log_in};
 
 const DEFAULT_PORT: u16 = 8020;
 const UMASK_KEY: &str = "fs.permissions.umask-mode";
 
 /// Where the configuration and the user come from.
 pub(crate) enum Origin {
-    Given(Configuration, String),
-    Environment,
+    Given(Configuration, Login),
+    Environment(Config),
     /// The file in which a container was given the submitter's configuration.
     Shipped(PathBuf),
 }
 
 impl Origin {
     pub(super) fn load(&self) -> Result<Site, Fault> {
-        let (configuration, user) = match self {
-            Self::Given(configuration, user) => (configuration.clone(), user.clone()),
-            Self::Environment => (Configuration::from_env()?, current_user()?),
+        let with_login = |site: Configuration, config: &Config| {
+            log_in(&site, config, None).map(|login| (site, login)).map_err(no_login)
+        };
+        let (configuration, login) = match self {
+            Self::Given(configuration, login) => (configuration.clone(), login.clone()),
+            Self::Environment(config) => with_login(Configuration::from_env()?, config)?,
             Self::Shipped(file) => {
                 let bytes = std::fs::read(file).map_err(|error| {
                     unusable(format!("cannot read {}: {error}", file.display()))
                 })?;
-                (Configuration::from_resolved(&bytes)?, current_user()?)
+                with_login(Configuration::from_resolved(&bytes)?, &Config::default())?
             }
         };
-        configuration.require_simple_authentication()?;
         let umask = configuration.get_trimmed(UMASK_KEY)?.unwrap_or_else(|| "022".into());
         Ok(Site {
             umask: parse_umask(&umask).ok_or_else(|| {
@@ -40,7 +44,7 @@ impl Origin {
             })?,
             replication: configuration.parse("dfs.replication")?,
             configuration,
-            user,
+            login,
         })
     }
 }
@@ -48,7 +52,7 @@ impl Origin {
 /// A loaded configuration, with the client's settings that hdfs-native does not apply itself.
 pub(super) struct Site {
     configuration: Configuration,
-    user: String,
+    login: Login,
     pub(super) umask: u32,
     pub(super) replication: Option<u32>,
 }
@@ -86,20 +90,50 @@ impl Site {
         // hide why the connection failed.
         let retries = (!self.is_name_service(authority))
             .then(|| ("dfs.client.failover.max.attempts", String::from("3")));
-        ClientBuilder::new()
-            .with_url(format!("hdfs://{authority}"))
+        // It takes any other spelling than `simple` for Kerberos.
+        let method = if self.configuration.is_kerberized()? { "kerberos" } else { "simple" };
+        let method = ("hadoop.security.authentication", String::from(method));
+        self.authenticating(authority)?
             // Without a directory it would read the environment's. This one can hold no file.
             .with_config_dir("/dev/null")
-            .with_config(settings.chain(retries))
-            .with_user(&self.user)
+            .with_config(settings.chain(retries).chain([method]))
+            .with_user(self.login.effective_user())
             .with_io_runtime(runtime)
             .build()
             .map_err(|error| Fault::new(ErrorKind::Configuration, error))
     }
+
+    fn authenticating(&self, authority: &str) -> Result<ClientBuilder, Fault> {
+        let at = |authority: &str| ClientBuilder::new().with_url(format!("hdfs://{authority}"));
+        Ok(match self.login.proof() {
+            Proof::None => at(authority),
+            Proof::Kerberos(kerberos) | Proof::Proxy(kerberos) => {
+                let builder = at(authority)
+                    .with_kerberos_principal(kerberos.principal())
+                    .with_kerberos_cache(kerberos.cache());
+                match kerberos.keytab() {
+                    Some(keytab) => {
+                        builder.with_kerberos_keytab(format!("FILE:{}", keytab.display()))
+                    }
+                    None => builder,
+                }
+            }
+            // hdfs-native finds a token only under the very text of its URL, and Java files it under
+            // the NameNode's IP address.
+            Proof::Tokens(file) => {
+                let token = NameNodes::find(&self.configuration, authority)?.token_in(file);
+                let token = token.map_err(|error| {
+                    let (cause, key) = (describe(&error), keys::KERBEROS_FILE_SYSTEMS.name());
+                    unusable(format!("{cause}; a job gets tokens for the clusters in `{key}`"))
+                })?;
+                at(token.service().trim_start_matches("ha-hdfs:"))
+            }
+        })
+    }
 }
 
-fn current_user() -> Result<String, Fault> {
-    yarnflow_hadoop::current_user().map_err(|error| Fault::new(ErrorKind::Configuration, error))
+fn no_login(error: yarnflow_hadoop::Error) -> Fault {
+    Fault::new(ErrorKind::Configuration, error)
 }
 
 fn unusable(reason: String) -> Fault {

@@ -19,6 +19,8 @@ pub(crate) use mailbox::{Doorbells, Mail, Mailbox};
 pub(crate) use outlet::{Destination, EdgeOutlet, Origin, OutputChannel};
 pub(crate) use queues::Item;
 pub use tcp::DataPort;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use tcp::data_frames;
 pub(crate) use tcp::{Links, Session};
 pub(crate) use window::Window;
 pub(crate) use wiring::{Placement, TaskWiring, Wiring};

@@ -17,8 +17,8 @@ use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_core::{Config, Epoch, ParseIdError, VERSION, WorkerId};
 use yarnflow_dataflow::runtime::{Jobs, Plan, PlanError};
 use yarnflow_rpc::process::{LogFiles, fail, init_logging, sigterm, stdin_closed};
-use yarnflow_rpc::{BindError, Bound, Client, Server, WorkerInfo, bind};
-use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePath};
+use yarnflow_rpc::{BindError, Bound, CertificateError, Client, Server, Trust, WorkerInfo, bind};
+use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePath, Tokens};
 
 use super::{Misuse, monitored, path_argument};
 use crate::control::{self, Exit, Lookout, Master, TaskExecutor, TaskRunner};
@@ -49,6 +49,10 @@ enum Error {
     #[error("the worker cannot open its `{0}`; workers that share a node need a range of ports")]
     Bind(&'static str, #[source] BindError),
     #[error(transparent)]
+    Certificate(#[from] CertificateError),
+    #[error(transparent)]
+    Tokens(yarnflow_storage::Error),
+    #[error(transparent)]
     WrongPlan(#[from] PlanError),
     #[error(transparent)]
     Control(Exit),
@@ -61,6 +65,7 @@ impl Error {
         match self {
             Self::WrongPlan(_) => exit::WRONG_PLAN,
             Self::Control(exit) => exit.code(),
+            Self::Tokens(_) => exit::FATAL,
             _ => exit::STARTUP_FAILED,
         }
     }
@@ -157,10 +162,11 @@ async fn serve(
     stop: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
     let Launch { site, directory, files, id, host, master, job_directory } = launch;
-    let LaunchFiles { config, secret, graph } = files;
+    let LaunchFiles { config, secret, certificate, graph } = files;
+    let trust = Trust::new(secret, certificate)?;
     let data = listen(&host, &config, &keys::WORKER_DATA_PORT).await?;
     let gateway = listen(&host, &config, &keys::WORKER_RPC_PORT).await?;
-    let (server, inboxes) = Server::start(gateway, secret.clone());
+    let (server, inboxes) = Server::start(gateway, trust.clone());
     let me = WorkerInfo { id, address: server.address().to_owned(), data_address: data.address };
     tracing::info!("the gateway is at {}, the data port at {}", me.address, me.data_address);
 
@@ -170,21 +176,23 @@ async fn serve(
         // Its streams are its master's.
         Site::Local => LogFiles::default(),
     };
-    let client = Client::new(&secret, config.get(&keys::RPC_TIMEOUT));
+    let client = Client::new(trust.clone(), config.get(&keys::RPC_TIMEOUT));
     let executor = TaskExecutor::new(&config, me, master, SlotLayout::of(&graph), Instant::now());
     let storage = match site {
         Site::Yarn => Storage::in_container(&directory),
-        Site::Local => Storage::from_env(),
+        Site::Local => Storage::for_local_job(&config),
     };
     let lookout =
         Lookout::new(&config, job_directory.map(|path| JobDirectory::new(storage.clone(), path)));
+    let tokens = Tokens::follow(storage.clone());
     let engine =
-        Engine::new(plan, storage, config).with_port(DataPort::serve(data.listener, secret));
+        Engine::new(plan, storage, config).with_port(DataPort::serve(data.listener, trust));
     server.show(monitored::Worker { id, meters: engine.meters().clone(), logs });
     let (reports, reported) = mpsc::unbounded_channel();
     let mut tasks = Tasks { engine, reports, execution: None };
     let outcome = tokio::select! {
         outcome = stop => outcome,
+        error = tokens, if site == Site::Yarn => Err(Error::Tokens(error)),
         exit = control::run(executor, inboxes.task_executor, client, lookout, reported, &mut tasks) => {
             tracing::info!("{exit}");
             if exit.code() == exit::OK { Ok(()) } else { Err(Error::Control(exit)) }

@@ -8,12 +8,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::Serialize;
 use yarnflow_core::config::{JobKey, keys};
 use yarnflow_core::launch::{
-    CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE, SECRET_FILE,
+    CERTIFICATE_FILE, CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE,
+    SECRET_FILE,
 };
-use yarnflow_core::{Config, JobGraph, Secret, Step, describe};
+use yarnflow_core::{Certificate, Config, JobGraph, Secret, Step, describe};
 use yarnflow_hadoop::{
-    ApplicationFilter, ApplicationId, ApplicationReport, Configuration, Identity, LaunchContext,
-    ResourceManagerClient,
+    ApplicationFilter, ApplicationId, ApplicationReport, Configuration, LaunchContext, Login,
+    Protection, ResourceManagerClient,
 };
 use yarnflow_storage::{JobDirectory, Record, Storage, StoragePath};
 
@@ -24,13 +25,14 @@ use super::uploader::{UploadProgress, Uploader};
 use super::{job_directory, staging, submission};
 use crate::application::epoch;
 use crate::launch::{self, HANDOVER_VAR, Handover, MASTER, SHIPPED_FILE, WORKER};
+use crate::tokens::{self, Account, Submitted};
 use crate::{ClusterSpecification, Error, YarnApplication};
 
 /// Deploys one job's cluster on YARN, as one user.
 #[derive(Debug)]
 pub struct YarnClusterDescriptor {
     pub(super) config: Config,
-    site: Configuration,
+    account: Arc<Account>,
     pub(super) user: String,
     pub(super) yarn: Arc<ResourceManagerClient>,
     pub(super) storage: Storage,
@@ -64,15 +66,20 @@ pub struct PreparedCluster {
     executables: [Executable; 2],
     cargo: Cargo,
     files: Vec<(&'static str, Vec<u8>)>,
+    security: Submitted,
 }
 
 impl YarnClusterDescriptor {
     /// Finds the cluster in `site`, without contacting it. Call this inside a tokio runtime.
-    pub fn new(config: Config, site: Configuration, user: String) -> Result<Self, Error> {
-        let yarn = Arc::new(ResourceManagerClient::new(&site, Identity::Simple(user.clone()))?);
-        let storage = Storage::new(site.clone(), user.clone());
+    pub fn new(mut config: Config, site: Configuration, login: Login) -> Result<Self, Error> {
+        let yarn = Arc::new(ResourceManagerClient::new(&site, &login)?);
+        let (storage, user) = (Storage::new(site.clone(), login.clone()), login.user().to_owned());
         let root = staging::root(&config, &site, &user, &storage, yarn.addresses())?;
-        Ok(Self { config, site, user, yarn, storage, root, opened: SystemTime::now() })
+        if !config.is_set(&keys::TLS) && Protection::accepted_by(&site)?[0] == Protection::Privacy {
+            config.set(keys::TLS.name(), "true").expect("the key takes a truth value");
+        }
+        let account = Arc::new(Account { site, login });
+        Ok(Self { config, account, user, yarn, storage, root, opened: SystemTime::now() })
     }
 
     /// The cluster's file systems, as this descriptor's user.
@@ -89,6 +96,7 @@ impl YarnClusterDescriptor {
             staging,
             yarn: self.yarn.clone(),
             storage: self.storage.clone(),
+            account: self.account.clone(),
         }
     }
 
@@ -118,7 +126,7 @@ impl YarnClusterDescriptor {
     pub async fn prepare(&self, job: JobFiles) -> Result<PreparedCluster, Error> {
         Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
         launch::check_template(&self.config)?;
-        yarnflow_hadoop::SchedulerClient::check_site(&self.site)?;
+        yarnflow_hadoop::SchedulerClient::check_site(&self.account.site)?;
         let cargo = Cargo::collect(&self.config, &self.storage).await?;
         let mut files = self.small_files(&job, &cargo)?;
         let specification = ClusterSpecification::from_config(&self.config);
@@ -129,8 +137,14 @@ impl YarnClusterDescriptor {
         files.push((CONFIG_FILE, to_json(&self.config_with(&executables)?).into()));
         Step::Specify.log(specification);
         let application = self.application(id);
+        let job_directory = job_directory::locate(&self.config, &application)?;
+        let shipped = cargo.shipments.values().map(|shipment| &shipment.source.path);
+        let paths = shipped.chain([&application.staging, job_directory.path()]);
+        let clusters =
+            tokens::file_systems(&self.config, &self.account.site, &self.storage, paths)?;
         Ok(PreparedCluster {
-            job_directory: job_directory::locate(&self.config, &application)?,
+            security: Submitted::collect(&self.config, &application, clusters).await?,
+            job_directory,
             succession: Succession::default(),
             application,
             specification,
@@ -221,8 +235,11 @@ impl YarnClusterDescriptor {
         let mut files = vec![
             (JOB_GRAPH_FILE, job.graph.encode()),
             (SECRET_FILE, job.secret.expose().into()),
-            (HADOOP_CONFIG_FILE, self.site.to_resolved()),
+            (HADOOP_CONFIG_FILE, self.account.site.to_resolved()),
         ];
+        if self.config.get(&keys::TLS) == Some(true) {
+            files.push((CERTIFICATE_FILE, Certificate::generate().expose().into()));
+        }
         for role in [MASTER, WORKER] {
             let script = role.script(&self.config, &cargo.links)?;
             files.extend(script.map(|text| (role.script, text.into())));
@@ -243,8 +260,9 @@ impl YarnClusterDescriptor {
             time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string()
         });
         launch::set_variable(&mut master, CLIENT_STEPS_VAR, &steps.join(","));
-        let request =
+        let mut request =
             submission::build(&self.config, application.id, job_name, specification.master, master);
+        request.cancel_tokens = !cluster.security.are_borrowed;
         submission::submit(application, &request).await
     }
 
@@ -266,8 +284,10 @@ impl YarnClusterDescriptor {
         let replication = self.config.get(&keys::YARN_FILE_REPLICATION).try_into().ok();
         let replication = replication.filter(|&copies| copies > 0);
         let uploader = Uploader::new(&self.storage, staging, replication, on_progress);
-        let (mut master, [entrypoint, taskexecutor], shipped) = tokio::try_join!(
-            uploader.write(cluster.files.clone()),
+        let Submitted { credentials, files, master_files, .. } = &cluster.security;
+        let (mut master, masters_own, [entrypoint, taskexecutor], shipped) = tokio::try_join!(
+            uploader.write([&cluster.files[..], files].concat()),
+            uploader.write(master_files.clone()),
             uploader.share(&cluster.executables, &shared),
             uploader.ship(&cluster.cargo),
         )?;
@@ -283,6 +303,7 @@ impl YarnClusterDescriptor {
         }
         worker_resources.insert(WORKER.executable.into(), taskexecutor);
         master.remove(WORKER.script);
+        master.extend(masters_own);
         master.insert(MASTER.executable.into(), entrypoint);
         if !shipped.is_empty() {
             master.extend(uploader.write(vec![(SHIPPED_FILE, to_json(&shipped).into())]).await?);
@@ -297,6 +318,7 @@ impl YarnClusterDescriptor {
         };
         let mut context =
             MASTER.context(&self.config, cluster.specification.master, &self.user, master);
+        context.credentials = credentials.clone();
         launch::set_variable(&mut context, HANDOVER_VAR, &to_json(&handover));
         Ok(context)
     }
@@ -306,6 +328,11 @@ impl PreparedCluster {
     /// The application that this will become.
     pub fn application(&self) -> &YarnApplication {
         &self.application
+    }
+
+    /// What the job will lose when its tokens end, if anything.
+    pub fn token_warning(&self) -> Option<&str> {
+        self.security.warning.as_deref()
     }
 
     /// Says how it follows the earlier applications of its job key.

@@ -15,4 +15,5 @@ pub use claim::{ResumePoint, Succession};
 pub use descriptor::{JobFiles, PreparedCluster, YarnClusterDescriptor};
 pub use download::Download;
 pub use gc::{Leftover, LeftoverKind};
+pub(crate) use staging::parse_path;
 pub use uploader::UploadProgress;

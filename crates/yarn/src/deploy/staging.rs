@@ -49,7 +49,7 @@ fn home(site: &Configuration, user: &str) -> Result<StoragePath, Error> {
     Ok(file_system.join(homes.as_deref().unwrap_or("user").trim_matches('/')).join(user))
 }
 
-pub(super) fn parse_path(key: &str, text: &str) -> Result<StoragePath, Error> {
+pub(crate) fn parse_path(key: &str, text: &str) -> Result<StoragePath, Error> {
     StoragePath::parse(text).map_err(|error| Error::setting(key, format!("is unusable: {error}")))
 }
 

@@ -45,6 +45,7 @@ pub(super) fn build(
         max_attempts,
         attempt_failures_validity: validity.map(Duration::from_millis),
         keep_containers: max_attempts > 1,
+        cancel_tokens: true,
     }
 }
 

@@ -13,6 +13,7 @@ use yarnflow_hadoop::{Acls, Credentials, LaunchContext, LocalResource, Resource}
 use yarnflow_storage::StoragePath;
 
 use crate::Error;
+use crate::tokens::KRB5_FILE;
 pub(crate) use shell::Link;
 
 /// Holds the [`Handover`]. A variable, unlike a file, adds no download to the start.
@@ -83,6 +84,9 @@ impl Role {
         // YARN quotes the end of this stream when a container fails, but names no host.
         let mut lines = vec![format!(r#"echo "{} on host $NM_HOST" >&2"#, self.executable)];
         lines.push(allocator_limits(size));
+        if resources.contains_key(KRB5_FILE) {
+            lines.push(format!(r#"export KRB5_CONFIG="$PWD/{KRB5_FILE}""#));
+        }
         if resources.contains_key(self.script) {
             lines.push(format!(". ./{}", self.script));
         }

@@ -9,17 +9,17 @@ use tokio::time::timeout;
 use yarnflow_core::Epoch;
 use yarnflow_core::launch::{HADOOP_CONFIG_FILE, NODE_HOST_VAR};
 use yarnflow_hadoop::{
-    ApplicationId, AttemptId, Configuration, ContainerId, Credentials, Identity,
+    ApplicationId, AttemptId, Configuration, ContainerId, Credentials, Login,
     ResourceManagerClient, Token,
 };
 use yarnflow_storage::{JobDirectory, Storage, StoragePath};
 
-use crate::Error;
 use crate::application::epoch;
 use crate::launch::{HANDOVER_VAR, Handover, Resources, SHIPPED_FILE};
+use crate::{Error, TokenKeeper};
 
 const CONTAINER_VAR: &str = "CONTAINER_ID";
-const TOKENS_VAR: &str = "HADOOP_TOKEN_FILE_LOCATION";
+const TOKENS_VAR: &str = Credentials::FILE_VARIABLE;
 /// The job's recovery waits for this.
 const DIAGNOSTICS_TIMEOUT: Duration = Duration::from_secs(2);
 /// YARN follows an attempt's diagnostics with directions to its web pages.
@@ -33,6 +33,7 @@ pub struct MasterContext {
     attempt: AttemptId,
     host: String,
     storage: Storage,
+    tokens: Option<TokenKeeper>,
     pub(super) site: Configuration,
     pub(super) handover: Handover,
     pub(super) master_token: Token,
@@ -58,12 +59,18 @@ impl MasterContext {
             serde_json::from_str(&variable(HANDOVER_VAR)?).map_err(unusable(HANDOVER_VAR))?;
         handover.worker_resources.extend(shipped(directory).map_err(unusable(SHIPPED_FILE))?);
         let site = site(directory).map_err(unusable(HADOOP_CONFIG_FILE))?;
+        let file = directory.join(variable(TOKENS_VAR)?);
         let (master_token, worker_credentials) =
-            credentials(&directory.join(variable(TOKENS_VAR)?)).map_err(unusable(TOKENS_VAR))?;
+            credentials(&file).map_err(unusable(TOKENS_VAR))?;
+        let login = Login::with_tokens(&site, &file)?;
+        let storage = Storage::new(site.clone(), login.unwrap_or(handover.user.as_str().into()));
+        let held = (file, worker_credentials.clone());
+        let tokens = TokenKeeper::load(directory, held, &site, &storage, &handover.staging)?;
         Ok(Self {
             attempt: container.attempt,
             host: variable(NODE_HOST_VAR)?,
-            storage: Storage::new(site.clone(), handover.user.clone()),
+            storage,
+            tokens,
             site,
             handover,
             master_token,
@@ -84,8 +91,8 @@ impl MasterContext {
     /// How the application's first master ended, in as much detail as YARN gives promptly.
     pub async fn first_attempt_end(&self) -> String {
         let ask = async {
-            let identity = Identity::Simple(self.handover.user.clone());
-            let yarn = ResourceManagerClient::new(&self.site, identity)?;
+            // A master has no credential for this service, so under Kerberos it is refused at once.
+            let yarn = ResourceManagerClient::new(&self.site, &self.handover.user.as_str().into())?;
             yarn.attempt_diagnostics(AttemptId { number: 1, ..self.attempt }).await
         };
         match timeout(DIAGNOSTICS_TIMEOUT, ask).await {
@@ -105,6 +112,11 @@ impl MasterContext {
     /// The private directory that holds the job's files.
     pub fn staging_directory(&self) -> &StoragePath {
         &self.handover.staging
+    }
+
+    /// The job's HDFS tokens, on a cluster with Kerberos.
+    pub fn tokens(&self) -> Option<&TokenKeeper> {
+        self.tokens.as_ref()
     }
 
     /// Where the job's masters keep their records.
@@ -130,7 +142,7 @@ fn shipped(directory: &Path) -> Result<Resources, Cause> {
 }
 
 fn credentials(file: &Path) -> Result<(Token, Credentials), Cause> {
-    let mut credentials = Credentials::decode(&fs::read(file)?)?;
+    let mut credentials = Credentials::read(file)?;
     let token = credentials.take(Token::MASTER_KIND).ok_or("it has no token for a master")?;
     Ok((token, credentials))
 }

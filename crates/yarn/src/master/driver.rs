@@ -10,15 +10,15 @@ use yarnflow_core::launch::{EPOCH_VAR, JOB_DIRECTORY_VAR, MASTER_VAR, WORKER_ID_
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent};
 use yarnflow_core::{Config, describe};
 use yarnflow_hadoop::{
-    Address, Container, ContainerId, FinalStatus, LaunchContext, NodeManagerClient,
-    RemoteErrorKind, SchedulerClient, Token,
+    Address, Container, ContainerId, FinalStatus, LaunchContext, RemoteErrorKind, SchedulerClient,
+    Token,
 };
 
 use super::ledger::{Effect, Ledger, worker_id};
 use super::{MasterContext, MasterPorts};
 use crate::application::{STALL_TIMEOUT, pause};
 use crate::launch::{self, WORKER};
-use crate::{ClusterSpecification, Error};
+use crate::{ClusterSpecification, Error, TokenKeeper};
 
 /// A ResourceManager that forgets us more often than this, with no heartbeat between, is broken.
 const MAX_REGISTRATIONS_IN_A_ROW: u32 = 8;
@@ -30,6 +30,7 @@ pub(super) struct Driver {
     ledger: Ledger,
     /// All that the workers' containers have in common.
     worker: LaunchContext,
+    tokens: Option<TokenKeeper>,
     /// Each runs apart, so that a slow node delays neither other nodes nor the heartbeat.
     launches: JoinSet<Result<(), (ContainerId, yarnflow_hadoop::Error)>>,
     events: UnboundedSender<WorkerEvent>,
@@ -65,6 +66,7 @@ impl Driver {
             rest: address(ports.rest),
             ledger: Ledger::new(size, node_label),
             worker,
+            tokens: context.tokens().cloned(),
             launches: JoinSet::new(),
             events,
             slow_heartbeat,
@@ -162,8 +164,11 @@ impl Driver {
         tracing::info!("starting {id} on {node}, with {resource}");
         let mut context = self.worker.clone();
         launch::set_variable(&mut context, WORKER_ID_VAR, &worker_id(id).0);
+        if let Some(tokens) = &self.tokens {
+            context.credentials = tokens.credentials();
+        }
+        let node_manager = self.scheduler.node_manager(node, node_token);
         self.launches.spawn(async move {
-            let node_manager = NodeManagerClient::new(node, node_token);
             node_manager.start(&token, &context).await.map_err(|error| (id, error))
         });
     }

@@ -71,7 +71,7 @@ impl<'a> Job<'a> {
     pub(crate) fn descriptor(&self) -> YarnClusterDescriptor {
         let mut site = Configuration::from_directories(&[self.bed.conf_dir()]).unwrap();
         site.set("dfs.user.home.dir.prefix", &self.homes);
-        YarnClusterDescriptor::new(self.config.clone(), site, self.user.clone()).unwrap()
+        YarnClusterDescriptor::new(self.config.clone(), site, self.user.clone().into()).unwrap()
     }
 
     pub(crate) fn files(&self) -> JobFiles {

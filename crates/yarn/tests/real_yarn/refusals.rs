@@ -125,7 +125,8 @@ async fn a_site_in_which_the_master_would_find_no_scheduler_is_refused() {
     for key in ["fs.defaultFS", "yarn.resourcemanager.address"] {
         site.set(key, whole.require(key).unwrap());
     }
-    let descriptor = YarnClusterDescriptor::new(Config::default(), site, job.user.clone()).unwrap();
+    let descriptor =
+        YarnClusterDescriptor::new(Config::default(), site, job.user.clone().into()).unwrap();
     let Err(error) = descriptor.prepare(job.files()).await else { panic!("it was prepared") };
     assert_mentions(&error, &["yarn.resourcemanager.scheduler.address"]);
 }

@@ -1,6 +1,7 @@
 //! The jobs of the end-to-end tests, as a team would build a `taskexecutor` of its own.
 
 mod commands;
+mod kerberos;
 mod monitoring;
 mod streaming;
 mod submission;
@@ -10,6 +11,9 @@ use std::process::ExitCode;
 use yarnflow::Jobs;
 
 fn main() -> ExitCode {
+    if let Some(code) = kerberos::main() {
+        return code;
+    }
     let jobs = Jobs::new();
 
     let jobs = commands::add(jobs);

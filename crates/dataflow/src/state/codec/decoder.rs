@@ -4,7 +4,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserialize, DeserializeSeed, Error as _, Expected, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::{CodecError, Result, tag};
+use super::{CodecError, Result, descend, tag};
 
 /// Reads values that lie one after another.
 pub(crate) struct Decoder<'de> {
@@ -13,11 +13,12 @@ pub(crate) struct Decoder<'de> {
     drops_fields: bool,
     /// The name that was read last, for messages.
     field: &'de str,
+    depth: u32,
 }
 
 impl<'de> Decoder<'de> {
     pub(crate) fn new(bytes: &'de [u8]) -> Self {
-        Self { rest: bytes, drops_fields: false, field: "" }
+        Self { rest: bytes, drops_fields: false, field: "", depth: 0 }
     }
 
     pub(crate) fn dropping_fields(self, drops_fields: bool) -> Self {
@@ -82,13 +83,20 @@ impl<'de> Decoder<'de> {
         Err(CodecError::invalid_type(de::Unexpected::Other(stored), expected))
     }
 
+    fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        descend(&mut self.depth)?;
+        let value = read(self);
+        self.depth -= 1;
+        value
+    }
+
     /// Lets `visit` read the parts of a sequence or map, all of which it must take.
     fn parts<T>(
         &mut self,
         named: bool,
         visit: impl FnOnce(Parts<'_, 'de>) -> Result<T>,
     ) -> Result<T> {
-        let value = visit(Parts { decoder: self, named })?;
+        let value = self.nested(|decoder| visit(Parts { decoder, named }))?;
         match self.array()? {
             [tag::END] => Ok(value),
             _ => Err(CodecError::custom("more elements are stored than the type has")),
@@ -120,7 +128,7 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
         match tag {
             tag::UNIT => visitor.visit_unit(),
             tag::NONE => visitor.visit_none(),
-            tag::SOME => visitor.visit_some(self),
+            tag::SOME => self.nested(|inner| visitor.visit_some(inner)),
             tag::FALSE | tag::TRUE => visitor.visit_bool(tag == tag::TRUE),
             tag::NATURAL => {
                 let wide = self.number()?;
@@ -160,7 +168,7 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.peek()? {
             tag::NONE | tag::SOME => self.deserialize_any(visitor),
-            _ => visitor.visit_some(self),
+            _ => self.nested(|inner| visitor.visit_some(inner)),
         }
     }
 

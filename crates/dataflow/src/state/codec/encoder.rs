@@ -2,28 +2,31 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{CodecError, Result, tag};
+use super::{CodecError, Result, descend, tag};
 
 /// Appends `value` to `out`.
 pub(crate) fn encode(out: &mut Vec<u8>, value: &impl Serialize) -> Result {
-    value.serialize(&mut Encoder(out))
+    value.serialize(&mut Encoder { out, depth: 0 })
 }
 
-struct Encoder<'a>(&'a mut Vec<u8>);
+struct Encoder<'a> {
+    out: &'a mut Vec<u8>,
+    depth: u32,
+}
 
 impl Encoder<'_> {
     #[inline]
     fn put(&mut self, bytes: &[u8]) -> Result {
-        self.0.extend_from_slice(bytes);
+        self.out.extend_from_slice(bytes);
         Ok(())
     }
 
     /// Seven bits a byte, lowest first.
     #[inline]
     fn number(&mut self, tag: u8, mut number: u128) -> Result {
-        self.0.push(tag);
+        self.out.push(tag);
         while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
+            self.out.push(number as u8 | 0x80);
             number >>= 7;
         }
         self.put(&[number as u8])
@@ -31,8 +34,15 @@ impl Encoder<'_> {
 
     #[inline]
     fn open(&mut self, tag: u8) -> Result<&mut Self> {
-        self.0.push(tag);
+        descend(&mut self.depth)?;
+        self.out.push(tag);
         Ok(self)
+    }
+
+    #[inline]
+    fn close(&mut self) -> Result {
+        self.depth -= 1;
+        self.put(&[tag::END])
     }
 
     /// Opens the map whose one entry is an enum's variant.
@@ -88,11 +98,13 @@ impl ser::Serializer for &mut Encoder<'_> {
     }
 
     fn serialize_f32(self, value: f32) -> Result {
-        self.open(tag::F32)?.put(&value.to_le_bytes())
+        self.out.push(tag::F32);
+        self.put(&value.to_le_bytes())
     }
 
     fn serialize_f64(self, value: f64) -> Result {
-        self.open(tag::F64)?.put(&value.to_le_bytes())
+        self.out.push(tag::F64);
+        self.put(&value.to_le_bytes())
     }
 
     fn serialize_char(self, value: char) -> Result {
@@ -115,7 +127,9 @@ impl ser::Serializer for &mut Encoder<'_> {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
-        value.serialize(self.open(tag::SOME)?)
+        value.serialize(self.open(tag::SOME)?)?;
+        self.depth -= 1;
+        Ok(())
     }
 
     fn serialize_unit(self) -> Result {
@@ -127,7 +141,8 @@ impl ser::Serializer for &mut Encoder<'_> {
     }
 
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Result {
-        self.open_variant(variant)?.put(&[tag::UNIT, tag::END])
+        self.open_variant(variant)?.put(&[tag::UNIT])?;
+        self.close()
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Result {
@@ -142,7 +157,7 @@ impl ser::Serializer for &mut Encoder<'_> {
         value: &T,
     ) -> Result {
         value.serialize(self.open_variant(variant)?)?;
-        self.put(&[tag::END])
+        self.close()
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self> {
@@ -208,7 +223,7 @@ macro_rules! compounds {
 
             #[inline]
             fn end(self) -> Result {
-                self.put(&[tag::END; $levels])
+                (0..$levels).try_for_each(|_| self.close())
             }
         }
     )*};

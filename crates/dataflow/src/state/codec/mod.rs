@@ -17,6 +17,9 @@ pub(crate) use encoder::encode;
 /// The name under which this encoding is stored.
 pub(super) const NAME: &str = "tagged";
 
+/// How many options, sequences and maps may lie within each other. Each takes some of the stack.
+const MAX_DEPTH: u32 = 256;
+
 /// The first byte of each value.
 mod tag {
     /// Closes a sequence or a map.
@@ -42,6 +45,18 @@ mod tag {
 pub(crate) struct CodecError(String);
 
 type Result<T = ()> = std::result::Result<T, CodecError>;
+
+/// Goes one level deeper. Writing has the limit too, so that what was stored can be restored.
+#[inline]
+fn descend(depth: &mut u32) -> Result {
+    *depth += 1;
+    if *depth <= MAX_DEPTH { Ok(()) } else { Err(too_deep()) }
+}
+
+#[cold]
+fn too_deep() -> CodecError {
+    CodecError(format!("it is nested more than {MAX_DEPTH} levels deep"))
+}
 
 impl serde::ser::Error for CodecError {
     fn custom<T: Display>(message: T) -> Self {

@@ -13,8 +13,8 @@ use bytes::{Buf, BufMut};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use yarnflow_core::{Attempt, Epoch, Secret};
+use yarnflow_rpc::Stream;
 
 use super::{Error, Session};
 use crate::exchange::Peer;
@@ -56,7 +56,7 @@ impl Hello {
 
 /// The producer's side.
 pub(super) async fn initiate(
-    stream: &mut TcpStream,
+    stream: &mut Stream,
     secret: &Secret,
     hello: Hello,
 ) -> Result<(), Error> {
@@ -67,7 +67,7 @@ pub(super) async fn initiate(
 }
 
 /// The consumer's side.
-pub(super) async fn accept(stream: &mut TcpStream, secret: &Secret) -> Result<Hello, Error> {
+pub(super) async fn accept(stream: &mut Stream, secret: &Secret) -> Result<Hello, Error> {
     let mut transcript = Transcript::new(secret);
     let mut opening = [0; HELLO_BYTES + NONCE_BYTES];
     transcript.receive(stream, &mut opening).await?;
@@ -92,15 +92,16 @@ impl Transcript {
         Self(Hmac::new_from_slice(secret.expose().as_bytes()).expect("HMAC takes any key"))
     }
 
-    async fn send(&mut self, stream: &mut TcpStream, mut message: Vec<u8>) -> Result<(), Error> {
+    async fn send(&mut self, stream: &mut Stream, mut message: Vec<u8>) -> Result<(), Error> {
         self.0.update(&message);
         let tag = self.0.clone().finalize().into_bytes();
         self.0.update(&tag);
         message.extend_from_slice(&tag);
-        Ok(stream.write_all(&message).await?)
+        stream.write_all(&message).await?;
+        Ok(stream.flush().await?)
     }
 
-    async fn receive(&mut self, stream: &mut TcpStream, message: &mut [u8]) -> Result<(), Error> {
+    async fn receive(&mut self, stream: &mut Stream, message: &mut [u8]) -> Result<(), Error> {
         let mut tag = [0; TAG_BYTES];
         stream.read_exact(message).await?;
         stream.read_exact(&mut tag).await?;

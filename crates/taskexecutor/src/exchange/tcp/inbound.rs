@@ -7,12 +7,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use yarnflow_dataflow::runtime::Payload;
+use yarnflow_rpc::Stream;
 
 use super::frame::Frame;
 use super::{Error, Liveness};
@@ -54,8 +53,8 @@ impl Inbound {
     }
 
     /// Runs an authenticated connection until it breaks.
-    pub(super) async fn run(mut self, mut stream: TcpStream, liveness: Liveness) -> Error {
-        let (reader, writer) = stream.split();
+    pub(super) async fn run(mut self, stream: Stream, liveness: Liveness) -> Error {
+        let (reader, writer) = tokio::io::split(stream);
         let Err(error) = tokio::select! {
             outcome = self.routes.read_items(reader, liveness) => outcome,
             outcome = self.routes.write_credit(writer, &mut self.refunded, liveness) => outcome,
@@ -67,7 +66,7 @@ impl Inbound {
 impl Routes {
     async fn read_items(
         &self,
-        reader: ReadHalf<'_>,
+        reader: ReadHalf<Stream>,
         liveness: Liveness,
     ) -> Result<Infallible, Error> {
         let mut reader = BufReader::new(reader);
@@ -99,7 +98,7 @@ impl Routes {
 
     async fn write_credit(
         &self,
-        writer: WriteHalf<'_>,
+        writer: WriteHalf<Stream>,
         refunded: &mut mpsc::UnboundedReceiver<(ChannelId, u32)>,
         liveness: Liveness,
     ) -> Result<Infallible, Error> {

@@ -5,6 +5,8 @@
 //! credit, so the receiver always has room for it and never stops reading.
 
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+mod fuzzing;
 mod handshake;
 mod inbound;
 mod outbound;
@@ -18,6 +20,8 @@ use std::time::Duration;
 use yarnflow_core::config::keys;
 use yarnflow_core::{Attempt, Config, Epoch};
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use fuzzing::data_frames;
 pub(crate) use inbound::{Inbound, Refunds};
 pub(crate) use outbound::{Outbound, Outbox};
 pub use port::DataPort;

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::Notify;
 use tokio::time::timeout;
+use yarnflow_rpc::Stream;
 
 use super::frame::Frame;
 use super::{Error, Liveness};
@@ -53,8 +52,8 @@ impl Outbound {
     }
 
     /// Runs an authenticated connection until it breaks.
-    pub(super) async fn run(self, mut stream: TcpStream, liveness: Liveness) -> Error {
-        let (reader, writer) = stream.split();
+    pub(super) async fn run(self, stream: Stream, liveness: Liveness) -> Error {
+        let (reader, writer) = tokio::io::split(stream);
         let Err(error) = tokio::select! {
             outcome = self.read_credit(reader, liveness) => outcome,
             outcome = self.write_items(writer, liveness) => outcome,
@@ -64,7 +63,7 @@ impl Outbound {
 
     async fn read_credit(
         &self,
-        reader: ReadHalf<'_>,
+        reader: ReadHalf<Stream>,
         liveness: Liveness,
     ) -> Result<Infallible, Error> {
         let mut reader = BufReader::new(reader);
@@ -82,7 +81,7 @@ impl Outbound {
 
     async fn write_items(
         &self,
-        writer: WriteHalf<'_>,
+        writer: WriteHalf<Stream>,
         liveness: Liveness,
     ) -> Result<Infallible, Error> {
         let mut writer = BufWriter::new(writer);

@@ -1,7 +1,6 @@
 //! Opens connections, and pairs those that arrive with the deployment that they are for.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
@@ -9,7 +8,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use yarnflow_core::task::SlotAddresses;
-use yarnflow_core::{Config, Failure, FailureKind, Secret, describe};
+use yarnflow_core::{Config, Failure, FailureKind, describe};
+use yarnflow_rpc::{Stream, Trust};
 
 use super::handshake::{self, Hello};
 use super::{Error, Inbound, Liveness, Outbound, Session, within};
@@ -29,7 +29,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The port on which a worker receives records. It closes when this is dropped.
 pub struct DataPort {
-    secret: Secret,
+    trust: Trust,
     expected: watch::Sender<Expected>,
     acceptor: AbortHandle,
 }
@@ -39,7 +39,7 @@ pub struct DataPort {
 struct Expected {
     session: Option<Session>,
     /// By producer and consumer.
-    connections: BTreeMap<(Peer, Peer), oneshot::Sender<TcpStream>>,
+    connections: BTreeMap<(Peer, Peer), oneshot::Sender<Stream>>,
 }
 
 /// The connections that one worker has in one deployment.
@@ -52,11 +52,11 @@ pub(crate) struct Links<'a> {
 }
 
 impl DataPort {
-    /// Accepts the connections of workers that know `secret`. Call this inside a runtime.
-    pub fn serve(listener: TcpListener, secret: Secret) -> Self {
-        let expected = watch::Sender::default();
-        let acceptor = tokio::spawn(accept(listener, secret.clone(), expected.clone()));
-        Self { secret, expected, acceptor: acceptor.abort_handle() }
+    /// Accepts the connections of workers on the terms of `trust`. Call this inside a runtime.
+    pub fn serve(listener: TcpListener, trust: impl Into<Trust>) -> Self {
+        let (trust, expected) = (trust.into(), watch::Sender::default());
+        let acceptor = tokio::spawn(accept(listener, trust.clone(), expected.clone()));
+        Self { trust, expected, acceptor: acceptor.abort_handle() }
     }
 
     /// Runs each connection until it breaks, or until the set is dropped.
@@ -80,9 +80,9 @@ impl DataPort {
         }
         self.expected.send_replace(Expected { session: Some(session), connections });
         for (to, outbound) in outbound {
-            let (address, secret) = (address(to), self.secret.clone());
+            let (address, trust) = (address(to), self.trust.clone());
             running.spawn(async move {
-                let error = match dial(&address, &secret, Hello { session, from: me, to }).await {
+                let error = match dial(&address, &trust, Hello { session, from: me, to }).await {
                     Ok(stream) => outbound.run(stream, liveness).await,
                     Err(error) => error,
                 };
@@ -105,17 +105,17 @@ fn broken(direction: &str, address: &str, error: &Error) -> Failure {
     Failure::new(FailureKind::Exchange, message)
 }
 
-pub(super) async fn dial(address: &str, secret: &Secret, hello: Hello) -> Result<TcpStream, Error> {
+pub(super) async fn dial(address: &str, trust: &Trust, hello: Hello) -> Result<Stream, Error> {
     within(HANDSHAKE_TIMEOUT, async {
-        let mut stream = TcpStream::connect(address).await?;
+        let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        handshake::initiate(&mut stream, secret, hello).await.map(|()| stream)
+        let mut stream = trust.connect(stream).await?;
+        handshake::initiate(&mut stream, trust.secret(), hello).await.map(|()| stream)
     })
     .await
 }
 
-async fn accept(listener: TcpListener, secret: Secret, expected: watch::Sender<Expected>) {
-    let secret = Arc::new(secret);
+async fn accept(listener: TcpListener, trust: Trust, expected: watch::Sender<Expected>) {
     let mut handshakes = JoinSet::new();
     let mut by_age = VecDeque::<(Instant, AbortHandle)>::new();
     let mut waiting = JoinSet::new();
@@ -136,7 +136,7 @@ async fn accept(listener: TcpListener, secret: Secret, expected: watch::Sender<E
             }
             accepted = listener.accept(), if !crowded => match accepted {
                 Ok((stream, _)) => {
-                    let handshake = handshakes.spawn(authenticate(stream, Arc::clone(&secret)));
+                    let handshake = handshakes.spawn(authenticate(stream, trust.clone()));
                     by_age.push_back((Instant::now(), handshake));
                 }
                 Err(error) => {
@@ -148,17 +148,17 @@ async fn accept(listener: TcpListener, secret: Secret, expected: watch::Sender<E
     }
 }
 
-async fn authenticate(
-    mut stream: TcpStream,
-    secret: Arc<Secret>,
-) -> Result<(TcpStream, Hello), Error> {
-    stream.set_nodelay(true)?;
-    let hello = within(HANDSHAKE_TIMEOUT, handshake::accept(&mut stream, &secret)).await?;
-    Ok((stream, hello))
+async fn authenticate(stream: TcpStream, trust: Trust) -> Result<(Stream, Hello), Error> {
+    within(HANDSHAKE_TIMEOUT, async {
+        stream.set_nodelay(true)?;
+        let mut stream = trust.accept(stream).await?;
+        handshake::accept(&mut stream, trust.secret()).await.map(|hello| (stream, hello))
+    })
+    .await
 }
 
 /// Hands a connection to its deployment once that has arrived. A stale or second one is closed.
-async fn pair(stream: TcpStream, hello: Hello, expected: watch::Sender<Expected>) {
+async fn pair(stream: Stream, hello: Hello, expected: watch::Sender<Expected>) {
     let session = Some(hello.session);
     let mut changes = expected.subscribe();
     let deployed = changes.wait_for(|expected| expected.session >= session);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use yarnflow_core::graph::EdgeId;
-use yarnflow_core::{Failure, FailureKind, Secret};
+use yarnflow_core::{Certificate, Failure, FailureKind, Secret};
 use yarnflow_dataflow::runtime::Event;
+use yarnflow_rpc::{Stream, Trust};
 
 use super::frame::Frame;
 use super::handshake::Hello;
@@ -34,7 +35,7 @@ async fn listen() -> (TcpListener, String) {
 struct Worker {
     port: DataPort,
     address: String,
-    secret: Secret,
+    trust: Trust,
     config: Config,
     mailbox: Arc<Mailbox>,
     connections: JoinSet<Failure>,
@@ -42,11 +43,15 @@ struct Worker {
 
 impl Worker {
     async fn start() -> Self {
-        let ((listener, address), secret) = (listen().await, Secret::random());
-        let port = DataPort::serve(listener, secret.clone());
+        Self::on_terms(Secret::random().into()).await
+    }
+
+    async fn on_terms(trust: Trust) -> Self {
+        let (listener, address) = listen().await;
+        let port = DataPort::serve(listener, trust.clone());
         let mailbox = Arc::new(Mailbox::new(1, BUDGET));
         let (config, connections) = (Config::default(), JoinSet::new());
-        Self { port, address, secret, config, mailbox, connections }
+        Self { port, address, trust, config, mailbox, connections }
     }
 
     async fn deployed() -> Self {
@@ -70,8 +75,8 @@ impl Worker {
         self.deploy(BTreeMap::from([(Peer(0), outbound)]), consumer);
     }
 
-    async fn dial(&self, hello: Hello) -> TcpStream {
-        dial(&self.address, &self.secret, hello).await.unwrap()
+    async fn dial(&self, hello: Hello) -> Stream {
+        dial(&self.address, &self.trust, hello).await.unwrap()
     }
 
     async fn failure(&mut self) -> String {
@@ -82,8 +87,9 @@ impl Worker {
     }
 
     /// Checks that what `stream` sends reaches the task.
-    async fn assert_hears(&self, stream: &mut TcpStream) {
+    async fn assert_hears(&self, stream: &mut Stream) {
         Frame::Item(CHANNEL, Item::Event(Event::EndOfData)).write(stream).await.unwrap();
+        stream.flush().await.unwrap();
         let mailbox = Arc::clone(&self.mailbox);
         let deadline = std::time::Instant::now() + PATIENCE;
         spawn_blocking(move || mailbox.wait(Some(deadline))).await.unwrap();
@@ -92,7 +98,7 @@ impl Worker {
 }
 
 /// All that the other end sends until it hangs up.
-async fn rest_of(mut stream: TcpStream) -> Vec<u8> {
+async fn rest_of(mut stream: impl AsyncRead + Unpin) -> Vec<u8> {
     let mut bytes = Vec::new();
     // Hanging up on unread bytes shows as a reset.
     let _ = timeout(PATIENCE, stream.read_to_end(&mut bytes)).await.unwrap();
@@ -101,8 +107,8 @@ async fn rest_of(mut stream: TcpStream) -> Vec<u8> {
 
 /// The first message of a handshake, as a listener overhears it.
 async fn opening_with(secret: &Secret) -> [u8; 80] {
-    let ((listener, address), secret) = (listen().await, secret.clone());
-    tokio::spawn(async move { dial(&address, &secret, HELLO).await });
+    let ((listener, address), trust) = (listen().await, secret.into());
+    tokio::spawn(async move { dial(&address, &trust, HELLO).await });
     let mut opening = [0; 80];
     listener.accept().await.unwrap().0.read_exact(&mut opening).await.unwrap();
     opening
@@ -120,10 +126,26 @@ async fn a_caller_without_the_secret_gets_no_byte_and_disturbs_nothing() {
 }
 
 #[tokio::test]
+async fn with_tls_the_secret_is_not_enough_without_the_jobs_certificate() {
+    let secret = Secret::random();
+    let trust = |certificate| Trust::new(secret.clone(), certificate).unwrap();
+    let jobs = Certificate::generate();
+    let mut worker = Worker::on_terms(trust(Some(jobs.clone()))).await;
+    worker.deploy(BTreeMap::new(), "producer:1");
+    // The last trusts the worker, and shows a certificate of its own.
+    let public = jobs.expose().split_inclusive("-----END CERTIFICATE-----\n").next().unwrap();
+    let trusting = Certificate::from_pem(Certificate::generate().expose().to_owned() + public);
+    for stranger in [None, Some(Certificate::generate()), Some(trusting)] {
+        assert!(dial(&worker.address, &trust(stranger), HELLO).await.is_err());
+    }
+    worker.assert_hears(&mut worker.dial(HELLO).await).await;
+}
+
+#[tokio::test]
 async fn a_recorded_opening_does_not_pass_the_challenge() {
     let worker = Worker::deployed().await;
     let mut stranger = TcpStream::connect(&worker.address).await.unwrap();
-    stranger.write_all(&opening_with(&worker.secret).await).await.unwrap();
+    stranger.write_all(&opening_with(worker.trust.secret()).await).await.unwrap();
     let mut challenge = [0; 48];
     stranger.read_exact(&mut challenge).await.unwrap();
     stranger.write_all(&challenge[16..]).await.unwrap();

@@ -1,0 +1,43 @@
+//! Pushes fresh HDFS tokens to a job that has no keytab of its own.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use yarnflow_yarn::YarnApplication;
+
+use crate::error::{Error, Result};
+use crate::handle::PATIENCE;
+use crate::rest::Access;
+use crate::yarn::{in_yarn, report};
+
+/// How often YARN is asked whether the job has a new master.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(crate) async fn keep_fresh(application: &YarnApplication, access: &Access) -> Result<()> {
+    let mut pushed = None;
+    let mut last_success = Instant::now();
+    loop {
+        let round = async {
+            let report = report(application).await?;
+            let is_served = pushed
+                .is_some_and(|(attempt, due)| attempt == report.attempt && Instant::now() < due);
+            if let Some(address) = report.master.filter(|_| !is_served) {
+                let tokens = application.sealed_tokens().await;
+                let Some(tokens) = tokens.map_err(in_yarn("cannot get fresh tokens"))? else {
+                    return Ok(true);
+                };
+                let due = Instant::now() + tokens.refresh_in;
+                access.at(&address.to_string()).push_tokens(tokens.bytes).await?;
+                pushed = Some((report.attempt, due));
+            }
+            Ok::<_, Error>(report.state.is_terminal())
+        };
+        match round.await {
+            Ok(true) => return Ok(()),
+            Ok(false) => last_success = Instant::now(),
+            Err(error) if error.is_retryable() && last_success.elapsed() < PATIENCE => {}
+            Err(error) => return Err(error),
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}

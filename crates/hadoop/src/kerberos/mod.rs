@@ -1,0 +1,136 @@
+//! Kerberos credentials that belong to one client, not to the process.
+
+mod gssapi;
+pub(crate) mod names;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use md5::{Digest, Md5};
+
+pub(crate) use self::gssapi::Context;
+use self::gssapi::{LIBRARY_NAME, Library, Owned};
+
+/// A principal, and where its tickets come from. They are looked up anew for each connection, so
+/// a later `kinit` takes effect, and a keytab never runs out.
+#[derive(Clone, Debug)]
+pub struct Kerberos {
+    principal: String,
+    cache: String,
+    keytab: Option<PathBuf>,
+}
+
+/// Why Kerberos could not vouch for us.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages explain the fields")]
+pub enum KerberosError {
+    #[error(
+        "cannot log in {login}: Kerberos needs MIT's {LIBRARY_NAME}, which the package \
+         libgssapi-krb5-2 or krb5-libs installs ({reason})"
+    )]
+    NoLibrary { login: String, reason: String },
+    #[error("there is no Kerberos ticket in the cache {cache}; run `kinit`, or use a keytab")]
+    NoTicket { cache: String },
+    #[error("the Kerberos ticket of {principal} in the cache {cache} has expired; run `kinit`")]
+    Expired { principal: String, cache: String },
+    #[error("cannot log in {login}: {reason}")]
+    Login { login: String, reason: String },
+    #[error("cannot authenticate to {server} {login}: {reason}")]
+    Service { login: String, server: String, reason: String },
+}
+
+impl Kerberos {
+    /// Logs in with a keytab. `_HOST` in the principal stands for this machine. This blocks.
+    pub fn from_keytab(principal: &str, keytab: &Path) -> Result<Self, KerberosError> {
+        let principal = names::with_host(principal, &whoami::hostname().unwrap_or_default());
+        let keytab = std::path::absolute(keytab).unwrap_or_else(|_| keytab.to_owned());
+        // The library frees a cache in memory only with the process, so equal logins share one.
+        let name = hex::encode(Md5::digest(format!("{principal} {}", keytab.display())));
+        let cache = format!("MEMORY:{name}");
+        let mut kerberos = Self { principal, cache, keytab: Some(keytab.clone()) };
+        let library = kerberos.library()?;
+        File::open(keytab).map_err(|error| kerberos.refused(error.to_string()))?;
+        kerberos.principal =
+            library.qualify(&kerberos.principal).map_err(|reason| kerberos.refused(reason))?;
+        kerberos.acquire()?;
+        Ok(kerberos)
+    }
+
+    /// Logs in with the ticket that `kinit` left in the default cache. This blocks.
+    pub fn from_ticket_cache() -> Result<Self, KerberosError> {
+        let login = || "with the ticket cache".to_owned();
+        let library =
+            Library::get().map_err(|reason| KerberosError::NoLibrary { login: login(), reason })?;
+        let found = library.default_cache();
+        match found.map_err(|reason| KerberosError::Login { login: login(), reason })? {
+            (cache, None) => Err(KerberosError::NoTicket { cache }),
+            (cache, Some(principal)) => {
+                let kerberos = Self { principal, cache, keytab: None };
+                kerberos.acquire()?;
+                Ok(kerberos)
+            }
+        }
+    }
+
+    /// The principal, with its realm.
+    pub fn principal(&self) -> &str {
+        &self.principal
+    }
+
+    /// The name of the cache that holds its tickets.
+    pub fn cache(&self) -> &str {
+        &self.cache
+    }
+
+    /// The keytab that fills that cache, as an absolute path.
+    pub fn keytab(&self) -> Option<&Path> {
+        self.keytab.as_deref()
+    }
+
+    /// Gets a ticket for the principal `server`. Gives the context and its first token. This blocks.
+    pub(crate) fn initiate(&self, server: &str) -> Result<(Context, Vec<u8>), KerberosError> {
+        let failed = |reason| KerberosError::Service {
+            login: self.login(),
+            server: server.to_owned(),
+            reason,
+        };
+        let mut context = self.library()?.context(self.acquire()?, server).map_err(failed)?;
+        let token = context.step(&[]).map_err(failed)?;
+        Ok((context, token))
+    }
+
+    fn acquire(&self) -> Result<Owned, KerberosError> {
+        let keytab = self.keytab.as_ref().map(|file| format!("FILE:{}", file.display()));
+        let acquired = self.library()?.acquire(&self.principal, &self.cache, keytab.as_deref());
+        let (credential, lifetime) = acquired.map_err(|reason| {
+            // The library passes over a keytab that lacks the principal, and blames the empty cache.
+            let lacks_key = keytab.is_some() && reason.contains("credentials cache");
+            self.refused(if lacks_key {
+                "it holds no key of that principal".into()
+            } else {
+                reason
+            })
+        })?;
+        if lifetime.is_zero() && keytab.is_none() {
+            let Self { principal, cache, .. } = self.clone();
+            return Err(KerberosError::Expired { principal, cache });
+        }
+        Ok(credential)
+    }
+
+    fn library(&self) -> Result<&'static Library, KerberosError> {
+        Library::get().map_err(|reason| KerberosError::NoLibrary { login: self.login(), reason })
+    }
+
+    fn refused(&self, reason: String) -> KerberosError {
+        KerberosError::Login { login: self.login(), reason }
+    }
+
+    fn login(&self) -> String {
+        match &self.keytab {
+            Some(keytab) => format!("as {} with the keytab {}", self.principal, keytab.display()),
+            None => format!("as {} with the ticket cache {}", self.principal, self.cache),
+        }
+    }
+}

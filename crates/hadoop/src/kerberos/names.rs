@@ -1,0 +1,166 @@
+//! What the site files say about principals.
+
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::{ConfigError, Configuration, Error};
+
+const RULES_KEY: &str = "hadoop.security.auth_to_local";
+
+/// Puts `host` in the place of `_HOST`.
+pub(crate) fn with_host(principal: &str, host: &str) -> String {
+    principal.replacen("/_HOST", &format!("/{}", host.to_ascii_lowercase()), 1)
+}
+
+/// The principals that a service may have. A server names its own, and any holder of a keytab in
+/// the realm could answer in its place, so that name must be checked.
+#[derive(Clone, Debug)]
+pub(crate) struct ServerPrincipal {
+    key: &'static str,
+    /// Without the realm.
+    name: String,
+    /// Empty, or starts with `@`.
+    realm: String,
+    /// Stands in for `name` where the site gives one.
+    pattern: Option<glob::Pattern>,
+}
+
+impl ServerPrincipal {
+    pub(crate) fn of(site: &Configuration, key: &'static str) -> Result<Self, ConfigError> {
+        let pattern_key = format!("{key}.pattern");
+        let pattern = site.get_trimmed(&pattern_key)?.map(|text| {
+            glob::Pattern::new(split_realm(&text).0)
+                .map_err(|error| ConfigError::invalid(&pattern_key, text.clone(), error))
+        });
+        let principal = match pattern {
+            Some(_) => site.get_trimmed(key)?.unwrap_or_default(),
+            None => site.require(key)?,
+        };
+        let (name, realm) = split_realm(&principal);
+        Ok(Self { key, name: name.into(), realm: realm.into(), pattern: pattern.transpose()? })
+    }
+
+    /// The principal of a server that calls itself `service/host`, and was reached as `dialled` at
+    /// `peer`. `_HOST` stands for any name of that machine.
+    pub(crate) async fn check(
+        &self,
+        (service, host): (&str, &str),
+        (dialled, peer): (&str, IpAddr),
+    ) -> Result<String, Error> {
+        let Self { key, name, realm, pattern } = self;
+        let claimed = if host.is_empty() { service.into() } else { format!("{service}/{host}") };
+        let is_expected = match pattern {
+            Some(pattern) => pattern.matches(&claimed),
+            None if claimed == with_host(name, dialled) => true,
+            None => claimed == with_host(name, host) && resolves_to(host, peer).await,
+        };
+        if is_expected && !claimed.contains('@') {
+            return Ok(claimed + realm);
+        }
+        Err(Error::Authentication(format!(
+            "the server at {dialled} calls itself {claimed:?}, but `{key}` is {name}{realm}"
+        )))
+    }
+}
+
+async fn resolves_to(host: &str, peer: IpAddr) -> bool {
+    let found = tokio::net::lookup_host((host, 0)).await;
+    found.is_ok_and(|mut addresses| addresses.any(|address| address.ip() == peer))
+}
+
+fn split_realm(principal: &str) -> (&str, &str) {
+    principal.split_at(principal.find('@').unwrap_or(principal.len()))
+}
+
+/// The user that Hadoop takes `principal` for: by the first rule that fits, or else its first part.
+pub(crate) fn short_name(site: &Configuration, principal: &str) -> Result<String, ConfigError> {
+    static RULE: LazyLock<Regex> = LazyLock::new(|| {
+        let rule = r"RULE:\[(\d+):([^\]]*)\](?:\(([^)]*)\))?(?:s/([^/]*)/([^/]*)/(g)?)?/?(L)?";
+        Regex::new(rule).expect("the expression is valid")
+    });
+    let (name, realm) = split_realm(principal);
+    let parts: Vec<_> =
+        [realm.trim_start_matches('@')].into_iter().chain(name.split('/')).collect();
+    let rules = site.get(RULES_KEY)?.filter(|_| !realm.is_empty()).unwrap_or_default();
+    for rule in RULE.captures_iter(&rules) {
+        let applied = apply(&rule, &parts);
+        let invalid = |error| ConfigError::invalid(RULES_KEY, rule[0].to_owned(), error);
+        if let Some(user) = applied.map_err(invalid)? {
+            return Ok(user);
+        }
+    }
+    Ok(parts[1].to_owned())
+}
+
+/// `RULE:[count:format](filter)s/from/to/g/L`, where `$0` is the realm and `$1` the first part.
+fn apply(rule: &Captures<'_>, parts: &[&str]) -> Result<Option<String>, regex::Error> {
+    if rule[1].parse() != Ok(parts.len() - 1) {
+        return Ok(None);
+    }
+    let fill =
+        |text: String, (index, part): (usize, &&str)| text.replace(&format!("${index}"), part);
+    let mut user = parts.iter().enumerate().fold(rule[2].to_owned(), fill);
+    if let Some(filter) = rule.get(3)
+        && !Regex::new(&format!("^(?:{})$", filter.as_str()))?.is_match(&user)
+    {
+        return Ok(None);
+    }
+    if let Some(from) = rule.get(4) {
+        // Java ends a group's number at its last digit, where this library would read on.
+        let to = (0..=9)
+            .fold(rule[5].to_owned(), |to, n| to.replace(&format!("${n}"), &format!("${{{n}}}")));
+        let most = if rule.get(6).is_some() { 0 } else { 1 };
+        user = Regex::new(from.as_str())?.replacen(&user, most, to).into_owned();
+    }
+    Ok(Some(if rule.get(7).is_some() { user.to_lowercase() } else { user }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    #[test]
+    fn the_first_rule_that_fits_names_the_user() {
+        let mut site = Configuration::default();
+        site.set(
+            RULES_KEY,
+            "RULE:[2:$1@$0](rm@CORP)s/.*/yarn/\n RULE:[1:$1@$0](.*@AD\\.CORP)s/@.*///L\n\
+             RULE:[1:$1](x.*)s/x(.)/$1_/g DEFAULT",
+        );
+        for (principal, user) in [
+            ("rm/host@CORP", "yarn"),
+            ("JDoe@AD.CORP", "jdoe"),
+            ("xaxb@CORP", "a_b_"),
+            ("etl/host@CORP", "etl"),
+            ("xavier", "xavier"),
+        ] {
+            assert_eq!(short_name(&site, principal).unwrap(), user);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_server_must_have_the_principal_that_the_site_expects() {
+        let check = async |settings: &[(&str, &str)], claimed, peer: [u8; 4]| {
+            let mut site = Configuration::default();
+            settings.iter().for_each(|(key, value)| site.set(key, *value));
+            let expected = ServerPrincipal::of(&site, "key").unwrap();
+            expected.check(claimed, ("RM", Ipv4Addr::from(peer).into())).await.ok()
+        };
+        let (any_host, here, there) = ([("key", "yarn/_HOST@R")], [127, 0, 0, 1], [127, 0, 0, 9]);
+        assert_eq!(check(&any_host, ("yarn", "rm"), here).await.unwrap(), "yarn/rm@R");
+        assert_eq!(
+            check(&any_host, ("yarn", "localhost"), here).await.unwrap(),
+            "yarn/localhost@R"
+        );
+        assert_eq!(check(&any_host, ("yarn", "localhost"), there).await, None);
+        assert_eq!(check(&any_host, ("user2", "rm"), here).await, None);
+        assert_eq!(check(&[("key", "yarn@R")], ("yarn", ""), here).await.unwrap(), "yarn@R");
+        let pattern = [("key.pattern", "yarn/*@R")];
+        assert_eq!(check(&pattern, ("yarn", "other"), here).await.unwrap(), "yarn/other");
+        assert_eq!(check(&pattern, ("user2", "other"), here).await, None);
+    }
+}

@@ -1,0 +1,124 @@
+//! What it takes to give a running job fresh tokens.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::rand::SystemRandom;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use yarnflow_hadoop::Credentials;
+use yarnflow_storage::Tokens;
+
+use super::until_refresh;
+use crate::{Error, YarnApplication};
+
+/// In the staging directory, and in the master's container.
+pub(super) const FILE: &str = ".yarnflow-renewal.json";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Renewal {
+    /// The authorities of the job's HDFS clusters.
+    pub(super) file_systems: BTreeSet<String>,
+    /// Seals pushed tokens. REST is not encrypted, so unlike the job's secret this is never sent.
+    pub(super) key: String,
+    /// The principal that the master logs in as, and the path of its keytab there.
+    pub(super) keytab: Option<(String, PathBuf)>,
+}
+
+/// Fresh tokens that only one job's master can open.
+#[derive(Debug)]
+pub struct SealedTokens {
+    /// A nonce, and the encrypted token file.
+    pub bytes: Vec<u8>,
+    /// When their successors are due.
+    pub refresh_in: Duration,
+}
+
+impl YarnApplication {
+    /// Fetches tokens for the job with this client's credentials. A job that has none needs none.
+    pub async fn sealed_tokens(&self) -> Result<Option<SealedTokens>, Error> {
+        let path = self.staging.join(FILE);
+        if self.storage.try_status(&path).await?.is_none() {
+            return Ok(None);
+        }
+        let renewal = Renewal::decode(&self.storage.read(&path, MAX_FILE_BYTES).await?);
+        let renewal = renewal.ok_or(Error::NotASecret(path))?;
+        let tokens = self.account.fresh_tokens(&renewal.file_systems, &self.staging).await?;
+        let refresh_in = until_refresh(tokens.remaining());
+        Ok(Some(SealedTokens { bytes: renewal.seal(&tokens), refresh_in }))
+    }
+}
+
+impl Renewal {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("the keytab's path was text")
+    }
+
+    /// The parser's complaint is dropped, since it could quote the key.
+    pub(super) fn decode(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok()
+    }
+
+    fn seal(&self, tokens: &Tokens) -> Vec<u8> {
+        let random = ring::rand::generate(&SystemRandom::new());
+        let nonce: [u8; NONCE_LEN] = random.expect("the system supplies random bytes").expose();
+        let mut body = tokens.credentials().encode();
+        self.cipher()
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut body)
+            .expect("tokens are far below the cipher's limit");
+        [&nonce[..], &body].concat()
+    }
+
+    pub(super) fn open(&self, sealed: &[u8]) -> Option<Tokens> {
+        let (nonce, body) = sealed.split_first_chunk()?;
+        let (nonce, mut body) = (Nonce::assume_unique_for_key(*nonce), body.to_vec());
+        let file = self.cipher().open_in_place(nonce, Aad::empty(), &mut body).ok()?;
+        Tokens::of(Credentials::decode(file).ok()?)
+    }
+
+    fn cipher(&self) -> LessSafeKey {
+        let key = UnboundKey::new(&CHACHA20_POLY1305, &Sha256::digest(&self.key));
+        LessSafeKey::new(key.expect("the digest has the size of a key"))
+    }
+}
+
+impl fmt::Debug for Renewal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Renewal").field("file_systems", &self.file_systems).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use yarnflow_hadoop::Token;
+    use yarnflow_storage::StoragePath;
+
+    use super::*;
+
+    #[test]
+    fn sealed_tokens_open_only_whole_and_only_for_their_job() {
+        let [ours, theirs] = ["our-key", "their-key"].map(|key| Renewal {
+            file_systems: BTreeSet::new(),
+            key: key.into(),
+            keytab: None,
+        });
+        let mut credentials = Credentials::default();
+        credentials.insert(Token::new(Token::HDFS_KIND, Vec::new(), b"hunter2".to_vec()));
+        let staging = StoragePath::parse("hdfs://nn/staging").unwrap();
+        let tokens = Tokens::new(credentials, staging, SystemTime::now());
+
+        let sealed = ours.seal(&tokens);
+
+        assert_eq!(ours.open(&sealed).unwrap().credentials(), tokens.credentials());
+        assert!(!sealed.windows(7).any(|bytes| bytes == b"hunter2"));
+        assert!(theirs.open(&sealed).is_none());
+        assert!((0..sealed.len()).all(|length| ours.open(&sealed[..length]).is_none()));
+        assert!(!format!("{ours:?}").contains("our-key"));
+    }
+}

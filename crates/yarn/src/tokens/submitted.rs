@@ -1,0 +1,240 @@
+//! The credentials that a client gives an application.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use yarnflow_core::config::keys;
+use yarnflow_core::{Config, Secret};
+use yarnflow_hadoop::{
+    ConfigError, Configuration, Credentials, NameNodeClient, NameNodes, Proof,
+    ResourceManagerClient, Token,
+};
+use yarnflow_storage::{Storage, StoragePath, Tokens};
+
+use super::renewal::{self, Renewal};
+use super::{Account, KEYTAB_FILE, KRB5_FILE, bundle, for_each};
+use crate::deploy::parse_path;
+use crate::{Error, YarnApplication};
+
+/// For a keytab or a krb5.conf.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const PROXY_PRIVILEGES: &str = "yarn.resourcemanager.proxy-user-privileges.enabled";
+
+/// Empty for a cluster without Kerberos.
+#[derive(Default)]
+pub(crate) struct Submitted {
+    pub(crate) credentials: Credentials,
+    /// Whether the tokens are those of a process that still needs them after the job.
+    pub(crate) are_borrowed: bool,
+    /// For every container.
+    pub(crate) files: Vec<(&'static str, Vec<u8>)>,
+    pub(crate) master_files: Vec<(&'static str, Vec<u8>)>,
+    /// What the job will lose, and when.
+    pub(crate) warning: Option<String>,
+}
+
+impl Submitted {
+    pub(crate) async fn collect(
+        config: &Config,
+        application: &YarnApplication,
+        file_systems: BTreeSet<String>,
+    ) -> Result<Self, Error> {
+        let YarnApplication { account, yarn, staging, .. } = application;
+        let mut submitted = Self::default();
+        if let Some(path) = config.get(&keys::KRB5_CONF) {
+            submitted.files.push((KRB5_FILE, read(path.as_ref())?));
+        }
+        if file_systems.is_empty() {
+            return Ok(submitted);
+        }
+
+        let tokens = account.first_tokens(yarn, &file_systems, staging).await?;
+        let mut renewal = Renewal { file_systems, key: Secret::random().expose(), keytab: None };
+        match account.login.proof() {
+            Proof::Kerberos(kerberos) if let Some(keytab) = kerberos.keytab() => {
+                let on_node = if config.get(&keys::YARN_SHIP_KEYTAB) {
+                    submitted.master_files.push((KEYTAB_FILE, read(keytab)?));
+                    Some(KEYTAB_FILE.to_owned())
+                } else {
+                    config.get(&keys::YARN_NODE_KEYTAB)
+                };
+                renewal.keytab = on_node.map(|path| (kerberos.principal().into(), path.into()));
+            }
+            Proof::Tokens(_) => submitted.are_borrowed = true,
+            // A proxy's keytab stays here, since the job's user could read it.
+            _ => {}
+        }
+        submitted.warning = warning(&account.site, &tokens, renewal.keytab.is_some())?;
+        submitted.master_files.push((renewal::FILE, renewal.encode()));
+        submitted.credentials = tokens.credentials().clone();
+        Ok(submitted)
+    }
+}
+
+impl Account {
+    /// Tokens that YARN will prolong for as long as HDFS lets it.
+    async fn first_tokens(
+        &self,
+        yarn: &ResourceManagerClient,
+        file_systems: &BTreeSet<String>,
+        staging: &StoragePath,
+    ) -> Result<Tokens, Error> {
+        let Self { site, login } = self;
+        let mut credentials = Credentials::default();
+        if let Proof::Tokens(file) = login.proof() {
+            // The job may need the tokens of other services, but must not act as another's master.
+            credentials = Credentials::read(file)?;
+            credentials.take(Token::MASTER_KIND);
+        }
+        let fetched = for_each(file_systems, |authority| async move {
+            let token = match login.proof() {
+                Proof::Tokens(file) => NameNodes::find(site, authority)?.token_in(file)?,
+                _ => {
+                    let name_node = NameNodeClient::new(site, login, authority).await?;
+                    name_node.delegation_token(&yarn.renewer(site)?).await?
+                }
+            };
+            Ok((certain_until(site, token.terms()?.ends, SystemTime::now())?, token))
+        });
+        bundle(credentials, fetched.await?, staging)
+    }
+}
+
+/// Until when YARN is certain to prolong a token that `ends`. With the privileges to fetch its own,
+/// it drops ours some hours early.
+fn certain_until(
+    site: &Configuration,
+    ends: SystemTime,
+    now: SystemTime,
+) -> Result<SystemTime, ConfigError> {
+    if site.flag(PROXY_PRIVILEGES)? != Some(true) {
+        return Ok(ends);
+    }
+    let span = |key, default| site.parse(key).map(|ms| ms.map_or(default, Duration::from_millis));
+    let interval = span("dfs.namenode.delegation.token.renew-interval", Duration::from_hours(24))?;
+    let early = span(
+        "yarn.resourcemanager.system-credentials.valid-time-remaining",
+        Duration::from_hours(3),
+    )?;
+    let lifetime = ends.duration_since(now).unwrap_or_default();
+    Ok(now + lifetime.saturating_sub(early).max(interval.min(lifetime)))
+}
+
+/// The authority of each HDFS cluster that the job is known to use: for `paths`, by its settings,
+/// and for its logs. Without Kerberos none needs a token.
+pub(crate) fn file_systems<'a>(
+    config: &Config,
+    site: &Configuration,
+    storage: &Storage,
+    paths: impl Iterator<Item = &'a StoragePath>,
+) -> Result<BTreeSet<String>, Error> {
+    if !site.is_kerberized()? {
+        return Ok(BTreeSet::new());
+    }
+    let mut paths: Vec<_> = paths.cloned().collect();
+    for key in [keys::CHECKPOINT_DIRECTORY, keys::SAVEPOINT_DIRECTORY, keys::RESTORE_PATH] {
+        paths.extend(config.get(&key).map(|text| parse_path(key.name(), &text)).transpose()?);
+    }
+    for text in config.get(&keys::KERBEROS_FILE_SYSTEMS) {
+        paths.push(parse_path(keys::KERBEROS_FILE_SYSTEMS.name(), &text)?);
+    }
+    // These may be of a kind that only Java reaches. A bare path is on the default file system.
+    let mut site_keys = vec!["fs.defaultFS"];
+    if site.flag("yarn.log-aggregation-enable")? == Some(true) {
+        site_keys.push("yarn.nodemanager.remote-app-log-dir");
+    }
+    for key in site_keys {
+        paths.extend(site.get_trimmed(key)?.and_then(|url| StoragePath::parse(&url).ok()));
+    }
+    let mut authorities = BTreeSet::new();
+    for path in paths {
+        authorities.extend(storage.qualify(&path)?.authority().map(str::to_owned));
+    }
+    Ok(authorities)
+}
+
+fn warning(site: &Configuration, tokens: &Tokens, renews: bool) -> Result<Option<String>, Error> {
+    let end = tokens.end();
+    let mut losses = Vec::new();
+    if !renews {
+        losses.push(format!(
+            "the job loses access to HDFS at {end}, when its tokens end, unless a service pushes \
+             fresh ones; with `{}` its master would fetch them",
+            keys::KERBEROS_KEYTAB.name()
+        ));
+    }
+    if site.flag(PROXY_PRIVILEGES)? != Some(true) {
+        losses.push(format!(
+            "after {end} YARN can neither restart the job's master nor collect its logs, unless \
+             the ResourceManager has `{PROXY_PRIVILEGES}`"
+        ));
+    }
+    Ok((!losses.is_empty()).then(|| losses.join("; and ")))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let read = read.and_then(|length| match length as u64 {
+        0..=MAX_FILE_BYTES => Ok(bytes),
+        _ => Err(std::io::Error::other("it is larger than 1 MiB")),
+    });
+    read.map_err(|source| Error::Read { path: path.to_owned(), source })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn every_cluster_that_the_job_or_its_logs_use_needs_a_token() {
+        let mut site = Configuration::default();
+        site.set("fs.defaultFS", "hdfs://main");
+        site.set("yarn.log-aggregation-enable", "true");
+        site.set("yarn.nodemanager.remote-app-log-dir", "hdfs://logs/app-logs");
+        let mut config = Config::default();
+        config.set("state.checkpoints.dir", "hdfs://state:9000/checkpoints").unwrap();
+        config.set("state.savepoints.dir", "hdfs:///savepoints").unwrap();
+        config.set("security.kerberos.access.hadoopFileSystems", "hdfs://a;hdfs://b").unwrap();
+        let staging = StoragePath::parse("hdfs://staging/user").unwrap();
+        let storage = Storage::new(site.clone(), "user");
+        let needed = |site: &_| file_systems(&config, site, &storage, [&staging].into_iter());
+
+        assert!(needed(&site).unwrap().is_empty());
+        site.set("hadoop.security.authentication", "kerberos");
+        let expected = ["a", "b", "logs", "main", "staging", "state:9000"];
+        assert_eq!(Vec::from_iter(needed(&site).unwrap()), expected);
+    }
+
+    #[test]
+    fn a_privileged_resource_manager_shortens_only_tokens_that_it_must_prolong() {
+        let mut site = Configuration::default();
+        let hours = |site: &_, lifetime| {
+            let until =
+                certain_until(site, UNIX_EPOCH + Duration::from_hours(lifetime), UNIX_EPOCH);
+            until.unwrap().duration_since(UNIX_EPOCH).unwrap().as_secs() / 3600
+        };
+        assert_eq!(hours(&site, 168), 168);
+        site.set(PROXY_PRIVILEGES, "true");
+        assert_eq!([168, 25, 2].map(|lifetime| hours(&site, lifetime)), [165, 24, 2]);
+    }
+
+    #[test]
+    fn a_keytab_is_not_enough_without_the_clusters_help() {
+        let staging = StoragePath::parse("hdfs://staging/user").unwrap();
+        let expiry = UNIX_EPOCH + Duration::from_secs(3660);
+        let tokens = Tokens::new(Credentials::default(), staging, expiry);
+        let mut site = Configuration::default();
+
+        let text = warning(&site, &tokens, true).unwrap().unwrap();
+        assert!(text.contains("1970-01-01T01:00:00Z") && text.contains(PROXY_PRIVILEGES), "{text}");
+        site.set(PROXY_PRIVILEGES, "true");
+        assert_eq!(warning(&site, &tokens, true).unwrap(), None);
+    }
+}

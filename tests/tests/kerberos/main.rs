@@ -1,0 +1,53 @@
+//! Yarnflow on clusters that demand Kerberos.
+//!
+//! Each test starts a KDC, HDFS and YARN of its own, and makes several checks on them.
+
+#![allow(clippy::unwrap_used, reason = "tests")]
+
+mod logins;
+mod privacy;
+mod renewal;
+mod support;
+
+use support::{check_all, cluster};
+
+#[test]
+#[ignore = "needs Java, MIT Kerberos and the built executables"]
+fn jobs_run_and_keep_their_secrets_where_everything_is_encrypted() {
+    check_all(
+        &cluster("privacy", &[]),
+        &[
+            logins::each_missing_credential_has_its_own_error,
+            logins::nothing_weaker_than_the_site_asks_for_is_accepted,
+            logins::a_ticket_runs_a_job_and_its_expiry_is_printed,
+            logins::a_keytab_runs_a_job_without_a_ticket,
+            logins::a_token_file_runs_jobs_without_kerberos,
+            logins::a_local_job_reaches_hdfs_with_a_keytab,
+            privacy::a_running_job_is_closed_to_others,
+        ],
+    );
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Java, MIT Kerberos and the built executables"]
+    fn jobs_run_where_everything_is_signed() {
+        check_all(
+            &cluster("integrity", &[]),
+            &[
+                logins::a_ticket_runs_a_job_and_its_expiry_is_printed,
+                logins::a_token_file_runs_jobs_without_kerberos,
+            ],
+        );
+    }
+
+    #[test]
+    #[ignore = "needs Java, MIT Kerberos and the built executables"]
+    fn jobs_outlive_their_tokens_and_then_a_worker_and_a_master() {
+        let lifetime = renewal::LIFETIME.as_millis().to_string();
+        let settings = [("dfs.namenode.delegation.token.max-lifetime", lifetime.as_str())];
+        renewal::jobs_outlive_their_tokens(&cluster("authentication", &settings));
+    }
+}

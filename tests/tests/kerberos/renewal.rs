@@ -1,0 +1,82 @@
+//! Jobs that run for longer than a token can live.
+
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use yarnflow_hadoop::{Credentials as TokenFile, Token};
+use yarnflow_testbed::{Process, Signal, Testbed, binary, wait_for};
+use yarnflow_tests::{Launch, assert_ledger_so_far, hdfs_lines};
+
+use crate::support::{Credentials, ledger, process, ticket};
+
+pub(crate) const LIFETIME: Duration = Duration::from_secs(120);
+
+/// The principal of a service's keytab, and the user whom it runs a job for.
+const TENANTS: [(&str, &str); 3] = [("user1", "user1"), ("user2", "user2"), ("scheduler", "user2")];
+
+/// One job has its keytab. Three get their tokens from one process, which deploys them at once.
+pub(crate) fn jobs_outlive_their_tokens(bed: &Testbed) {
+    let output = |name: &str| format!("/tmp/ledger-{name}");
+    let tenants = TENANTS.map(|(who, user)| format!("{who}:{user}:hdfs://{}", output(who)));
+    let service = Launch::new(binary("test-jobs")).using(bed).without_ticket(bed);
+    let service = service.arg("serve").arg(binary("ledger")).args(tenants).spawn();
+    let own = ledger(bed, &output("own")).with_keytab(bed, "user1").run().succeeded();
+
+    let mut jobs = vec![(own.application_id(), "user1", output("own"), true)];
+    for (who, user) in TENANTS {
+        jobs.push((service.wait_for_output(&format!("{who} deployed ")), user, output(who), false));
+    }
+    let first_tokens_ended = SystemTime::now() + LIFETIME;
+    thread::scope(|scope| {
+        for (application, user, output, has_keytab) in &jobs {
+            scope.spawn(move || {
+                let keytab = format!("/user/{user}/.yarnflow/{application}/.yarnflow-keytab");
+                assert_eq!(bed.hdfs().exists(&keytab), *has_keytab);
+                survive(bed, application, output, first_tokens_ended);
+                stop_as(bed, user, application, output);
+            });
+        }
+    });
+    service.wait().succeeded();
+}
+
+fn survive(bed: &Testbed, application: &str, output: &str, first_tokens_ended: SystemTime) {
+    let goes_on = |after: &str| {
+        // One commit may have been under way.
+        for _ in 0..2 {
+            let count = || hdfs_lines(bed, output).len();
+            let before = count();
+            wait_for(&format!("a commit after {after}"), || (count() > before).then_some(()));
+        }
+    };
+    wait_for("the first commit", || hdfs_lines(bed, output).pop());
+    let worker = process(bed, application, "taskexecutor");
+    wait_for("the first tokens to end", || (SystemTime::now() > first_tokens_ended).then_some(()));
+    // An open connection outlives its token, so commits alone would prove nothing.
+    assert!(token_end(&worker) > SystemTime::now());
+
+    worker.signal(Signal::KILL);
+    goes_on("the worker's death");
+    let master = process(bed, application, "entrypoint");
+    master.signal(Signal::KILL);
+    wait_for("a new master", || {
+        (process(bed, application, "entrypoint").id != master.id).then_some(())
+    });
+    goes_on("the master's death");
+    assert!(bed.logs(application).contains("awaiting fresh ones"));
+}
+
+fn stop_as(bed: &Testbed, user: &str, application: &str, output: &str) {
+    let stop = Launch::yarnflow("stop").using(bed).env("KRB5CCNAME", ticket(bed, user, "1h"));
+    stop.args(["-p", &format!("hdfs:///user/{user}/savepoints"), application]).run().succeeded();
+
+    let numbers = assert_ledger_so_far(&hdfs_lines(bed, output));
+    assert!(numbers.iter().copied().eq(0..numbers.len() as u64), "a number is missing");
+    assert_eq!(bed.yarn().application(application).user, user);
+    assert!(bed.hdfs().files_under(output).iter().all(|file| file.owner == user));
+}
+
+fn token_end(process: &Process) -> SystemTime {
+    let file = TokenFile::read(process.environment[TokenFile::FILE_VARIABLE].as_ref()).unwrap();
+    file.of_kind(Token::HDFS_KIND).map(|token| token.terms().unwrap().ends).min().unwrap()
+}
