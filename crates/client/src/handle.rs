@@ -268,8 +268,8 @@ impl JobHandle {
     /// Gives the job fresh HDFS tokens whenever they are due, and each new master at once, until the
     /// job ends. So it outlives its first tokens, and this client's keytab never leaves it.
     ///
-    /// For a job that needs no tokens it returns early. It outlasts 15 minutes of failures to reach
-    /// the cluster, and can be called again, also on a handle that was attached later.
+    /// For a job that needs no tokens it returns early. It outlasts failures until the tokens that
+    /// it pushed end, and can be called again, also on a handle that was attached later.
     pub async fn keep_tokens_fresh(&self) -> Result<()> {
         match (&self.0.cluster, &self.0.access) {
             (Cluster::Yarn(application), Some(access)) => {

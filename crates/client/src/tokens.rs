@@ -15,6 +15,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) async fn keep_fresh(application: &YarnApplication, access: &Access) -> Result<()> {
     let mut pushed = None;
+    let mut last_until: Option<Instant> = None;
     let mut last_success = Instant::now();
     loop {
         let round = async {
@@ -27,8 +28,10 @@ pub(crate) async fn keep_fresh(application: &YarnApplication, access: &Access) -
                     return Ok(true);
                 };
                 let due = Instant::now() + tokens.refresh_in;
+                let end = Instant::now() + tokens.remaining;
                 access.at(&address.to_string()).push_tokens(tokens.bytes).await?;
                 pushed = Some((report.attempt, due));
+                last_until = Some(end);
             }
             Ok::<_, Error>(report.state.is_terminal())
         };
@@ -36,6 +39,10 @@ pub(crate) async fn keep_fresh(application: &YarnApplication, access: &Access) -
             Ok(true) => return Ok(()),
             Ok(false) => last_success = Instant::now(),
             Err(error) if error.is_retryable() && last_success.elapsed() < PATIENCE => {}
+            // A KDC or a NameNode that refuses now may be back before the job's tokens end.
+            Err(error) if last_until.is_some_and(|end| Instant::now() < end) => {
+                tracing::warn!("cannot push fresh tokens yet: {error:#}");
+            }
             Err(error) => return Err(error),
         }
         sleep(POLL_INTERVAL).await;

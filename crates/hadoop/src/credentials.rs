@@ -137,8 +137,9 @@ impl Credentials {
         file
     }
 
-    /// Adds a token under the name of its service, in place of any other of that name.
+    /// Adds a token under the name of its service, in place of any other for that service.
     pub fn insert(&mut self, token: Token) {
+        self.tokens.retain(|_, old| old.0.kind != token.0.kind || old.service() != token.service());
         self.tokens.insert(token.service().into(), token);
     }
 

@@ -28,6 +28,14 @@ fn jobs_run_and_keep_their_secrets_where_everything_is_encrypted() {
     );
 }
 
+#[test]
+#[ignore = "needs Java, MIT Kerberos and the built executables"]
+fn jobs_outlive_their_tokens_and_then_a_worker_and_a_master() {
+    let lifetime = renewal::LIFETIME.as_millis().to_string();
+    let settings = [("dfs.namenode.delegation.token.max-lifetime", lifetime.as_str())];
+    renewal::jobs_outlive_their_tokens(&cluster("authentication", &settings));
+}
+
 mod full {
     use super::*;
 
@@ -41,13 +49,5 @@ mod full {
                 logins::a_token_file_runs_jobs_without_kerberos,
             ],
         );
-    }
-
-    #[test]
-    #[ignore = "needs Java, MIT Kerberos and the built executables"]
-    fn jobs_outlive_their_tokens_and_then_a_worker_and_a_master() {
-        let lifetime = renewal::LIFETIME.as_millis().to_string();
-        let settings = [("dfs.namenode.delegation.token.max-lifetime", lifetime.as_str())];
-        renewal::jobs_outlive_their_tokens(&cluster("authentication", &settings));
     }
 }

@@ -321,9 +321,10 @@ impl Context {
 
     /// Verifies the server's next message, which must have been encrypted if `encrypt` is set.
     pub(crate) fn unwrap(&mut self, wrapped: &[u8], encrypt: bool) -> Result<Vec<u8>, String> {
-        let (library, wrapped, mut encrypted) = (self.library, Buffer::of(wrapped), 0);
+        let (library, mut scratch, mut encrypted) = (self.library, wrapped.to_vec(), 0);
+        let wrapped = Buffer { length: scratch.len(), value: scratch.as_mut_ptr().cast_const() };
         let (message, status) = library.output(|message| {
-            // SAFETY: as in `wrap`.
+            // SAFETY: as in `wrap`. The library may write to its input, which is our own copy.
             library.call(|minor| unsafe {
                 (library.gss_unwrap)(minor, self.handle, &wrapped, message, &mut encrypted, &mut 0)
             })

@@ -36,6 +36,8 @@ pub struct SealedTokens {
     pub bytes: Vec<u8>,
     /// When their successors are due.
     pub refresh_in: Duration,
+    /// When they end.
+    pub remaining: Duration,
 }
 
 impl YarnApplication {
@@ -49,7 +51,11 @@ impl YarnApplication {
         let renewal = renewal.ok_or(Error::NotASecret(path))?;
         let tokens = self.account.fresh_tokens(&renewal.file_systems, &self.staging).await?;
         let refresh_in = until_refresh(tokens.remaining());
-        Ok(Some(SealedTokens { bytes: renewal.seal(&tokens), refresh_in }))
+        Ok(Some(SealedTokens {
+            bytes: renewal.seal(&tokens),
+            refresh_in,
+            remaining: tokens.remaining(),
+        }))
     }
 }
 
