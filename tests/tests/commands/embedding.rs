@@ -1,7 +1,5 @@
-use std::collections::BTreeSet;
 use std::env;
 
-use futures::future::try_join_all;
 use futures::{FutureExt, TryStreamExt};
 use yarnflow_client::{Client, Event, Job, JobHandle, JobStatus, Result, Target, Upgrade};
 use yarnflow_testbed::{Testbed, binary, unique_name, wait_for};
@@ -9,11 +7,11 @@ use yarnflow_tests::{Launch, get_json, local_lines, request};
 
 use crate::support::Named;
 
-fn endless() -> Job {
+pub(crate) fn endless() -> Job {
     Job::new(binary("test-jobs")).select("endless").set("taskmanager.memory.process.size", "256m")
 }
 
-async fn running(job: &JobHandle) -> Result<()> {
+pub(crate) async fn running(job: &JobHandle) -> Result<()> {
     let mut statuses = job.statuses();
     while let Some(status) = statuses.try_next().await? {
         if status == JobStatus::Running {
@@ -21,24 +19,6 @@ async fn running(job: &JobHandle) -> Result<()> {
         }
     }
     panic!("the job {}", job.wait().await?)
-}
-
-#[tokio::test]
-#[ignore = "needs the built executables"]
-async fn one_thread_drives_fifty_jobs_at_once() -> Result<()> {
-    // 150 processes start at once, perhaps on two cores.
-    let patient = ["client.timeout", "heartbeat.timeout", "pekko.ask.timeout"].into_iter();
-    let client = patient.fold(Client::builder(), |it, key| it.set(key, "3min")).build()?;
-    let deployments = (0..50).map(|_| client.deploy(endless()).into_future());
-    let jobs = try_join_all(deployments).await?;
-    try_join_all(jobs.iter().map(running)).await?;
-
-    assert_eq!(BTreeSet::from_iter(jobs.iter().map(JobHandle::job_id)).len(), 50);
-    let statuses = try_join_all(jobs.iter().map(JobHandle::status)).await?;
-    assert_eq!(statuses, [JobStatus::Running; 50]);
-    let results = try_join_all(jobs.iter().map(JobHandle::cancel)).await?;
-    assert!(results.iter().all(|result| result.status() == JobStatus::Canceled));
-    Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,2 +1,3 @@
+mod many;
 mod packages;
 mod rollback;
