@@ -8,7 +8,7 @@ use yarnflow_core::rest::{LogChunk, LogFile, MASTER_CONTAINER};
 
 use crate::handle::Answer;
 use crate::rest::Master;
-use crate::{JobHandle, JobStatus, Result};
+use crate::{Error, JobHandle, JobStatus, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// A line that is longer is given in pieces.
@@ -30,7 +30,7 @@ pub struct LogLines {
 
 impl JobHandle {
     /// What the job's containers have logged so far. A job without a master gives nothing: after its
-    /// end, YARN has the logs.
+    /// end, YARN has the logs. If a log cannot be read, the error follows all the others.
     pub fn logs(&self) -> impl Stream<Item = Result<LogLines>> + Send + Unpin + use<> {
         Reader::stream(self.clone(), false)
     }
@@ -62,6 +62,8 @@ struct Reader {
     has_listed: bool,
     unread: VecDeque<LogFile>,
     cursors: BTreeMap<(String, String), Cursor>,
+    /// Why a log could not be read. It is told last, so that it hides none of the others.
+    missed: Option<Error>,
 }
 
 /// How far one log has been read.
@@ -75,7 +77,7 @@ struct Cursor {
 impl Reader {
     fn stream(job: JobHandle, follows: bool) -> impl Stream<Item = Result<LogLines>> + Unpin {
         let (master, has_listed, unread, cursors) = Default::default();
-        let reader = Self { job, follows, master, has_listed, unread, cursors };
+        let reader = Self { job, follows, master, has_listed, unread, cursors, missed: None };
         Box::pin(stream::try_unfold(reader, |mut reader| async move {
             let next = reader.next().await;
             next.map(|next| next.map(|lines| (lines, reader)))
@@ -90,7 +92,10 @@ impl Reader {
                     None => continue,
                 },
                 None if self.list().await? => {}
-                None => return Ok(self.next_unfinished_line()),
+                None => match self.next_unfinished_line() {
+                    Some(line) => return Ok(Some(line)),
+                    None => return self.missed.take().map_or(Ok(None), Err),
+                },
             }
         }
     }
@@ -133,8 +138,11 @@ impl Reader {
             return Ok(None);
         };
         let chunk = match master.log(&container, &name, cursor.offset).await {
-            // The container has just ended, or the next round finds it again.
-            Err(error) if error.is_retryable() && self.follows => return Ok(None),
+            Err(error) if error.is_retryable() => {
+                // A follower's next round finds the container again, unless it has ended.
+                self.missed = Some(error).filter(|_| !self.follows);
+                return Ok(None);
+            }
             chunk => chunk?,
         };
         if chunk.next_offset > cursor.offset {

@@ -77,6 +77,26 @@ async fn dropped_futures_leave_a_running_job_as_it_was() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the testbed"]
+async fn of_two_upgrades_at_once_only_one_starts_a_job() -> Result<()> {
+    let bed = Testbed::from_env();
+    let named = Named(&bed, unique_name("contested"));
+    let savepoints = bed.hdfs().url(&bed.hdfs().unique_path("contested"));
+    let client = Client::builder().hadoop_conf_dir(bed.conf_dir()).user(bed.user()).build()?;
+    let job = endless().target(Target::YarnPerJob).set("pipeline.name", &named.1);
+    let job = client.deploy(job).await?;
+    running(&job).await?;
+
+    let upgrade = || job.upgrade(Upgrade::new().savepoint_directory(&savepoints)).into_future();
+    let winner = match tokio::join!(upgrade(), upgrade()) {
+        (Ok(winner), Err(_)) | (Err(_), Ok(winner)) => winner,
+        both => panic!("{both:?}"),
+    };
+    assert_eq!(named.only_live(), winner.job.application_id().unwrap().to_string());
+    Ok(())
+}
+
 #[test]
 #[ignore = "needs the built executables"]
 fn the_example_service_launches_tracks_and_cancels_jobs() {

@@ -13,10 +13,11 @@ use super::trial_period::{self, Setback};
 use super::{Upgrade, UpgradeResult};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::event::{Event, Events};
-use crate::handle::Cluster;
+use crate::handle::{Answer, Cluster};
 use crate::job::set;
+use crate::savepoint::{self, Purpose};
 use crate::submission::Submission;
-use crate::{Client, Job, JobHandle, plan, trial, yarn};
+use crate::{Client, Job, JobHandle, JobResult, plan, trial, yarn};
 
 /// These name files of the client's machine, which need not be the one that deployed the old job.
 const ACCESS_KEYS: [&str; 3] = ["security.kerberos.", "env.hadoop.", "env.yarn."];
@@ -52,10 +53,25 @@ pub(super) async fn run(
     }
 
     events.emit(Event::Stopping);
-    let finished = || Error::new(ErrorKind::Ended, "the job has finished, so nothing was upgraded");
-    let savepoint = old.stop(directory).await.map_err(doubt_about_stop)?.ok_or_else(finished)?;
+    let savepoint = stop(old, directory).await.map_err(doubt_about_stop)?;
     events.emit(Event::Stopped { savepoint: savepoint.clone() });
     replace(client, previous, next, savepoint, events).await.map(Some)
+}
+
+/// Accepts only the savepoint of its own request. Another upgrade may be starting from any other,
+/// or someone may have drained the job for good.
+async fn stop(old: &JobHandle, directory: Option<&str>) -> Result<String> {
+    let message = match savepoint::take(old, Purpose::Suspend, directory).await? {
+        Answer::Reply(path) => match old.wait().await? {
+            result if result.is_success() => return Ok(path),
+            result => format!("the savepoint {path} is complete, but then the old job {result}"),
+        },
+        Answer::Ended(JobResult { savepoint: Some(path), .. }) => {
+            format!("the old job has stopped at {path}, perhaps at someone else's request")
+        }
+        Answer::Ended(result) => format!("the old job {result}"),
+    };
+    Err(Error::new(ErrorKind::Ended, format!("no new job was started, because {message}")))
 }
 
 /// A stop that got no answer may still happen, so the upgrade must not simply be retried.
@@ -97,6 +113,12 @@ async fn prepare(
     refuse_what_cannot_change(&config, &changed)?;
     let next = Submission::prepare_with(client, &job, changed, events).await?;
     yarn::check(client, &next, events).await?;
+    if !trial_period::takes_checkpoints(&next.config) {
+        events.warn(format!(
+            "without `{}`, the new job is rolled back only if it fails before its tasks run",
+            keys::CHECKPOINT_INTERVAL.name()
+        ));
+    }
 
     let previous = Submission {
         config: upgrade.settings.under(&ACCESS_KEYS).over(config)?,

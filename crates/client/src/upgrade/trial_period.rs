@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use yarnflow_core::Config;
 use yarnflow_core::config::keys;
 use yarnflow_core::rest::BEFORE_FIRST_CHECKPOINT;
-use yarnflow_yarn::YarnApplication;
+use yarnflow_yarn::{ApplicationState, YarnApplication};
 
 use crate::deployment::{undo, within_deadline};
 use crate::error::{Error, ErrorKind, Result};
@@ -36,34 +37,36 @@ enum Milestone {
     TasksRunning,
 }
 
+pub(super) fn takes_checkpoints(config: &Config) -> bool {
+    config.get(&keys::CHECKPOINT_INTERVAL).is_some_and(|interval| !interval.is_zero())
+}
+
 pub(super) async fn start(
     client: &Client,
     mut job: Submission,
     savepoint: &str,
     events: &Events,
 ) -> Result<JobHandle, Setback> {
-    let interval = job.config.get(&keys::CHECKPOINT_INTERVAL).filter(|it| !it.is_zero());
-    let milestone = interval.map_or(Milestone::TasksRunning, |_| Milestone::FirstCheckpoint);
+    let checkpoints = takes_checkpoints(&job.config);
+    let milestone = if checkpoints { Milestone::FirstCheckpoint } else { Milestone::TasksRunning };
     let mut started = None;
     let outcome = async {
         // A job without checkpoints would lose its restart strategy for good.
-        if interval.is_some() || !job.config.is_set(&keys::RESTART_STRATEGY) {
+        if checkpoints || !job.config.is_set(&keys::RESTART_STRATEGY) {
             set(&mut job.config, &keys::RESTART_BEFORE_CHECKPOINT, "false")?;
         }
         let job = deploy(client, job, savepoint, events, &mut started).await?;
         let reached = reach(&job, milestone, events).await;
-        Result::<_>::Ok(reached.map(|()| job))
+        reached.map(|()| job)
     };
-    let (cause, was_deployed) = match outcome.await {
-        Ok(Ok(job)) => return Ok(job),
-        Ok(Err(cause)) => (cause, true),
-        Err(cause) => (cause, false),
+    let cause = match outcome.await {
+        Ok(job) => return Ok(job),
+        Err(cause) => cause,
     };
     let is_harmless = match &started {
-        // It may be well, or someone has cancelled it and would not want the old job either.
-        _ if was_deployed && cause.kind() != ErrorKind::NotStarted => false,
+        _ if cause.kind() == ErrorKind::InDoubt => false,
         Some(Cluster::Yarn(application)) => end_without_output(application).await.unwrap_or(false),
-        _ => cause.kind() != ErrorKind::InDoubt,
+        _ => true,
     };
     if is_harmless && let Err(leftover) = undo(started).await {
         events.warn(format!("{leftover:#}"));
@@ -125,7 +128,10 @@ async fn reach(job: &JobHandle, milestone: Milestone, events: &Events) -> Result
             Some(master) => match has_reached(&master, milestone).await {
                 Ok(true) => return Ok(()),
                 Ok(false) => last_contact = Instant::now(),
-                Err(error) if last_contact.elapsed() > PATIENCE => return Err(error),
+                Err(error) if last_contact.elapsed() > PATIENCE => {
+                    let message = "the job's master does not answer";
+                    return Err(Error::new(ErrorKind::InDoubt, message).because(error));
+                }
                 Err(_) => {}
             },
             None => last_contact = Instant::now(),
@@ -144,20 +150,73 @@ async fn has_reached(master: &Master, milestone: Milestone) -> Result<bool> {
     })
 }
 
-/// Makes sure that the application is over, and says whether it provably committed nothing.
+/// What YARN's report says about going back to the savepoint.
+#[derive(Debug, PartialEq, Eq)]
+enum Verdict {
+    Harmless,
+    /// No master runs, and none has told how the job ended.
+    AskRecords,
+    /// It may be well, or have committed, or someone has ended it and would not want the old job.
+    HandsOff,
+}
+
+fn verdict(state: ApplicationState, had_attempt: bool, diagnostics: &str) -> Verdict {
+    use ApplicationState::{Accepted, Failed, Finished, Killed, Running, Submitted};
+    match state {
+        Failed if !had_attempt => Verdict::Harmless,
+        Finished if diagnostics.starts_with(BEFORE_FIRST_CHECKPOINT) => Verdict::Harmless,
+        Submitted | Accepted | Failed => Verdict::AskRecords,
+        Running | Finished | Killed => Verdict::HandsOff,
+    }
+}
+
+/// Says whether the application provably committed nothing, and then makes sure that it is over.
 async fn end_without_output(application: &YarnApplication) -> Result<bool, yarnflow_yarn::Error> {
-    application.kill("Its upgrade gave up").await?;
     let report = match application.report().await {
+        // It was not submitted: losing track of one that was is an error in doubt.
         Err(yarnflow_yarn::Error::UnknownApplication(_)) => return Ok(true),
         report => report?,
     };
-    if report.attempt.is_none() || report.diagnostics.starts_with(BEFORE_FIRST_CHECKPOINT) {
-        return Ok(true);
+    match verdict(report.state, report.attempt.is_some(), &report.diagnostics) {
+        Verdict::Harmless => Ok(true),
+        Verdict::AskRecords if has_blank_records(application).await? => {
+            application.kill("Its upgrade gave up").await?;
+            has_blank_records(application).await
+        }
+        Verdict::AskRecords | Verdict::HandsOff => Ok(false),
     }
-    // No master lived to tell. A commit follows the publication of its checkpoint, and only the
-    // clean-up that follows a published result takes the last such record away.
+}
+
+/// A commit follows the publication of its checkpoint, and only the clean-up that follows a
+/// published result takes the last such record away.
+async fn has_blank_records(application: &YarnApplication) -> Result<bool, yarnflow_yarn::Error> {
     let Some(records) = application.records().await? else { return Ok(false) };
     Ok(records.newest_checkpoint().await?.is_none()
         && records.result().await?.is_none()
         && records.is_held().await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use ApplicationState::{Accepted, Failed, Finished, Killed, Running};
+
+    use super::*;
+
+    #[test]
+    fn only_a_rejection_or_the_masters_own_word_is_proof_by_itself() {
+        let marked = format!("{BEFORE_FIRST_CHECKPOINT}operator `a` failed");
+        let quoted = format!("operator `a` failed: {BEFORE_FIRST_CHECKPOINT}");
+        for (state, had_attempt, diagnostics, expected) in [
+            (Failed, false, "unknown queue", Verdict::Harmless),
+            (Finished, true, marked.as_str(), Verdict::Harmless),
+            (Failed, true, "exited with 1", Verdict::AskRecords),
+            (Accepted, true, "", Verdict::AskRecords),
+            (Finished, true, "operator `a` failed", Verdict::HandsOff),
+            (Finished, true, quoted.as_str(), Verdict::HandsOff),
+            (Killed, false, "", Verdict::HandsOff),
+            (Running, true, "", Verdict::HandsOff),
+        ] {
+            assert_eq!(verdict(state, had_attempt, diagnostics), expected, "{state} {diagnostics}");
+        }
+    }
 }
