@@ -2,9 +2,10 @@
 
 use yarnflow_core::Config;
 use yarnflow_core::config::{JobKey, Target, Value, keys};
+use yarnflow_storage::StoragePath;
 use yarnflow_yarn::{ApplicationReport, Succession, YarnClusterDescriptor};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, in_storage};
 use crate::event::{Event, Events};
 use crate::submission::Submission;
 use crate::{ApplicationId, Client, JobHandle, yarn};
@@ -70,11 +71,26 @@ pub(crate) async fn course(
     if resumes {
         let point = descriptor.resume_point(&key).await;
         let point = point.map_err(yarn::in_yarn(format!("cannot resume the job `{key}`")))?;
+        if after > Some(point.application) {
+            let message = format!(
+                "cannot resume the job `{key}`: it has been submitted with other directories since {}; \
+                 give those, or name the checkpoint to start from",
+                point.directory
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
         submission.graph.id = point.job;
         events.emit(Event::Resuming { checkpoint: point.directory.to_string() });
-    } else if submission.config.get(&keys::RESTORE_PATH).is_none()
-        && let Ok(point) = descriptor.resume_point(&key).await
-    {
+    } else if let Some(savepoint) = submission.config.get(&keys::RESTORE_PATH) {
+        // A master makes the key forget its checkpoints, so a mistyped path must not reach one.
+        if let Some(path) = StoragePath::parse(&savepoint).ok().filter(|path| !path.is_local()) {
+            descriptor
+                .storage()
+                .status(&path)
+                .await
+                .map_err(in_storage("cannot find the savepoint"))?;
+        }
+    } else if let Ok(point) = descriptor.resume_point(&key).await {
         events.warn(format!(
             "the job `{key}` starts afresh, though it could have resumed from {}",
             point.directory

@@ -55,6 +55,9 @@ impl YarnJobClusterEntrypoint {
             Err(error) => return Err(self.give_up(application, error).await),
         };
 
+        if self.has_key {
+            patiently(|| directory.start_as_ordered()).await?;
+        }
         let journal = if epoch.attempt == 1 {
             Journal::new(directory.clone())
         } else if let Some(ending) = patiently(|| earlier_ending(&directory)).await? {

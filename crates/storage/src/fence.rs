@@ -10,14 +10,15 @@ use yarnflow_core::{Epoch, Failure, JobResult};
 
 use crate::publish::unique_name;
 use crate::{
-    ADDRESS_FILE, CheckpointPointer, Error, ErrorKind, MasterAddress, RESULT_FILE, Record,
-    StopOrder, Storage, StoragePath,
+    ADDRESS_FILE, CheckpointPointer, CreateOptions, Error, ErrorKind, MasterAddress, RESULT_FILE,
+    Record, StopOrder, Storage, StoragePath,
 };
 
 /// With a checkpoint's id, the name of the file that holds its [`CheckpointPointer`].
 pub const POINTER_PREFIX: &str = "checkpoint-";
 const EPOCH_PREFIX: &str = "epoch-";
 const FAILURE_FILE: &str = "failure";
+const AFRESH_FILE: &str = "afresh";
 const STOP_FILE: &str = "stop";
 const PRIVATE: u32 = 0o700;
 
@@ -218,6 +219,27 @@ impl EpochDirectory {
     /// Adds a checkpoint for the next master to find.
     pub async fn publish_checkpoint(&self, pointer: &CheckpointPointer) -> Result<(), Error> {
         self.publish(pointer, &format!("{POINTER_PREFIX}{}", pointer.id)).await
+    }
+
+    /// Tells the next master whether to pass over the checkpoints on record. They stay on record
+    /// until one starts, so an application that never runs costs the job nothing.
+    pub async fn order_fresh_start(&self, afresh: bool) -> Result<(), Error> {
+        let order = self.path.join(AFRESH_FILE);
+        self.job.storage.delete(&order).await?;
+        if afresh {
+            let options = CreateOptions { parents: false, ..CreateOptions::default() };
+            self.job.storage.create(&order, options).await?.close().await?;
+        }
+        Ok(())
+    }
+
+    /// Forgets the checkpoints on record, if a fresh start was ordered and has not been made.
+    pub async fn start_as_ordered(&self) -> Result<(), Error> {
+        if self.job.storage.try_status(&self.path.join(AFRESH_FILE)).await?.is_none() {
+            return Ok(());
+        }
+        self.forget_checkpoints().await?;
+        self.order_fresh_start(false).await
     }
 
     /// Makes the next master start afresh.

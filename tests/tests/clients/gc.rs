@@ -66,6 +66,13 @@ async fn a_sweep_takes_what_dead_applications_left_and_nothing_that_is_in_use() 
     assert!(elsewhere.iter().any(|it| it.kind == GarbageKind::Staging), "{elsewhere:?}");
     assert!(elsewhere.iter().all(|it| !it.path.ends_with(&crashed)), "{elsewhere:?}");
 
+    let older = scene.path(&format!("checkpoints/keys-{}/spent/checkpoints", scene.name));
+    hdfs.put(&format!("{older}/chk-1/_metadata"), "what `-s` could still start from");
+    hdfs.set_owner(&older, &scene.name);
+    hdfs.set_owner(&format!("{older}/chk-1"), &scene.name);
+    assert!(direct.gc_dry_run().await.unwrap().iter().all(|it| it.kind != GarbageKind::Key));
+    hdfs.remove(&older);
+
     let everything = sweep(&scene, &["--dry-run", "--min-age=0s"], "Would remove ");
     let staging = [&killed, &crashed, torn].map(|id| format!("staging {id}"));
     assert!(everything[0].starts_with("executable ") && everything[1] == "key spent");

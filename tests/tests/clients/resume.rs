@@ -105,6 +105,14 @@ mod full {
         let cancel = scene.command(Launch::yarnflow("cancel")).args(["--job-key", &scene.name]);
         cancel.run().succeeded();
         scene.bed.hdfs().remove(&scene.path("out"));
+        // Neither of these runs, so the key keeps its checkpoint.
+        scene.ledger(1, 1).option("--queue=nope").run().failed_saying(&["rejected"]);
+        let typo = scene.ledger(1, 1).option("-s").option(scene.url("typo"));
+        typo.run().failed_saying(&["cannot find the savepoint"]);
+        let moved = scene.ledger(1, 1).set("high-availability.storageDir", scene.url("elsewhere"));
+        moved.run().succeeded();
+        resume(&scene, AT_ONCE).run().failed_saying(&["with other directories"]);
+        scene.bed.hdfs().remove(&scene.path("out"));
 
         let second = scene.ledger(COUNT, AT_ONCE).run().succeeded();
         let passed_over = second.wait_for_output("could have resumed from ");

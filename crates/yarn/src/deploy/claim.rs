@@ -35,6 +35,8 @@ pub struct Succession {
 pub struct ResumePoint {
     /// The job that took it.
     pub job: JobId,
+    /// The last application that had the key's directory.
+    pub application: ApplicationId,
     /// Where it is.
     pub directory: StoragePath,
 }
@@ -102,8 +104,9 @@ async fn must_yield_to(
 
 /// Leaves the records from which the first master starts as was asked.
 async fn inherit(records: &EpochDirectory, succession: Succession) -> Result<(), Error> {
+    records.order_fresh_start(!succession.resumes).await?;
     if !succession.resumes {
-        return Ok(records.forget_checkpoints().await?);
+        return Ok(());
     }
     let newest = records.newest_checkpoint().await?;
     let newest = newest.ok_or_else(|| Error::NoCheckpoint(records.path().clone()))?;
@@ -127,7 +130,11 @@ pub(super) async fn resume_point(
     loop {
         let error = match storage.read_record(&newest.directory.join(MANIFEST_FILE)).await {
             Ok(Manifest { job, .. }) => {
-                return Ok(ResumePoint { job, directory: newest.directory });
+                return Ok(ResumePoint {
+                    job,
+                    application: owner(records.epoch()),
+                    directory: newest.directory,
+                });
             }
             Err(error) => error,
         };

@@ -10,7 +10,7 @@ use yarnflow_core::Epoch;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::HADOOP_CONFIG_FILE;
 use yarnflow_hadoop::{ApplicationId, Configuration, ResourceManagerClient};
-use yarnflow_storage::{ErrorKind, FenceError, JobDirectory, Status, StoragePath};
+use yarnflow_storage::{ErrorKind, FenceError, JobDirectory, MANIFEST_FILE, Status, StoragePath};
 
 use super::claim::resume_point;
 use super::uploader::USES_PREFIX;
@@ -116,6 +116,10 @@ impl YarnClusterDescriptor {
         let hash = path.name().trim_start_matches(DOOMED_PREFIX);
         let doomed = self.executables().join(&format!("{DOOMED_PREFIX}{hash}"));
         if *path != doomed {
+            // The survey may be old, and a file that is in use must not vanish even for a moment.
+            if self.is_used(hash).await? {
+                return Ok(false);
+            }
             match self.storage.rename(path, &doomed).await {
                 // Another sweep is at it.
                 Err(error)
@@ -161,6 +165,17 @@ impl YarnClusterDescriptor {
             }
             Err(error) => return Err(error),
         };
+        // Without its newest checkpoint a key cannot resume, but its user may want an older one.
+        let checkpoints = match self.storage.list(&path.join("checkpoints")).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(None),
+            listed => listed?,
+        };
+        for checkpoint in checkpoints {
+            if self.storage.try_status(&checkpoint.path.join(MANIFEST_FILE)).await?.is_some() {
+                return Ok(None);
+            }
+        }
         let point = resume_point(&self.storage, &directory).await;
         Ok((is_over && matches!(point, Err(Error::NoCheckpoint(_)))).then_some(held))
     }
