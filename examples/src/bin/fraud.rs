@@ -3,6 +3,9 @@
 //!
 //! Payments are judged by timers, in the order of their own time and by the rules of that time. So
 //! the alerts are the same whatever the order of arrival, the parallelism or the failures.
+//!
+//! With `--watch`, time moves to the newest line of either input whenever no file is being read. So
+//! a line must not be older than that, and a rule must not be dated ahead.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;

@@ -75,11 +75,11 @@ impl TextFiles {
     ) -> Result<Vec<TextSplit>> {
         let expect = if self.is_bounded() { Expect::Matches } else { Expect::MatchesLater };
         let mut files = input_files(storage(context)?, &self.location.path()?, expect)?;
-        if !self.is_bounded() {
-            // Forgetting the files that have gone keeps the state as small as the directory.
-            let earlier = mem::replace(seen, files.iter().map(|file| file.path.clone()).collect());
-            files.retain(|file| !earlier.contains(&file.path));
-        }
+        // Forgetting the files that have gone keeps the state as small as the directory. A source
+        // that does not watch remembers none, but it may resume one that did.
+        let listed = files.iter().filter(|_| !self.is_bounded()).map(|file| file.path.clone());
+        let earlier = mem::replace(seen, listed.collect());
+        files.retain(|file| !earlier.contains(&file.path));
         let files: Vec<_> = files.into_iter().map(|f| TextSplit::whole(f.path, f.length)).collect();
         Ok(split::divide(&files, readers))
     }

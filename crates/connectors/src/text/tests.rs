@@ -121,6 +121,11 @@ fn a_watched_directory_gives_each_file_once_and_forgets_deleted_ones(place: &Pla
     place.put("m", "another m");
     assert_eq!(look(), ["another m"]);
     assert_eq!(seen.len(), 3);
+
+    place.put("last", "last");
+    let unwatched = TextFiles::new(place.url(""));
+    let splits = unwatched.new_splits(&place.context(0, "a", true), 2, &mut seen).unwrap();
+    assert_eq!(read(place, &splits).unwrap(), ["last"]);
 }
 
 #[test]

@@ -70,7 +70,7 @@ pub trait Process<K, T>: 'static {
     ) -> Result<()>;
 
     /// Handles a timer of the current key. What it emits has the time of an event-time timer, and
-    /// for a processing-time timer the first time that is not late.
+    /// for a processing-time timer the first time that is not late, or before any watermark its own.
     fn on_timer(
         &mut self,
         _timer: Timer,

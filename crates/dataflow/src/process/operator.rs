@@ -93,6 +93,8 @@ pub(super) struct ProcessOperator<D: Dispatch<P>, P> {
     dispatcher: D,
     function: P,
     scope: Scope<D::Key>,
+    /// The watermark at the checkpoint, which the windows after this operator still have.
+    restored_watermark: Timestamp,
 }
 
 impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> ProcessOperator<D, P> {
@@ -111,15 +113,20 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> ProcessOperator<D, P> {
             clock_timers: Timers::restore(restore, "processing-time timers")?,
             watermark: Timestamp::MIN,
         };
-        Ok(Self { dispatcher, function, scope })
+        Ok(Self { dispatcher, function, scope, restored_watermark: restore.watermark()? })
+    }
+
+    fn highest_watermark(&self) -> Timestamp {
+        self.scope.watermark.max(self.restored_watermark)
     }
 
     fn fire(&mut self, timer: Timer, key: &D::Key, out: &mut Collector<P::Out>) -> Result<()> {
         let (time, output_time) = match timer {
             Timer::EventTime(time) => (time, time),
-            Timer::ProcessingTime(_) => {
-                (Timestamp::MIN, self.scope.watermark + Duration::from_millis(1))
-            }
+            Timer::ProcessingTime(due) => match self.highest_watermark() {
+                Timestamp::MIN => (Timestamp::MIN, due),
+                watermark => (Timestamp::MIN, watermark + Duration::from_millis(1)),
+            },
         };
         out.set_time(output_time);
         self.function.on_timer(
@@ -170,6 +177,7 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> Operator for ProcessOperator<
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         self.scope.tables.iter_mut().for_each(|table| table.snapshot(snapshot));
+        snapshot.watermark(self.highest_watermark());
         self.scope.event_timers.snapshot(snapshot);
         self.scope.clock_timers.snapshot(snapshot);
         Ok(())

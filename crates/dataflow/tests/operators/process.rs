@@ -163,6 +163,20 @@ fn processing_time_timers_fire_by_the_clock_across_a_restart_and_not_at_the_end(
     Ok(())
 }
 
+#[test]
+fn what_a_processing_time_timer_emits_is_not_late_also_after_a_restart() -> Result<()> {
+    let mut job = TestJob::new(|alarms: Stream<(char, i64)>| {
+        alarms.key_by(|(name, _)| name).process(|_| Ok(Alarm))
+    })?;
+    [('a', 10), ('b', 20)].into_iter().try_for_each(|alarm| job.send(alarm))?;
+    job.advance_clock(ms(10))?;
+    job.watermark(500)?;
+    job.restart(2)?;
+    job.advance_clock(ms(10))?;
+    assert_eq!(job.timed_output(), [(Some(10.into()), 'a'), (Some(501.into()), 'b')]);
+    Ok(())
+}
+
 /// Stores a number in each kind of state, or without one reports what they hold.
 struct Memory(ValueState<u8>, ListState<u8>, MapState<u8, ()>);
 
