@@ -241,7 +241,7 @@ impl JobMaster {
     /// Acts on a cancellation, unless it came too late: stopping the last commit halfway would
     /// leave a part of the output visible for good.
     fn settle_cancel(&mut self, now: Instant) -> bool {
-        let Cancel::Asked { patience } = self.cancel else { return false };
+        let Some(patience) = self.patience() else { return false };
         if !self.checkpoints.is_concluding() {
             self.scheduler.cancel();
         } else if patience <= now {
@@ -255,6 +255,14 @@ impl JobMaster {
         }
         self.cancel = Cancel::Settled;
         true
+    }
+
+    /// Until when a cancellation waits for the last commit, if one is to be acted on. A successor
+    /// first has to learn whether that commit has begun.
+    fn patience(&self) -> Option<Instant> {
+        let Cancel::Asked { patience } = self.cancel else { return None };
+        let knows = self.epoch.attempt <= 1 || self.scheduler.status() != JobStatus::Initializing;
+        knows.then_some(patience)
     }
 
     fn close_halted_attempt(&mut self) {
@@ -338,16 +346,12 @@ impl Coordinator for JobMaster {
         self.pool.on_reply(now, &call, &reply, &mut out.calls);
         match (call.request, reply) {
             (Request::TaskExecutor(TaskExecutorRequest::SubmitTasks(submission)), reply) => {
-                self.scheduler.dispatched(
-                    &call.to,
-                    submission.deployment.attempt,
-                    reply.err(),
-                    now,
-                );
+                self.scheduler.dispatched(&submission.deployment, reply.err(), now);
             }
             (_, Ok(Reply::Tasks(update))) => {
+                let worker = update.worker.clone();
                 self.merge(update, now);
-                self.scheduler.dispatch(&call.to, &mut out.calls);
+                self.scheduler.dispatch(&worker, &mut out.calls);
             }
             // The next heartbeat repairs any other failed call, or its absence loses the worker.
             _ => {}
@@ -391,11 +395,7 @@ impl Coordinator for JobMaster {
 
     fn deadline(&self) -> Option<Instant> {
         let restart = self.scheduler.deadline().filter(|_| !self.checkpoints.is_publishing());
-        let patience = match self.cancel {
-            Cancel::Asked { patience } => Some(patience),
-            Cancel::NotAsked | Cancel::Settled => None,
-        };
-        [self.pool.deadline(), self.checkpoints.deadline(), restart, patience]
+        [self.pool.deadline(), self.checkpoints.deadline(), restart, self.patience()]
             .into_iter()
             .flatten()
             .min()

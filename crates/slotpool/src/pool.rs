@@ -8,7 +8,8 @@ use yarnflow_core::task::Directive;
 use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
 use yarnflow_rpc::{
     Call, Heartbeat, Heartbeats, JobInfo, JobMasterRequest, Liveness, Reply, Request,
-    ResourceManagerRequest, RpcError, SlotOffer, TaskExecutorRequest, Timers, WorkerInfo,
+    ResourceManagerRequest, RpcError, SlotOffer, TaskExecutorRequest, Timers, Tombstones,
+    WorkerInfo,
 };
 
 use crate::demand::Demand;
@@ -61,6 +62,8 @@ pub struct SlotPool {
     idle_timeout: Duration,
     demand: Demand,
     holdings: Holdings,
+    /// Workers that the ResourceManager has given up, whose late messages must not bring them back.
+    gone: Tombstones<WorkerId>,
     told: Told,
     timers: Timers<Timer>,
     events: VecDeque<SlotEvent>,
@@ -78,6 +81,7 @@ impl SlotPool {
             idle_timeout: config.get(&keys::SLOT_IDLE_TIMEOUT),
             demand: Demand::new(JobInfo { id: job, address: master }, epoch),
             holdings: Holdings::default(),
+            gone: Tombstones::default(),
             told: Told::Ready,
             timers,
             events: VecDeque::new(),
@@ -126,12 +130,15 @@ impl SlotPool {
     ) -> Result<Reply, RpcError> {
         let mut reply = Reply::Done;
         match request {
-            JobMasterRequest::RegisterTaskExecutor(worker) => self.register(now, worker),
+            JobMasterRequest::RegisterTaskExecutor(worker) => self.register(now, worker)?,
             JobMasterRequest::OfferSlots(offer) => reply = self.consider(offer)?,
             JobMasterRequest::FailSlots(failed) => {
                 self.lose_slots(failed.worker, failed.allocations, failed.cause);
             }
-            JobMasterRequest::WorkerLost(loss) => self.lose_worker(loss.worker, loss.cause),
+            JobMasterRequest::WorkerLost(loss) => {
+                self.gone.insert(loss.worker.clone());
+                self.lose_worker(loss.worker, loss.cause);
+            }
             JobMasterRequest::Heartbeat(supply) => {
                 reply = Reply::Required(self.demand.on_heartbeat(supply));
             }
@@ -161,13 +168,8 @@ impl SlotPool {
                     self.lose_silent_worker(beat.worker.clone(), &why);
                 }
             }
-            (_, Err(RpcError::UnknownSlot(allocation))) => {
-                if let Some(WorkerInfo { id, address, .. }) = self.holdings.owner(*allocation) {
-                    let why = format!("worker {id} at {address} no longer has slot {allocation}");
-                    let cause = Failure::new(FailureKind::WorkerLost, why);
-                    self.lose_slots(id.clone(), [*allocation].into(), cause);
-                }
-            }
+            // A refusal may come from a stranger that has a dead worker's address, so only heartbeats
+            // are believed.
             _ => {}
         }
         self.settle(now);
@@ -186,11 +188,15 @@ impl SlotPool {
         }
     }
 
-    fn register(&mut self, now: Instant, worker: WorkerInfo) {
+    fn register(&mut self, now: Instant, worker: WorkerInfo) -> Result<(), RpcError> {
+        if self.gone.contains(&worker.id) {
+            return Err(RpcError::Released);
+        }
         if self.holdings.worker(&worker.id).is_none() {
             self.timers.set(Timer::Heartbeat(worker.id.clone()), now + self.heartbeats.interval);
             self.holdings.add_worker(worker, Liveness::new(self.heartbeats, now));
         }
+        Ok(())
     }
 
     /// Accepts what is needed and rejects the surplus. A repeated offer gets the same answer.

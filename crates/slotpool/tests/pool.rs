@@ -189,12 +189,13 @@ fn an_exit_is_reported_once_with_its_cause_and_then_made_good() {
 }
 
 #[test]
-fn a_slot_that_a_deployment_finds_missing_is_lost() {
-    let mut bench = Bench::ready();
-    let slot = AllocationId::from_bits(2);
-    let call = Call::new("a:1", EPOCH, Te::Direct(Directive::default()));
-    bench.pool.on_reply(bench.now, &call, &Err(RpcError::UnknownSlot(slot)), &mut bench.calls);
-    assert_eq!(bench.events(), [lost(&[2], &format!("worker a at a:1 no longer has slot {slot}"))]);
+fn a_worker_whose_loss_overtook_its_registration_is_not_taken_in() {
+    let mut bench = Bench::requiring(1);
+    let cause = Failure::new(FailureKind::Preempted, "preempted");
+    bench.request(Jm::WorkerLost(WorkerLoss { worker: id("a"), cause }));
+    let worker = WorkerInfo { id: id("a"), address: "a:1".into(), data_address: "a:2".into() };
+    let reply = bench.pool.on_request(bench.now, Jm::RegisterTaskExecutor(worker));
+    assert_eq!(reply, Err(RpcError::Released));
 }
 
 #[test]

@@ -67,8 +67,8 @@ pub(super) struct ExecutionGraph {
     addresses: SlotAddresses,
     pub(super) directive: Directive,
     shares: Vec<Share>,
+    /// An address would not do: a dead worker's may have gone to another of the attempt's.
     by_id: BTreeMap<WorkerId, usize>,
-    by_address: BTreeMap<String, usize>,
     /// By vertex, then by subtask.
     tasks: Vec<Vec<Task>>,
     vertices: Vec<TaskCounts>,
@@ -108,7 +108,6 @@ impl ExecutionGraph {
             addresses: owners.iter().map(|&at| &shares[at].worker.data_address).collect(),
             directive: Directive { attempt, ..Directive::default() },
             by_id: shares.iter().map(|share| share.worker.id.clone()).zip(0..).collect(),
-            by_address: shares.iter().map(|share| share.worker.address.clone()).zip(0..).collect(),
             shares,
             tasks,
             vertices: graph.vertices.iter().map(|vertex| deploying(vertex.parallelism)).collect(),
@@ -117,15 +116,14 @@ impl ExecutionGraph {
         }
     }
 
-    /// The gateways of the workers that have tasks which have not ended.
-    pub(super) fn busy_workers(&self) -> impl Iterator<Item = &str> {
-        let busy = self.shares.iter().filter(|share| share.live_tasks > 0);
-        busy.map(|share| share.worker.address.as_str())
+    /// The workers that have tasks which have not ended.
+    pub(super) fn busy_workers(&self) -> impl Iterator<Item = &WorkerInfo> {
+        self.shares.iter().filter(|share| share.live_tasks > 0).map(|share| &share.worker)
     }
 
-    /// The deployment to send to this gateway, unless it has arrived or is on its way.
-    pub(super) fn dispatch(&mut self, address: &str) -> Option<Deployment> {
-        let share = &mut self.shares[*self.by_address.get(address)?];
+    /// The worker's gateway and its deployment, unless that has arrived or is on its way.
+    pub(super) fn dispatch(&mut self, worker: &WorkerId) -> Option<(String, Deployment)> {
+        let share = &mut self.shares[*self.by_id.get(worker)?];
         if share.delivery != Delivery::Unsent || share.live_tasks == 0 {
             return None;
         }
@@ -133,19 +131,25 @@ impl ExecutionGraph {
         share.dispatches += 1;
         let (slots, addresses) = (share.slots.clone(), self.addresses.clone());
         let (attempt, restore) = (self.directive.attempt, self.restore.clone());
-        Some(Deployment { attempt, slots, addresses, restore })
+        Some((share.worker.address.clone(), Deployment { attempt, slots, addresses, restore }))
     }
 
-    /// Notes how the sending of a deployment to this gateway has ended. If that was the last try,
-    /// it fails the worker's tasks and returns why.
-    pub(super) fn dispatched(&mut self, address: &str, error: Option<RpcError>) -> Option<Failure> {
-        let share = &mut self.shares[*self.by_address.get(address)?];
-        if share.delivery != Delivery::InFlight {
+    /// Notes how the sending of a deployment has ended. If that was the last try, it fails the
+    /// worker's tasks and returns why.
+    pub(super) fn dispatched(
+        &mut self,
+        sent: &Deployment,
+        error: Option<RpcError>,
+    ) -> Option<Failure> {
+        let task = self.layout.tasks_in(sent.slots.first()?.slot).next()?;
+        let share =
+            &mut self.shares[self.tasks[task.vertex.0 as usize][task.subtask as usize].share];
+        if sent.attempt != self.directive.attempt || share.delivery != Delivery::InFlight {
             return None;
         }
         share.delivery = if error.is_none() { Delivery::Confirmed } else { Delivery::Unsent };
         let error = error.filter(|_| share.dispatches >= MAX_DISPATCHES)?;
-        let worker = share.worker.id.clone();
+        let WorkerInfo { id: worker, address, .. } = share.worker.clone();
         let allocations: Vec<_> = share.slots.iter().map(|slot| slot.allocation).collect();
         let message = format!(
             "worker {worker} at {address} did not take its tasks in {MAX_DISPATCHES} tries: {error}"

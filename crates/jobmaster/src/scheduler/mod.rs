@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::checkpoint::Barrier;
-use yarnflow_core::task::{Directive, Snapshot, TaskReport};
+use yarnflow_core::task::{Deployment, Directive, Snapshot, TaskReport};
 use yarnflow_core::{
     AllocationId, Attempt, CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome,
     JobStatus, WorkerId,
@@ -90,19 +90,19 @@ impl Scheduler {
             None => Attempt::default(),
         };
         let mut execution = ExecutionGraph::new(self.graph.clone(), attempt, restore, slots);
-        let workers: Vec<_> = execution.busy_workers().map(str::to_owned).collect();
+        let workers: Vec<_> = execution.busy_workers().map(|worker| worker.id.clone()).collect();
         execution.directive.barrier = barrier;
         self.announced = execution.directive.clone();
         self.execution = Some(execution);
         self.state.enter(State::Running);
-        workers.iter().for_each(|address| self.dispatch(address, calls));
+        workers.iter().for_each(|worker| self.dispatch(worker, calls));
     }
 
-    /// Sends the worker at `address` its deployment, if it may lack it. Even a cancelled attempt
+    /// Sends a worker its deployment, if it may lack it. Even a cancelled attempt
     /// needs that, because a worker reports only on tasks that it was given.
-    pub(crate) fn dispatch(&mut self, address: &str, calls: &mut Vec<Call>) {
+    pub(crate) fn dispatch(&mut self, worker: &WorkerId, calls: &mut Vec<Call>) {
         if let Some(execution) = &mut self.execution
-            && let Some(deployment) = execution.dispatch(address)
+            && let Some((address, deployment)) = execution.dispatch(worker)
         {
             let submission = Submission { deployment, directive: execution.directive.clone() };
             calls.push(Call::new(
@@ -114,17 +114,8 @@ impl Scheduler {
     }
 
     /// Notes how the sending of a deployment has ended.
-    pub(crate) fn dispatched(
-        &mut self,
-        address: &str,
-        attempt: Attempt,
-        error: Option<RpcError>,
-        now: Instant,
-    ) {
-        if let Some(execution) = &mut self.execution
-            && execution.directive.attempt == attempt
-            && let Some(cause) = execution.dispatched(address, error)
-        {
+    pub(crate) fn dispatched(&mut self, sent: &Deployment, error: Option<RpcError>, now: Instant) {
+        if let Some(cause) = self.execution.as_mut().and_then(|it| it.dispatched(sent, error)) {
             self.fail(cause, now);
         }
     }
@@ -150,8 +141,12 @@ impl Scheduler {
             return;
         };
         self.announced = execution.directive.clone();
-        calls.extend(execution.busy_workers().map(|address| {
-            Call::new(address, self.epoch, TaskExecutorRequest::Direct(self.announced.clone()))
+        calls.extend(execution.busy_workers().map(|worker| {
+            Call::new(
+                &worker.address,
+                self.epoch,
+                TaskExecutorRequest::Direct(self.announced.clone()),
+            )
         }));
     }
 

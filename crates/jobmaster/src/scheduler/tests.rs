@@ -1,5 +1,5 @@
 use yarnflow_core::FailureKind::{Exchange, Operator, Preempted, Unrecoverable, WorkerLost};
-use yarnflow_core::task::TaskState;
+use yarnflow_core::task::{SlotAssignment, TaskState};
 
 use super::*;
 use crate::fixtures::{EPOCH, config, failure, graph, report, task, worker};
@@ -202,9 +202,12 @@ fn a_failed_job_reports_its_first_cause_with_its_last() {
 fn a_deployment_that_is_never_taken_fails_the_attempt() {
     let mut job = Job::new("");
     let mut calls = Vec::new();
+    let slots = vec![SlotAssignment { slot: 0, allocation: AllocationId::from_bits(0) }];
+    let sent =
+        Deployment { attempt: Attempt(0), slots, addresses: Default::default(), restore: None };
     for _ in 0..100 {
-        job.scheduler.dispatched("worker-0:1", Attempt(0), Some(RpcError::TooLarge), job.now);
-        job.scheduler.dispatch("worker-0:1", &mut calls);
+        job.scheduler.dispatched(&sent, Some(RpcError::TooLarge), job.now);
+        job.scheduler.dispatch(&worker(0).id, &mut calls);
     }
     assert_eq!(1 + calls.len() as u32, execution::MAX_DISPATCHES);
     job.end(1, TaskState::Canceled);

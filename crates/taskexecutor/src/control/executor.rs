@@ -221,7 +221,8 @@ impl TaskExecutor {
             }
             (OfferSlots(offer), Ok(Reply::Held(held))) => {
                 self.job_master.backoff = Backoff::default();
-                self.free(&offer.allocations - &held.allocations, "the JobMaster rejected it", out);
+                // Told at once, the SlotManager would lease the slots again, round and round.
+                self.end(&offer.allocations - &held.allocations, "the JobMaster rejected it");
                 self.reconcile(now, &held, out);
             }
             (RegisterTaskExecutor(_) | OfferSlots(_), Err(error)) => {
@@ -271,17 +272,24 @@ impl TaskExecutor {
         self.fail_slots(leases, &why, out);
     }
 
-    /// Ends leases, fails the tasks that use them, and tells the ResourceManager.
-    fn free(&mut self, mut leases: Leases, why: &str, out: &mut Out) {
+    /// Ends leases, and tells the ResourceManager.
+    fn free(&mut self, leases: Leases, why: &str, out: &mut Out) {
+        if self.end(leases, why) {
+            let report = self.slots.report().clone();
+            self.tell_resource_manager(ResourceManagerRequest::SendSlotReport(report), out);
+        }
+    }
+
+    /// Ends leases, and fails the tasks that use them. Returns whether any had not ended.
+    fn end(&mut self, mut leases: Leases, why: &str) -> bool {
         leases.retain(|&lease| self.slots.end(lease));
         if leases.is_empty() {
-            return;
+            return false;
         }
         let cause = self.slot_failure(why);
         tracing::info!("{cause}");
         leases.into_iter().for_each(|lease| self.tasks.lose_slot(lease, &cause));
-        let report = self.slots.report().clone();
-        self.tell_resource_manager(ResourceManagerRequest::SendSlotReport(report), out);
+        true
     }
 
     fn fail_slots(&self, allocations: Leases, why: &str, out: &mut Out) {

@@ -209,16 +209,12 @@ fn a_released_worker_exits() {
 }
 
 #[test]
-fn a_rejected_slot_is_freed_and_reported_and_a_late_request_does_not_revive_it() {
+fn a_rejected_slot_is_freed_until_the_next_heartbeat_and_a_late_request_does_not_revive_it() {
     let (mut bench, offer) = Bench::offering();
     assert_eq!(bench.lease(&[3]), set(&[1, 2]), "it has only two slots");
     bench.calls();
     bench.reply(offer, Ok(Reply::Held(held(1, &[1]))));
-    let calls = bench.calls();
-    let [Request::ResourceManager(Rm::SendSlotReport(report))] = &calls[..] else {
-        panic!("{calls:?}")
-    };
-    assert_eq!(report.leases, set(&[1]));
+    assert_eq!(bench.calls(), []);
     assert_eq!(bench.lease(&[1, 2, 3]), set(&[1]));
 }
 

@@ -88,6 +88,16 @@ fn a_job_can_be_cancelled_before_it_has_started() {
 }
 
 #[test]
+fn a_successor_cancels_only_once_it_knows_that_no_last_commit_has_begun() {
+    let mut world = World::empty(&[1], "");
+    world.master.epoch.attempt = 2;
+    world.event(Event::Cancel);
+    assert_eq!(world.report.status, JobStatus::Initializing);
+    world.event(Event::Recovered(Ok(Recovery::default())));
+    assert_eq!(world.report.status, JobStatus::Canceled);
+}
+
+#[test]
 fn a_lost_deployment_is_sent_again_even_to_be_cancelled() {
     let mut world = World::empty(&[1], "");
     world.event(Event::Recovered(Ok(Recovery::default())));

@@ -22,19 +22,30 @@ fn a_deployment_has_the_workers_slots_and_the_address_of_every_slot() {
         addresses: ["worker-0:2", "worker-0:2", "worker-1:2"].iter().collect(),
         restore: Some("file:///chk-1".into()),
     };
-    assert_eq!(execution().dispatch("worker-1:1"), Some(expected));
+    assert_eq!(execution().dispatch(&worker(1).id), Some(("worker-1:1".into(), expected)));
+}
+
+#[test]
+fn a_worker_with_the_address_of_a_dead_one_gets_its_own_deployment() {
+    let heir = WorkerInfo { id: worker(1).id, ..worker(0) };
+    let workers =
+        [(worker(0), 0), (heir, 1)].map(|(it, n)| (it, [AllocationId::from_bits(n)].into()));
+    let slots = workers.iter().map(|(worker, slots)| (worker, slots));
+    let mut execution = ExecutionGraph::new(graph(&[2]), Attempt(0), None, slots);
+    let slot_of = |n| execution.dispatch(&worker(n).id).unwrap().1.slots[0].slot;
+    assert_eq!([0, 1].map(slot_of), [0, 1]);
 }
 
 #[test]
 fn a_deployment_is_sent_again_only_while_it_may_be_missing() {
     let mut execution = execution();
-    assert!(execution.dispatch("worker-1:1").is_some());
-    assert!(execution.dispatch("worker-1:1").is_none());
-    execution.dispatched("worker-1:1", Some(RpcError::Timeout));
-    assert!(execution.dispatch("worker-1:1").is_some());
+    let (_, sent) = execution.dispatch(&worker(1).id).unwrap();
+    assert!(execution.dispatch(&worker(1).id).is_none());
+    execution.dispatched(&sent, Some(RpcError::Timeout));
+    assert!(execution.dispatch(&worker(1).id).is_some());
     execution.merge(&worker(1).id, report(task(1, 2), TaskState::Deploying));
-    execution.dispatched("worker-1:1", Some(RpcError::Timeout));
-    assert!(execution.dispatch("worker-1:1").is_none());
+    execution.dispatched(&sent, Some(RpcError::Timeout));
+    assert!(execution.dispatch(&worker(1).id).is_none());
 }
 
 #[test]
