@@ -1,0 +1,25 @@
+//! Runs the real JobMaster, SlotPool, ResourceManager and TaskExecutor in virtual time.
+//!
+//! The network, YARN, storage and the tasks' threads are models. A seed decides the job, its
+//! settings, every delay and every fault, so it replays exactly. See `docs/simulation.md`.
+
+mod agenda;
+mod campaign;
+mod endpoint;
+mod fault;
+mod master;
+mod network;
+mod oracle;
+mod scale;
+mod scenario;
+mod storage;
+mod task;
+#[cfg(test)]
+mod tests;
+mod worker;
+mod world;
+mod yarn;
+
+pub use campaign::{FailedSeed, Tally, run, trace};
+pub use oracle::{Invariant, Violation};
+pub use scale::{Cost, scale};

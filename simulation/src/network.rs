@@ -1,0 +1,118 @@
+//! Carries calls and replies, and loses, delays and repeats them. Delays also reorder.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use yarnflow_core::config::keys;
+use yarnflow_rpc::{Call, Reply, RpcError};
+
+use crate::agenda::Agenda;
+use crate::scenario::{Odds, Scenario};
+use crate::world::{Happening, Host, Input, Pid};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CallId(u64);
+
+/// One copy of a call on its way.
+#[derive(Debug, Clone)]
+pub(crate) struct Packet {
+    pub(crate) id: CallId,
+    pub(crate) from: Pid,
+    pub(crate) call: Call,
+}
+
+/// A host that cannot hear the others, or be heard by them, or both.
+struct Partition {
+    host: Host,
+    deaf: bool,
+    mute: bool,
+    until: Instant,
+}
+
+pub(crate) struct Network {
+    odds: Odds,
+    reuses_ports: bool,
+    timeout: Duration,
+    listeners: BTreeMap<String, Pid>,
+    partitions: Vec<Partition>,
+    calls: u64,
+}
+
+impl Network {
+    pub(crate) fn new(scenario: &Scenario) -> Self {
+        Self {
+            odds: scenario.odds,
+            reuses_ports: scenario.reuses_ports,
+            timeout: scenario.config.get(&keys::RPC_TIMEOUT),
+            listeners: BTreeMap::new(),
+            partitions: Vec::new(),
+            calls: 0,
+        }
+    }
+
+    /// Gives a process an address.
+    pub(crate) fn listen(&mut self, pid: Pid) -> String {
+        let first = if self.reuses_ports { 0 } else { pid.number };
+        let mut addresses = (first..).map(|port| format!("{}:{port}", pid.host));
+        let free = addresses.find(|it| !self.listeners.contains_key(it)).expect("ports never end");
+        self.listeners.insert(free.clone(), pid);
+        free
+    }
+
+    pub(crate) fn close(&mut self, pid: Pid) {
+        self.listeners.retain(|_, listener| *listener != pid);
+    }
+
+    pub(crate) fn partition(&mut self, host: Host, until: Instant, agenda: &mut Agenda) {
+        let ways = [(true, true), (true, false), (false, true)];
+        let (deaf, mute) = ways[agenda.random.usize(..ways.len())];
+        self.partitions.push(Partition { host, deaf, mute, until });
+    }
+
+    /// Sends a call. Its caller is told of the deadline whether or not a reply comes first.
+    pub(crate) fn call(&mut self, from: Pid, call: Call, agenda: &mut Agenda) -> CallId {
+        self.calls += 1;
+        let id = CallId(self.calls);
+        agenda.plan(agenda.now + self.timeout, Happening::To(from, Input::Deadline(id)));
+        let packet = Packet { id, from, call };
+        if agenda.strikes(self.odds.repeat, "a message was repeated") {
+            agenda.after(0..8000, Happening::Arrival(packet.clone()));
+        }
+        self.carry(Happening::Arrival(packet), agenda);
+        id
+    }
+
+    /// The process that has the packet's address by now, if the packet reaches it.
+    pub(crate) fn route(&mut self, packet: &Packet, agenda: &mut Agenda) -> Option<Pid> {
+        let Some(&to) = self.listeners.get(&packet.call.to) else {
+            let refusal = Err(RpcError::Unreachable("connection refused".into()));
+            self.carry(Happening::To(packet.from, Input::Reply(packet.id, refusal)), agenda);
+            return None;
+        };
+        self.connects(packet.from.host, to.host, agenda.now).then_some(to)
+    }
+
+    pub(crate) fn reply(
+        &mut self,
+        from: Pid,
+        (to, id): (Pid, CallId),
+        reply: Result<Reply, RpcError>,
+        agenda: &mut Agenda,
+    ) {
+        if self.connects(from.host, to.host, agenda.now) {
+            self.carry(Happening::To(to, Input::Reply(id, reply)), agenda);
+        }
+    }
+
+    fn carry(&self, message: Happening, agenda: &mut Agenda) {
+        if !agenda.strikes(self.odds.drop, "a message was dropped") {
+            let is_late = agenda.strikes(self.odds.delay, "a message was delayed");
+            agenda.after(if is_late { 0..6000 } else { 0..5 }, message);
+        }
+    }
+
+    fn connects(&self, from: Host, to: Host, now: Instant) -> bool {
+        let cuts = |it: &Partition| it.mute && it.host == from || it.deaf && it.host == to;
+        from == to || !self.partitions.iter().any(|it| now < it.until && cuts(it))
+    }
+}

@@ -1,0 +1,167 @@
+//! YARN, as the ResourceManager sees it through its driver.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use yarnflow_core::worker::{RequestId, WorkerCommand, WorkerEvent, WorkerExit};
+use yarnflow_core::{Epoch, WorkerId};
+use yarnflow_taskexecutor::control::Master;
+
+use crate::agenda::Agenda;
+use crate::scenario::{Odds, Scenario, Weather};
+use crate::world::{Happening, Host, Pid};
+
+/// The exit status after SIGKILL.
+pub(crate) const KILLED: i32 = 137;
+/// The status of a container that was released, or lost with its node.
+pub(crate) const ABORTED: i32 = -100;
+const BROKEN: Host = Host(0);
+
+/// A worker's container.
+struct Container {
+    pid: Pid,
+    /// Whether the current master has been told of it.
+    announced: bool,
+}
+
+pub(crate) struct Yarn {
+    odds: Odds,
+    hosts: u32,
+    broken_host: bool,
+    capacity: usize,
+    epoch: Epoch,
+    /// The master of the current attempt, unless YARN is between two.
+    pub(crate) master: Option<Pid>,
+    /// Until when a master cannot reach YARN.
+    pub(crate) unreachable: BTreeMap<Pid, Instant>,
+    containers: BTreeMap<WorkerId, Container>,
+    /// When each request is granted, given room.
+    requests: BTreeMap<RequestId, Instant>,
+    avoided: BTreeSet<String>,
+    exits: Vec<WorkerEvent>,
+    pids: u32,
+}
+
+impl Yarn {
+    pub(crate) fn new(scenario: &Scenario) -> Self {
+        let starved = scenario.weather == Weather::Starvation;
+        Self {
+            odds: scenario.odds,
+            hosts: scenario.hosts,
+            broken_host: scenario.broken_host,
+            capacity: if starved { scenario.workers as usize - 1 } else { usize::MAX },
+            epoch: Epoch { cluster: 1, application: 1, attempt: 0 },
+            master: None,
+            unreachable: BTreeMap::new(),
+            containers: BTreeMap::new(),
+            requests: BTreeMap::new(),
+            avoided: BTreeSet::new(),
+            exits: Vec::new(),
+            pids: 0,
+        }
+    }
+
+    /// Starts an attempt. It keeps the workers' containers, and nothing else.
+    pub(crate) fn next_attempt(&mut self, agenda: &mut Agenda) -> (Pid, Epoch) {
+        self.epoch.attempt += 1;
+        self.containers.values_mut().for_each(|container| container.announced = false);
+        (self.requests, self.avoided, self.exits) = Default::default();
+        let pid = self.new_pid(Host(agenda.random.u32(..self.hosts)));
+        (*self.master.insert(pid), self.epoch)
+    }
+
+    pub(crate) fn give_up_master(&mut self, agenda: &mut Agenda) {
+        self.master = None;
+        agenda.after(100..3000, Happening::NextAttempt);
+    }
+
+    pub(crate) fn is_reachable_by(&self, master: Pid, now: Instant) -> bool {
+        self.unreachable.get(&master).is_none_or(|&until| until <= now)
+    }
+
+    pub(crate) fn has_requests(&self) -> bool {
+        !self.requests.is_empty()
+    }
+
+    pub(crate) fn has_container(&self, pid: Pid) -> bool {
+        self.containers.contains_key(&pid.worker_id())
+    }
+
+    /// The workers' containers, and whether the current master knows of each.
+    pub(crate) fn containers(&self) -> impl Iterator<Item = (Pid, bool)> {
+        self.containers.values().map(|container| (container.pid, container.announced))
+    }
+
+    /// What the current master learns at a heartbeat.
+    pub(crate) fn news(&mut self, master: &Master, agenda: &mut Agenda) -> Vec<WorkerEvent> {
+        let mut events = std::mem::take(&mut self.exits);
+        for (worker, container) in self.containers.iter_mut().filter(|(_, it)| !it.announced) {
+            if !agenda.strikes(self.odds.grant_late, "YARN named an inherited worker late") {
+                container.announced = true;
+                let (worker, host) = (worker.clone(), container.pid.host.to_string());
+                events.push(WorkerEvent::Inherited { worker, host });
+            }
+        }
+        let (now, room) = (agenda.now, self.capacity.saturating_sub(self.containers.len()));
+        let due = self.requests.extract_if(.., |_, due| *due <= now).take(room);
+        for (request, _) in Vec::from_iter(due) {
+            events.push(self.grant(request, master, agenda));
+            if agenda.strikes(self.odds.grant_twice, "YARN granted twice") {
+                self.requests.insert(request, now + agenda.span(0..3000));
+            }
+        }
+        events
+    }
+
+    pub(crate) fn obey(&mut self, command: WorkerCommand, agenda: &mut Agenda) {
+        match command {
+            WorkerCommand::Request(request) => {
+                let is_late = agenda.strikes(self.odds.grant_late, "YARN granted late");
+                let wait = agenda.span(if is_late { 0..20_000 } else { 0..1000 });
+                self.requests.insert(request, agenda.now + wait);
+            }
+            WorkerCommand::Withdraw(request) => drop(self.requests.remove(&request)),
+            WorkerCommand::Release(worker) => {
+                if let Some(container) = self.containers.get(&worker) {
+                    self.end(container.pid, Some(ABORTED), agenda);
+                }
+            }
+            WorkerCommand::Avoid(host) => {
+                agenda.mark("a node was avoided");
+                self.avoided.insert(host);
+            }
+            WorkerCommand::Allow(host) => drop(self.avoided.remove(&host)),
+        }
+    }
+
+    /// Ends a container. Its process, if it still has one, outlives it for a moment.
+    pub(crate) fn end(&mut self, pid: Pid, code: Option<i32>, agenda: &mut Agenda) {
+        if self.master == Some(pid) {
+            self.give_up_master(agenda);
+        } else if let Some((worker, _)) = self.containers.remove_entry(&pid.worker_id()) {
+            let exit = WorkerExit { code, diagnostics: String::new() };
+            self.exits.push(WorkerEvent::Exited { worker, exit });
+            agenda.after(0..1500, Happening::Kill(pid, KILLED));
+        }
+    }
+
+    pub(crate) fn fails_launch(&self, pid: Pid, agenda: &mut Agenda) -> bool {
+        self.broken_host && pid.host == BROKEN
+            || agenda.strikes(self.odds.fail_launch, "a launch failed")
+    }
+
+    fn grant(&mut self, request: RequestId, master: &Master, agenda: &mut Agenda) -> WorkerEvent {
+        let first = if self.broken_host { BROKEN.0 } else { agenda.random.u32(..self.hosts) };
+        let mut hosts = (first..self.hosts).chain(0..first).map(Host);
+        let host = hosts.find(|host| !self.avoided.contains(&host.to_string()));
+        let pid = self.new_pid(host.unwrap_or_else(|| Host(agenda.random.u32(..self.hosts))));
+        self.containers.insert(pid.worker_id(), Container { pid, announced: true });
+        agenda.after(10..800, Happening::Launch(pid, master.clone()));
+        WorkerEvent::Granted { request, worker: pid.worker_id(), host: pid.host.to_string() }
+    }
+
+    fn new_pid(&mut self, host: Host) -> Pid {
+        self.pids += 1;
+        Pid { number: self.pids, host }
+    }
+}
