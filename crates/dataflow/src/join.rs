@@ -210,6 +210,10 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
         out.forward(signal)
     }
 
+    fn state_bytes(&self) -> Option<usize> {
+        Some(self.waiting.bytes())
+    }
+
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         snapshot.watermark(self.watermark);
         self.waiting.snapshot(snapshot, STATE);

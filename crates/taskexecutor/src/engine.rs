@@ -7,15 +7,16 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use yarnflow_core::config::keys;
+use yarnflow_core::config::{MemorySize, keys};
 use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::task::{Deployment, Directive, TaskReport, TaskState};
 use yarnflow_core::{Config, Epoch, Failure, FailureKind};
-use yarnflow_dataflow::runtime::{Halt, Interrupts, Plan};
+use yarnflow_dataflow::runtime::{Halt, Interrupts, Plan, StateSizes};
 use yarnflow_storage::Storage;
 
 use crate::Meters;
 use crate::exchange::{DataPort, Links, Mailbox, Placement, Session, Window, Wiring};
+use crate::memory;
 use crate::task::{self, Horizon, ReportSink, Reporter, Restore, Shared};
 
 /// The timer never ticks faster, so that an idle worker stays idle. Tasks keep a shorter buffer
@@ -30,6 +31,7 @@ pub struct Engine {
     runtime: Handle,
     port: Option<DataPort>,
     meters: Meters,
+    memory_limit: Option<MemorySize>,
     alive: watch::Sender<()>,
 }
 
@@ -40,13 +42,30 @@ impl Engine {
     pub fn new(plan: Plan, storage: Storage, config: Config) -> Self {
         let (runtime, alive) = (Handle::current(), watch::Sender::new(()));
         let meters = Meters::default();
-        Self { plan: Arc::new(plan), storage, config, runtime, port: None, meters, alive }
+        Self {
+            plan: Arc::new(plan),
+            storage,
+            config,
+            runtime,
+            port: None,
+            memory_limit: None,
+            meters,
+            alive,
+        }
     }
 
     /// Lets the engine exchange records with other workers.
     #[must_use]
     pub fn with_port(self, port: DataPort) -> Self {
         Self { port: Some(port), ..self }
+    }
+
+    /// Makes all tasks fail for good when the process's resident memory nears `limit`.
+    ///
+    /// That is reported at once, also for tasks that are blocked and have yet to stop.
+    #[must_use]
+    pub fn with_memory_limit(self, limit: Option<MemorySize>) -> Self {
+        Self { memory_limit: limit, ..self }
     }
 
     /// Starts the tasks of the deployment's slots, which obey `directive` before they read anything.
@@ -109,6 +128,7 @@ impl Engine {
             attempt_name: format!("{}-{}-{}", graph.id, session.epoch, session.attempt),
             restore: deployment.restore.clone().map(Restore::new),
             budget,
+            state_sizes: Arc::default(),
             buffer_timeout,
             interrupts: Arc::clone(&controls.interrupts),
             horizon: Arc::clone(&controls.horizon),
@@ -118,6 +138,12 @@ impl Engine {
         let mut execution = Execution::default();
         execution.services.spawn(Arc::clone(&controls).tick(buffer_timeout.max(MIN_TICK)));
         execution.services.spawn(Arc::clone(&controls).supervise(connections));
+        if let Some(limit) = self.memory_limit {
+            let reporters = tasks.keys().map(|&id| Reporter::new(session.attempt, id, sink));
+            let (plan, sizes) = (Arc::clone(&self.plan), Arc::clone(&shared.state_sizes));
+            let guard = Arc::clone(&controls).guard_memory(limit, plan, sizes, reporters.collect());
+            execution.services.spawn(guard);
+        }
         execution.controls = controls;
         execution.direct(directive);
         self.meters.begin(session.attempt);
@@ -189,6 +215,22 @@ impl Controls {
             tokio::time::sleep(period).await;
             self.interrupts.request_flush();
             self.mailboxes.iter().for_each(|mailbox| mailbox.ring());
+        }
+    }
+
+    async fn guard_memory(
+        self: Arc<Self>,
+        limit: MemorySize,
+        plan: Arc<Plan>,
+        sizes: Arc<StateSizes>,
+        reporters: Vec<Reporter>,
+    ) {
+        let resident = memory::near(limit).await;
+        if !self.interrupts.is_canceled() {
+            let failure = memory::failure(plan.graph(), resident, limit, sizes.largest());
+            tracing::error!("{failure}");
+            reporters.iter().for_each(|task| task.state(TaskState::Failed(failure.clone())));
+            self.direct(&Directive { cancel: true, ..Directive::default() });
         }
     }
 

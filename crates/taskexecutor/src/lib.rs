@@ -9,7 +9,8 @@
 //!   bytes, and never waits for a task.
 //! - Every channel holds a bounded number of bytes, and one that is not read holds up no other.
 //! - Events keep their place among the records of their channel, and sending one never blocks.
-//! - Every task ends with a terminal report, after its operators have been dropped.
+//! - Every task ends with a terminal report, after its operators have been dropped. Only a
+//!   worker that runs out of memory reports earlier, which ends the job.
 
 pub mod control;
 
@@ -17,6 +18,7 @@ mod engine;
 mod exchange;
 #[cfg(test)]
 mod fixtures;
+mod memory;
 mod meter;
 mod process;
 mod task;

@@ -118,6 +118,10 @@ impl<T: Data, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> Operator
         Ok(())
     }
 
+    fn state_bytes(&self) -> Option<usize> {
+        Some(self.states.bytes())
+    }
+
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         self.states.snapshot(snapshot, STATE);
         Ok(())

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{Collector, Operator};
 use crate::runtime::Batch;
-use crate::state::{Restore, Snapshot};
+use crate::state::{Restore, Snapshot, heap_bytes};
 use crate::{Data, Result};
 
 const STATE: &str = "records";
@@ -35,6 +35,10 @@ impl<T: Data, F: FnMut(Vec<T>) -> Result<()> + 'static> Operator for Gather<T, F
             (records, false) => (self.take)(records),
             (_, true) => Ok(()),
         }
+    }
+
+    fn state_bytes(&self) -> Option<usize> {
+        Some(size_of_val(&self.state.0[..]) + heap_bytes(self.state.0.iter()))
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {

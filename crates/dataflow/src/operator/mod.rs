@@ -87,6 +87,11 @@ pub(crate) trait Operator: 'static {
         Ok(())
     }
 
+    /// About how much memory the state takes. `None` for an operator whose state cannot grow.
+    fn state_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// `checkpoint` is complete.
     fn commit(&mut self, _checkpoint: CheckpointId) -> Result<()> {
         Ok(())

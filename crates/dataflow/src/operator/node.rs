@@ -2,14 +2,20 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
 
 use yarnflow_core::{Failure, FailureKind, describe, graph};
 
 use super::{Collector, Control, Operator, Signal, Stage};
 use crate::runtime::metrics::Gauges;
-use crate::runtime::{Activity, AnyBatch, Batch, Halt};
+use crate::runtime::{Activity, AnyBatch, Batch, Halt, StateSizes};
 use crate::state::{Restore, Snapshot};
 use crate::{Context, Error, Result};
+
+/// The least time between two estimates of an operator's state.
+const WEIGH_PAUSE: Duration = Duration::from_millis(100);
+/// Estimates take at most one part in so many of a task's time, however large one entry is.
+const WEIGH_SHARE: u32 = 200;
 
 /// All that a [`Node`] is made from, apart from its operator.
 pub(crate) struct NodeSetup {
@@ -28,6 +34,8 @@ pub(crate) struct Node<O: Operator> {
     out: Collector<O::Out>,
     input_ended: bool,
     finished: bool,
+    /// When to estimate the state next, unless there is none.
+    weigh_at: Option<Instant>,
 }
 
 impl<O: Operator> Node<O> {
@@ -46,7 +54,26 @@ impl<O: Operator> Node<O> {
             operator.start(&mut out)?;
             Ok(operator)
         })?;
-        Ok(Box::new(Self { identity, context, operator, out, input_ended: false, finished: false }))
+        Ok(Box::new(Self {
+            identity,
+            context,
+            operator,
+            out,
+            input_ended: false,
+            finished: false,
+            weigh_at: Some(Instant::now()),
+        }))
+    }
+
+    fn weigh(&mut self) {
+        let Some(due) = self.weigh_at else { return };
+        let start = Instant::now();
+        if due <= start {
+            self.weigh_at = self.context.service::<StateSizes>().and_then(|sizes| {
+                sizes.set(self.identity.id, self.context.subtask(), self.operator.state_bytes()?);
+                Some(start + WEIGH_PAUSE.max(start.elapsed() * WEIGH_SHARE))
+            });
+        }
     }
 }
 
@@ -94,6 +121,7 @@ impl<O: Operator> Stage for Node<O> {
             })?;
         }
         self.context.gauges.emitted(self.out.event_time());
+        self.weigh();
         Ok(own.min(self.out.poll()?))
     }
 

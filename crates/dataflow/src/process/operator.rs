@@ -175,6 +175,14 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> Operator for ProcessOperator<
         }
     }
 
+    fn state_bytes(&self) -> Option<usize> {
+        Some(
+            self.scope.tables.iter().map(|table| table.bytes()).sum::<usize>()
+                + self.scope.event_timers.bytes()
+                + self.scope.clock_timers.bytes(),
+        )
+    }
+
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         self.scope.tables.iter_mut().for_each(|table| table.snapshot(snapshot));
         snapshot.watermark(self.highest_watermark());

@@ -7,12 +7,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::runtime::size_of_record;
 use crate::state::{Restore, Scheduled, Snapshot};
 use crate::{Context, Data, Key, Result, Timestamp};
 
 /// A state of any type.
 pub(super) trait AnyTable: Any {
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>);
+
+    /// About how much memory it takes.
+    fn bytes(&self) -> usize;
 
     /// Frees what has expired, and says when to call again. Call this once per batch.
     fn tidy(&mut self, _now: Timestamp) -> Option<Timestamp> {
@@ -155,6 +159,10 @@ impl<K: Key, C: Contents> AnyTable for Table<K, C> {
         self.contents.snapshot(snapshot, &self.name);
     }
 
+    fn bytes(&self) -> usize {
+        self.contents.bytes()
+    }
+
     fn tidy(&mut self, now: Timestamp) -> Option<Timestamp> {
         self.contents.thaw_some();
         let ttl = self.ttl?;
@@ -182,5 +190,9 @@ pub(super) struct Shared<V> {
 impl<V: Data> AnyTable for Shared<V> {
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) {
         snapshot.broadcast(&self.name, self.value.clone());
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_record(&*self.value)
     }
 }

@@ -31,6 +31,10 @@ impl<K: Key> Timers<K> {
         self.times.snapshot(snapshot, self.name);
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.times.bytes()
+    }
+
     pub(super) fn set(&mut self, key: &K, time: Timestamp) {
         self.times.get_or_insert_with(key, BTreeSet::new).insert(time);
         self.times.wake_by(key, time);

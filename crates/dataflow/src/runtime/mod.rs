@@ -28,6 +28,7 @@ pub use watermarks::{Change, WatermarkValve};
 
 use crate::Timestamp;
 pub use crate::plan::{Jobs, Plan, PlanError};
+pub use crate::state::StateSizes;
 
 /// What a task is given by its worker.
 pub struct TaskSetup {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 
-use super::{Restore, Snapshot};
+use super::{Restore, Snapshot, heap_bytes};
 use crate::{Data, Key, KeySelector, Result};
 
 type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
@@ -60,6 +60,11 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
     pub(crate) fn freeze(&mut self) -> Arc<Map<K, V>> {
         let entries = Arc::new(self.take());
         self.lent.insert(entries).clone()
+    }
+
+    /// About how much memory it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        bytes_of(self.lent.as_deref().unwrap_or(&self.entries)) + bytes_of(&self.changes)
     }
 
     /// Takes all entries out.
@@ -206,6 +211,10 @@ fn prefetch<T>(value: &T) {
 
 #[cfg(not(target_arch = "x86_64"))]
 fn prefetch<T>(_: &T) {}
+
+fn bytes_of<K: Key, V: Data>(map: &Map<K, V>) -> usize {
+    map.allocation_size() + heap_bytes(map.keys()) + heap_bytes(map.values())
+}
 
 fn apply<K: Key, V>(entries: &mut Map<K, V>, key: K, change: Option<V>) {
     match change {

@@ -7,11 +7,14 @@ pub(crate) mod codec;
 mod keyed_map;
 mod restore;
 mod scheduled;
+mod size;
 mod snapshot;
 
 pub(crate) use keyed_map::KeyedMap;
 pub(crate) use restore::Restore;
 pub(crate) use scheduled::Scheduled;
+pub use size::StateSizes;
+pub(crate) use size::heap_bytes;
 pub(crate) use snapshot::Snapshot;
 
 const WATERMARK: &str = "watermark";

@@ -49,6 +49,11 @@ impl<K: Key, V: Data> Scheduled<K, V> {
         self.entries.snapshot(snapshot, name);
     }
 
+    /// About how much memory it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        self.entries.bytes() + self.agenda.len() * size_of::<(Appointment, K)>()
+    }
+
     /// See [`KeyedMap::thaw_some`].
     pub(crate) fn thaw_some(&mut self) {
         self.entries.thaw_some();

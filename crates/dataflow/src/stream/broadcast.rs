@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Either, Stream};
 use crate::operator::{Operator, Signal};
 use crate::plan::Step;
-use crate::runtime::Batch;
+use crate::runtime::{Batch, size_of_record};
 use crate::state::{Restore, Snapshot};
 use crate::{Collector, Data, Result};
 
@@ -101,6 +101,10 @@ where
             Either::Left(record) => (self.process)(record, &self.state, out),
             Either::Right(update) => (self.update)(Arc::make_mut(&mut self.state), update),
         })
+    }
+
+    fn state_bytes(&self) -> Option<usize> {
+        Some(size_of_record(&*self.state))
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {

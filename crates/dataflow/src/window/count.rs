@@ -124,6 +124,10 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
         out.for_each(batch, |record, _, out| self.add(&record, out))
     }
 
+    fn state_bytes(&self) -> Option<usize> {
+        Some(self.tallies.bytes())
+    }
+
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         self.tallies.snapshot(snapshot, STATE);
         Ok(())

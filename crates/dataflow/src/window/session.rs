@@ -172,6 +172,10 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         out.forward(signal)
     }
 
+    fn state_bytes(&self) -> Option<usize> {
+        Some(self.timelines.bytes())
+    }
+
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         snapshot.watermark(self.watermark);
         self.timelines.snapshot(snapshot, SESSIONS);

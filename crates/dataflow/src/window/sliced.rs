@@ -249,6 +249,10 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         out.forward(signal)
     }
 
+    fn state_bytes(&self) -> Option<usize> {
+        Some(self.slices.values().map(KeyedMap::bytes).sum())
+    }
+
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let (grid, watermark) = (self.grid, self.watermark);
         snapshot.watermark(watermark);

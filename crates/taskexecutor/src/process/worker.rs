@@ -185,8 +185,11 @@ async fn serve(
     let lookout =
         Lookout::new(&config, job_directory.map(|path| JobDirectory::new(storage.clone(), path)));
     let tokens = Tokens::follow(storage.clone());
-    let engine =
-        Engine::new(plan, storage, config).with_port(DataPort::serve(data.listener, trust));
+    // Only a container has a limit.
+    let memory_limit = (site == Site::Yarn).then(|| config.get(&keys::WORKER_MEMORY));
+    let engine = Engine::new(plan, storage, config)
+        .with_memory_limit(memory_limit)
+        .with_port(DataPort::serve(data.listener, trust));
     server.show(monitored::Worker { id, meters: engine.meters().clone(), logs });
     let (reports, reported) = mpsc::unbounded_channel();
     let mut tasks = Tasks { engine, reports, execution: None };

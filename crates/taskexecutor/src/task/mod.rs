@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::TaskState;
 use yarnflow_core::{Failure, FailureKind};
-use yarnflow_dataflow::runtime::{Chain, Halt, Interrupts, Outlet, Plan, TaskSetup};
+use yarnflow_dataflow::runtime::{Chain, Halt, Interrupts, Outlet, Plan, StateSizes, TaskSetup};
 use yarnflow_storage::Storage;
 
 pub(crate) use reporter::{ReportSink, Reporter};
@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub(crate) attempt_name: String,
     pub(crate) restore: Option<Restore>,
     pub(crate) budget: Budget,
+    pub(crate) state_sizes: Arc<StateSizes>,
     pub(crate) buffer_timeout: Duration,
     pub(crate) interrupts: Arc<Interrupts>,
     pub(crate) horizon: Arc<Horizon>,
@@ -131,6 +132,7 @@ impl Task {
                 Arc::new(shared.storage.clone()),
                 self.meter.counters.clone(),
                 self.meter.gauges.clone(),
+                shared.state_sizes.clone(),
             ],
         };
         shared.plan.chain(setup, outputs.into_iter().map(outlet).collect(), state)

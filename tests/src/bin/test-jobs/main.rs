@@ -2,6 +2,7 @@
 
 mod commands;
 mod kerberos;
+mod memory;
 mod monitoring;
 mod streaming;
 mod submission;
@@ -22,6 +23,8 @@ fn main() -> ExitCode {
     let jobs = submission::add(jobs);
 
     let jobs = monitoring::add(jobs);
+
+    let jobs = memory::add(jobs);
 
     jobs.main()
 }
