@@ -7,6 +7,7 @@ mod child;
 mod cluster;
 mod dist;
 mod interrupt;
+mod plant;
 mod prerequisites;
 mod test;
 mod workspace;
@@ -29,6 +30,8 @@ enum Task {
     Bench(bench::Bench),
     /// Build the release archive, whose executables need no glibc newer than 2.17.
     Dist(dist::Dist),
+    /// Plant bugs in the coordinators, one at a time, and see the simulation catch each.
+    Plant,
 }
 
 fn main() -> ExitCode {
@@ -48,5 +51,6 @@ fn run(task: Task) -> Result<()> {
         Task::Cluster(cluster) => cluster.run(),
         Task::Bench(bench) => bench.run(),
         Task::Dist(dist) => dist.run(),
+        Task::Plant => plant::run(),
     }
 }
