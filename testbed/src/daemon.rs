@@ -41,6 +41,18 @@ impl Testbed {
         self.kill_all(name, || self.daemon_id(name).into_iter().collect())
     }
 
+    /// Sends a running daemon a signal, such as `STOP` or `CONT`.
+    pub fn signal_daemon(&self, name: &str, signal: Signal) -> Result<(), Error> {
+        self.check_known(name)?;
+        let id = self.daemon_id(name).ok_or_else(|| self.failure(name))?;
+        process::signal(id, signal).at(&self.id_file(name))
+    }
+
+    /// All that a daemon has logged.
+    pub fn daemon_log(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.log(name)).unwrap_or_default()).into_owned()
+    }
+
     /// Kills every daemon and container. The folder stays.
     pub fn down(&self) -> Result<(), Error> {
         self.kill_all("the daemons", || self.daemon_ids())?;
@@ -114,11 +126,11 @@ impl Testbed {
         Ok(command)
     }
 
-    fn failure(&self, name: &str) -> Error {
+    pub(crate) fn failure(&self, name: &str) -> Error {
         Error::Failed { name: name.to_owned(), log: self.log(name) }
     }
 
-    fn timeout(&self, what: String) -> Error {
+    pub(crate) fn timeout(&self, what: String) -> Error {
         Error::TimedOut { what, logs: self.root().join("log") }
     }
 

@@ -6,7 +6,7 @@ use std::{env, io};
 use crate::layout::Layout;
 use crate::ports::{Port, Ports, node_host};
 use crate::sites::Sites;
-use crate::{Error, Options, Testbed, cache, kerberos};
+use crate::{Error, Options, Pair, Testbed, cache, ha, kerberos};
 
 pub(crate) const NAME_NODE_WEB: &str = "NN_WEB";
 pub(crate) const RESOURCE_MANAGER_WEB: &str = "RM_WEB";
@@ -18,9 +18,10 @@ const DAEMONS: [(&str, &str); 3] = [
     ("datanode", "org.apache.hadoop.hdfs.server.datanode.DataNode"),
     ("rm", "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager"),
 ];
-const TOOLS: [(&str, &[&str]); 5] = [
+const TOOLS: [(&str, &[&str]); 6] = [
     ("dfs", &["org.apache.hadoop.fs.FsShell"]),
     ("dfsadmin", &["org.apache.hadoop.hdfs.tools.DFSAdmin"]),
+    ("haadmin", &["org.apache.hadoop.hdfs.tools.DFSHAAdmin"]),
     ("yarn-app", &["org.apache.hadoop.yarn.client.cli.ApplicationCLI", "application"]),
     ("yarn-logs", &["org.apache.hadoop.yarn.client.cli.LogsCLI"]),
     ("rmadmin", &["org.apache.hadoop.yarn.client.cli.RMAdminCLI"]),
@@ -54,13 +55,16 @@ pub(crate) fn install(
     if options.kerberos {
         kerberos::secure(&mut sites, layout.root());
     }
+    if options.ha {
+        ha::configure(&mut sites, layout.root(), ports);
+    }
     for (key, value) in &options.settings {
         sites.set(key, value);
     }
     write_configuration(layout, &sites)?;
 
     let java_home = java_home()?;
-    write_scripts(layout, &java_home, &class_path, options.nodes)?;
+    write_scripts(layout, &java_home, &class_path, options)?;
     layout.export("JAVA_HOME", java_home.display());
     layout.export("HADOOP_CLASSPATH", class_path);
     layout.export("HADOOP_CONF_DIR", format!("{}/conf", layout.root()));
@@ -71,6 +75,9 @@ pub(crate) fn install(
     ] {
         layout.export(variable, format!("{scheme}://{}", ports.address(port)));
     }
+    if options.ha {
+        ha::export(layout, ports);
+    }
     Ok(())
 }
 
@@ -78,6 +85,9 @@ pub(crate) fn install(
 pub(crate) fn launch(bed: &Testbed) -> Result<(), Error> {
     bed.start_daemon("rm")?;
     bed.run_daemon_once("namenode", &["-format", "-nonInteractive"])?;
+    if bed.is_ha() {
+        ha::launch(bed)?;
+    }
     for daemon in bed.daemons() {
         bed.start_daemon(&daemon)?;
     }
@@ -102,7 +112,12 @@ fn write_configuration(layout: &Layout, sites: &Sites) -> Result<(), Error> {
     Ok(())
 }
 
-fn write_scripts(layout: &Layout, home: &Path, class_path: &str, nodes: u8) -> Result<(), Error> {
+fn write_scripts(
+    layout: &Layout,
+    home: &Path,
+    class_path: &str,
+    options: &Options,
+) -> Result<(), Error> {
     let root = layout.root();
     let java = |log_level: &str, rest: &[&str]| {
         let mut words = vec![format!("{}/bin/java", home.display())];
@@ -119,11 +134,15 @@ fn write_scripts(layout: &Layout, home: &Path, class_path: &str, nodes: u8) -> R
         words.extend(rest.iter().map(ToString::to_string));
         words
     };
-    for (name, main) in DAEMONS {
+    let seconds = Pair::ALL.into_iter().filter(|_| options.ha).filter_map(|pair| {
+        let [first, second] = pair.daemons();
+        DAEMONS.iter().find(|(name, _)| *name == first).map(|&(_, main)| (second, main))
+    });
+    for (name, main) in DAEMONS.into_iter().chain(seconds) {
         let command = java("INFO", &[&format!("-Ddaemon={name}"), main]);
         layout.script(&format!("daemons/{name}"), &command)?;
     }
-    for node in 1..=nodes {
+    for node in 1..=options.nodes {
         let (name, host) = (node_name(node), format!("-Dnode.host={}", node_host(node)));
         let command = java("INFO", &[&format!("-Ddaemon={name}"), &host, NODE_MANAGER]);
         layout.script(&format!("daemons/{name}"), &command)?;

@@ -20,6 +20,8 @@ pub struct Options {
     pub nodes: u8,
     /// Whether a KDC runs, and HDFS and YARN demand its tickets.
     pub kerberos: bool,
+    /// Whether `namenode2` and `rm2` stand by. This brings ZooKeeper with it.
+    pub ha: bool,
     /// Hadoop settings, which override the testbed's own.
     pub settings: Vec<(String, String)>,
     /// Whether a ZooKeeper server runs too, as the daemon `zookeeper`.
@@ -33,6 +35,7 @@ impl Default for Options {
             first_port: None,
             nodes: 2,
             kerberos: false,
+            ha: false,
             settings: Vec::new(),
             zookeeper: false,
         }
@@ -50,7 +53,7 @@ impl Options {
         let ports = self.ports()?;
         let mut layout = Layout::create(directory)?;
         hadoop::install(&mut layout, self, &jars, ports)?;
-        if self.zookeeper {
+        if self.zookeeper || self.ha {
             zookeeper::install(&mut layout, &jars, ports)?;
         }
         if self.kerberos {
@@ -60,7 +63,7 @@ impl Options {
             if self.kerberos {
                 kerberos::launch(bed, ports)?;
             }
-            if self.zookeeper {
+            if self.zookeeper || self.ha {
                 zookeeper::launch(bed)?;
             }
             hadoop::launch(bed)?;

@@ -58,6 +58,11 @@ impl Ports {
         free.ok_or(Error::NoFreePorts)
     }
 
+    /// The ports of a second daemon of each kind.
+    pub(crate) fn shifted(self, by: u16) -> Self {
+        Self { first: self.first + by }
+    }
+
     pub(crate) fn number(self, port: Port) -> u16 {
         self.first + port as u16
     }

@@ -66,9 +66,13 @@ impl Process {
     /// If it has exited, so that a test knows that its fault fired.
     #[track_caller]
     pub fn signal(&self, signal: Signal) {
+        assert!(self.try_signal(signal), "process {} of {} has exited", self.id, self.container);
+    }
+
+    /// Sends it a signal unless it has exited, and returns whether it did.
+    pub fn try_signal(&self, signal: Signal) -> bool {
         let same = Self::read(self.id).is_some_and(|now| now.container == self.container);
-        let sent = same && self::signal(self.id, signal).is_ok();
-        assert!(sent, "process {} of {} has exited", self.id, self.container);
+        same && self::signal(self.id, signal).is_ok()
     }
 
     /// A NodeManager sets these variables for every container, and children inherit them.

@@ -18,6 +18,14 @@ const FILES: [(&str, &str); 4] = [
     ("", "core-site.xml"),
 ];
 
+pub(crate) const RESOURCE_MANAGER_PORTS: [(&str, Port); 5] = [
+    ("address", Port::ResourceManager),
+    ("scheduler.address", Port::Scheduler),
+    ("resource-tracker.address", Port::ResourceTracker),
+    ("admin.address", Port::ResourceManagerAdmin),
+    ("webapp.address", Port::ResourceManagerWeb),
+];
+
 #[derive(Default)]
 pub(crate) struct Sites(BTreeMap<String, String>);
 
@@ -52,13 +60,7 @@ impl Sites {
         self.set("fs.defaultFS", format!("hdfs://{}", ports.address(Port::NameNode)));
         self.set("dfs.namenode.http-address", ports.address(Port::NameNodeWeb));
         self.set("yarn.resourcemanager.hostname", "localhost");
-        for (key, port) in [
-            ("address", Port::ResourceManager),
-            ("scheduler.address", Port::Scheduler),
-            ("resource-tracker.address", Port::ResourceTracker),
-            ("admin.address", Port::ResourceManagerAdmin),
-            ("webapp.address", Port::ResourceManagerWeb),
-        ] {
+        for (key, port) in RESOURCE_MANAGER_PORTS {
             self.set(&format!("yarn.resourcemanager.{key}"), ports.address(port));
         }
     }

@@ -8,7 +8,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use crate::ports::node_host;
-use crate::{Error, Hdfs, Yarn, hadoop, kerberos};
+use crate::{Error, Hdfs, Pair, Yarn, hadoop, kerberos};
 
 pub(crate) const ROOT_VARIABLE: &str = "YARNFLOW_TESTBED";
 pub(crate) const MANIFEST: &str = "testbed.json";
@@ -81,7 +81,12 @@ impl Testbed {
         self.nodes().map(|node| node_host(node).to_string()).collect()
     }
 
-    /// One of Hadoop's own tools: `dfs`, `dfsadmin`, `yarn-app`, `yarn-logs` or `rmadmin`.
+    /// The name of the NodeManager on `host`.
+    pub fn node_manager(&self, host: &str) -> Option<String> {
+        self.nodes().find(|&node| node_host(node).to_string() == host).map(hadoop::node_name)
+    }
+
+    /// One of Hadoop's own tools: `dfs`, `dfsadmin`, `haadmin`, `yarn-app`, `yarn-logs` or `rmadmin`.
     /// Each starts a JVM.
     pub fn tool(&self, name: &str) -> Command {
         let mut command = Command::new(self.root.join("bin").join(name));
@@ -92,7 +97,7 @@ impl Testbed {
     /// The file system, as WebHDFS shows it.
     pub fn hdfs(&self) -> Hdfs<'_> {
         Hdfs {
-            web: &self.environment()[hadoop::NAME_NODE_WEB],
+            web: self.web(Pair::NameNodes),
             file_system: &self.environment()[hadoop::DEFAULT_FILE_SYSTEM],
             user: self.user(),
         }
@@ -100,7 +105,7 @@ impl Testbed {
 
     /// The applications, as the ResourceManager's REST interface shows them.
     pub fn yarn(&self) -> Yarn<'_> {
-        Yarn { web: &self.environment()[hadoop::RESOURCE_MANAGER_WEB], user: self.user() }
+        Yarn { web: self.web(Pair::ResourceManagers), user: self.user() }
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = u8> {

@@ -6,6 +6,7 @@
 //! Cargo builds only `test-jobs` for these tests. One that needs another executable is ignored by
 //! default, as one that needs the testbed is; `cargo xtask test` provides both.
 
+mod chaos;
 mod launch;
 mod ledger;
 mod output;
@@ -13,6 +14,7 @@ mod rest;
 mod run;
 mod streaming;
 
+pub use chaos::chaos;
 pub use launch::Launch;
 pub use ledger::{assert_ledger_is_exact, assert_ledger_so_far};
 pub use output::{hdfs_lines, local_lines};

@@ -37,11 +37,13 @@ pub struct Streaming {
 impl Streaming {
     /// Submits it, and waits for its first checkpoints.
     pub fn start(bed: &Testbed, settings: &[(&str, &str)]) -> Self {
-        Self::start_build(bed, &binary("ledger"), settings)
+        let job = Self::submit(bed, &binary("ledger"), settings);
+        job.await_checkpoints(2);
+        job
     }
 
-    /// As [`Self::start`], for a copy of the executable.
-    pub fn start_build(bed: &Testbed, executable: &Path, settings: &[(&str, &str)]) -> Self {
+    /// Submits a copy of the executable, and does not wait for it to run.
+    pub fn submit(bed: &Testbed, executable: &Path, settings: &[(&str, &str)]) -> Self {
         let root = bed.hdfs().unique_path("streaming");
         let launch = ledger(Launch::new(executable).on_yarn(bed), &root, RATE)
             .option(format!("-p{WORKERS}"))
@@ -50,9 +52,12 @@ impl Streaming {
         let mut seen = BTreeSet::new();
         settings.retain(|(key, _)| seen.insert(*key));
         let client = settings.iter().fold(launch, |it, (key, value)| it.set(key, value)).spawn();
-        let job = Self { id: client.application_id(), client, root, bed: bed.clone() };
-        job.await_checkpoints(2);
-        job
+        Self {
+            id: client.wait_for_output("Submitted application "),
+            client,
+            root,
+            bed: bed.clone(),
+        }
     }
 
     /// Waits for a master to run, and gives the newest.
@@ -86,9 +91,13 @@ impl Streaming {
     /// Waits for checkpoints to complete. Of two, the second began after this call.
     #[track_caller]
     pub fn await_checkpoints(&self, count: usize) {
-        let completed = || self.masters_log().matches(COMPLETED).count();
-        let target = completed() + count;
-        self.wait_for("a checkpoint", || (completed() >= target).then_some(()));
+        let target = self.checkpoints() + count;
+        self.wait_for("a checkpoint", || (self.checkpoints() >= target).then_some(()));
+    }
+
+    /// How many checkpoints its masters have completed.
+    pub fn checkpoints(&self) -> usize {
+        self.masters_log().matches(COMPLETED).count()
     }
 
     /// How often its masters have restarted its tasks.
@@ -159,7 +168,7 @@ impl Streaming {
         assert!(left.is_empty(), "it has left {left:?}");
     }
 
-    fn processes(&self, name: &str) -> Vec<Process> {
+    pub(crate) fn processes(&self, name: &str) -> Vec<Process> {
         let mut processes = self.bed.processes(&self.id);
         processes.retain(|process| process.name() == name);
         processes

@@ -43,6 +43,9 @@ pub(crate) struct Shape {
     /// The release of Hadoop.
     #[arg(long, value_name = "VERSION", default_value_t = Options::default().hadoop_version)]
     hadoop: String,
+    /// Run two NameNodes and two ResourceManagers, with ZooKeeper.
+    #[arg(long)]
+    ha: bool,
     /// A Hadoop setting. May be repeated.
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
@@ -93,7 +96,7 @@ impl Cluster {
 impl Shape {
     pub(crate) fn options(&self) -> Options {
         let (hadoop_version, settings) = (self.hadoop.clone(), self.settings.clone());
-        Options { hadoop_version, settings, ..Options::default() }
+        Options { hadoop_version, settings, ha: self.ha, ..Options::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod architecture;
 mod bench;
+mod chaos;
 mod child;
 mod cluster;
 mod dist;
@@ -26,6 +27,8 @@ enum Task {
     /// Start or stop a Hadoop cluster to play with.
     #[command(subcommand)]
     Cluster(cluster::Cluster),
+    /// Run a job under random faults on a cluster of its own, and check its output.
+    Chaos(chaos::Chaos),
     /// Measure Yarnflow beside Timely and Flink.
     Bench(bench::Bench),
     /// Build the release archive, whose executables need no glibc newer than 2.17.
@@ -49,6 +52,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test(test) => test.run(),
         Task::Cluster(cluster) => cluster.run(),
+        Task::Chaos(chaos) => chaos.run(),
         Task::Bench(bench) => bench.run(),
         Task::Dist(dist) => dist.run(),
         Task::Plant => plant::run(),

@@ -12,7 +12,7 @@ use yarnflow_jobmaster::Launch;
 use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
 use yarnflow_rpc::process::LogFiles;
 use yarnflow_rpc::{Bound, Client, Inboxes, Server, Trust, process};
-use yarnflow_storage::{LaunchFiles, MasterAddress, Storage, StoragePath};
+use yarnflow_storage::{EpochDirectory, LaunchFiles, MasterAddress, Storage, StoragePath};
 use yarnflow_yarn::{MasterPorts, TokenKeeper};
 
 use crate::dispatcher::{self, Dispatcher, Ending, Journal, Mailbox};
@@ -140,6 +140,12 @@ impl Master {
         &self.files.config
     }
 
+    /// Does what an earlier master had left to do when the job ended with `outcome`.
+    pub(crate) async fn tidy(self, storage: Storage, at: &EpochDirectory, outcome: &JobOutcome) {
+        let LaunchFiles { config, graph, .. } = self.files;
+        yarnflow_jobmaster::sweep_leftovers(storage, graph, &config, at, outcome).await;
+    }
+
     /// Runs the job on the driver's workers, publishes its result and releases them.
     pub(crate) async fn run(self, driver: Driver, records: Records) -> Result<Ended, Error> {
         let LaunchFiles { config, graph, .. } = self.files;
@@ -161,6 +167,7 @@ impl Master {
             storage: records.storage,
             job_directory: records.directory.clone(),
             epoch_directory: records.epoch_directory,
+            first_failure: records.journal.inherited_failure(),
             address: self.gateways.address().into(),
             inbox: self.inboxes.job_master,
             client,

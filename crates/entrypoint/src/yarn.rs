@@ -62,6 +62,7 @@ impl YarnJobClusterEntrypoint {
             Journal::new(directory.clone())
         } else if let Some(ending) = patiently(|| earlier_ending(&directory)).await? {
             tracing::info!("an earlier attempt has already run the job to its end");
+            master.tidy(self.context.storage().clone(), &directory, &ending.result.outcome).await;
             self.finish(application, &ending).await?;
             return Ok(ending.result.outcome);
         } else {

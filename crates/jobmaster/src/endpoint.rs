@@ -12,8 +12,8 @@ use yarnflow_storage::{Storage, StoragePath};
 
 use crate::store::Store;
 use crate::{
-    Effect, Event, Inspection, JobHandle, JobMaster, JobReport, RequestId, SavepointAnswer,
-    SavepointMode, SavepointRequest, Setup,
+    Effect, Event, Inspection, JobHandle, JobMaster, JobReport, Recovery, RequestId,
+    SavepointAnswer, SavepointMode, SavepointRequest, Setup,
 };
 
 /// What a job needs in order to run.
@@ -38,6 +38,8 @@ pub struct Launch {
     /// The existing directory that a later master would take over. Checkpoints are published in
     /// it, and the job resumes from those that it already holds.
     pub epoch_directory: StoragePath,
+    /// The first failure that an earlier master recorded.
+    pub first_failure: Option<Failure>,
 }
 
 /// What a [`JobHandle`] asks.
@@ -55,7 +57,7 @@ pub(crate) enum Command {
 /// Whatever keeps the job from starting is reported as its result.
 pub fn start(launch: Launch) -> JobHandle {
     let Launch { graph, config, epoch, address, inbox, client, storage, .. } = launch;
-    let Launch { job_directory, epoch_directory, .. } = launch;
+    let Launch { job_directory, epoch_directory, first_failure, .. } = launch;
     let mut store =
         Store::new(storage.clone(), graph.clone(), &config, job_directory, epoch_directory);
     let located = store.locate(&config).map_err(|error| {
@@ -77,7 +79,7 @@ pub fn start(launch: Launch) -> JobHandle {
     let store = driver.store.clone();
     driver.io.spawn(async move {
         Event::Recovered(match located {
-            Ok(()) => store.recover().await,
+            Ok(()) => store.recover().await.map(|found| Recovery { first_failure, ..found }),
             Err(failure) => Err(failure),
         })
     });

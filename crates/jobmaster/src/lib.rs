@@ -33,3 +33,4 @@ pub use handle::JobHandle;
 pub use inspection::Inspection;
 pub use master::{Effect, Event, JobMaster, Setup};
 pub use report::{CheckpointStats, CompletedCheckpoint, JobReport, TaskCounts};
+pub use store::sweep_leftovers;

@@ -85,7 +85,7 @@ mod full {
 
         let report = bed.yarn().wait_until_ended(&job.id);
         assert_eq!(report.final_status, "FAILED");
-        let (_, cause) = report.diagnostics.split_once("under an earlier master").unwrap();
+        let (_, cause) = report.diagnostics.split_once("first failure was").unwrap();
         assert!(cause.contains(&first), "{cause}");
         job.assert_nothing_is_left();
     }

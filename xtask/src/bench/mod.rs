@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: Yarnflow beside its peers, whose programs are in `benchmarks/`.
 
 mod counter;
+mod failover;
 mod flink;
 mod race;
 mod tls;
@@ -41,6 +42,8 @@ enum Benchmark {
     Tls(w1::WordCount),
     /// A tiny job's time and an idle job's memory on YARN, against Flink.
     Yarn(yarn::OnYarn),
+    /// From a killed worker or master to the next checkpoint, against Flink.
+    Failover(failover::Failover),
 }
 
 impl Bench {
@@ -57,6 +60,7 @@ impl Bench {
             Benchmark::W2(benchmark) => benchmark.run(&stage),
             Benchmark::Counter(benchmark) => benchmark.run(&stage),
             Benchmark::Tls(workload) => tls::run(&workload, &stage),
+            Benchmark::Failover(benchmark) => benchmark.run(&stage),
             Benchmark::Yarn(benchmark) => benchmark.run(&stage),
         }
     }

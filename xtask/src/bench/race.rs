@@ -50,6 +50,9 @@ pub(super) fn race(mut contestants: Vec<Contestant>) -> Result<()> {
         println!("  {:<20} {seconds} s{rate}", contestant.name);
     }
     let Some((ours, others)) = contestants.split_first() else { return Ok(()) };
+    if others.is_empty() {
+        return Ok(());
+    }
     println!("\nSpeed of {} as a multiple of each other's, paired by round:", ours.name);
     for other in others {
         let speedups = ours.speedups(other);

@@ -57,13 +57,13 @@ fn measure(bed: &Testbed, engines: &[(Engine, u16)]) -> Result<()> {
     Ok(())
 }
 
-enum Engine<'a> {
+pub(super) enum Engine<'a> {
     Yarnflow(&'a Stage),
     Flink(Flink),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Job {
+pub(super) enum Job {
     /// Counts 1,000 numbers by key, with the client attached.
     Tiny,
     /// Trickles and checkpoints until it is killed, with the client detached.
@@ -71,7 +71,7 @@ enum Job {
 }
 
 impl Engine<'_> {
-    fn name(&self) -> &'static str {
+    pub(super) fn name(&self) -> &'static str {
         match self {
             Self::Yarnflow(_) => "Yarnflow",
             Self::Flink(_) => flink::NAME,
@@ -79,7 +79,7 @@ impl Engine<'_> {
     }
 
     /// Returns the application's id, and how long the client ran.
-    fn submit(&self, bed: &Testbed, job: Job) -> Result<(String, Duration)> {
+    pub(super) fn submit(&self, bed: &Testbed, job: Job) -> Result<(String, Duration)> {
         let mut client = match self {
             Self::Yarnflow(stage) => Command::new(stage.binaries.join("yarnflow")),
             Self::Flink(flink) => flink.client(),
@@ -106,8 +106,12 @@ impl Engine<'_> {
     }
 }
 
-fn time_tiny_job(bed: &Testbed, engine: &Engine) -> Result<Duration> {
+pub(super) fn fall_out_of_step() {
     thread::sleep(Duration::from_millis(RandomState::new().hash_one(()) % HEARTBEAT_MS));
+}
+
+fn time_tiny_job(bed: &Testbed, engine: &Engine) -> Result<Duration> {
+    fall_out_of_step();
     let (id, elapsed) = engine.submit(bed, Job::Tiny)?;
     let report = bed.yarn().wait_until_ended(&id);
     let status = report.final_status;
@@ -145,6 +149,6 @@ fn master_and_worker(bed: &Testbed, id: &str) -> Result<[Container; 2]> {
 }
 
 /// Keeps one run's exit from slowing the next.
-fn wait_until_gone(bed: &Testbed, id: &str) {
+pub(super) fn wait_until_gone(bed: &Testbed, id: &str) {
     wait_for("its containers to exit", || bed.processes(id).is_empty().then_some(()));
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use yarnflow_core::{Failure, FailureKind, JobOutcome, JobResult, JobStatus, describe};
+use yarnflow_core::{Failure, FailureKind, JobStatus, describe};
 use yarnflow_jobmaster::{JobHandle, JobReport, SavepointError};
 use yarnflow_storage::{EpochDirectory, Error, StopOrder, patiently};
 
@@ -55,22 +55,17 @@ impl Journal {
         self.directory.is_some()
     }
 
-    /// Records the first failure, once the restart shows that no better cause will turn up.
+    /// The first failure under an earlier master.
+    pub(crate) fn inherited_failure(&self) -> Option<Failure> {
+        self.inherited_failure.clone()
+    }
+
+    /// Records the job's first failure when it turns up.
     pub(super) fn observe(&mut self, report: &JobReport) {
-        if let (Some(directory), Some(failure)) = (&self.directory, &report.failure)
-            && report.restarts > 0
+        if let (Some(directory), Some(failure)) = (&self.directory, &report.first_failure)
             && !std::mem::replace(&mut self.has_failure, true)
         {
             tokio::spawn(record(directory.clone(), failure.clone()));
-        }
-    }
-
-    /// Adds to a failed job's cause what the JobMaster cannot know.
-    pub(super) fn explain(&self, result: &mut JobResult) {
-        if let (JobOutcome::Failed(last), Some(first)) =
-            (&mut result.outcome, &self.inherited_failure)
-        {
-            last.message += &format!("; under an earlier master, the first failure was: {first}");
         }
     }
 

@@ -65,11 +65,10 @@ impl Dispatcher {
     /// Publishes `result` as `record`, and only then shows it and drops what recovery would need.
     pub(crate) async fn conclude(
         mut self,
-        mut result: JobResult,
+        result: JobResult,
         scratch: &StoragePath,
         record: &StoragePath,
     ) -> Result<Ending, Error> {
-        self.journal.explain(&mut result);
         let published = patiently(|| self.storage.publish(&result, scratch, record)).await;
         self.show_report();
         // Another master may be running the job, and then only YARN can say how it ends.

@@ -53,6 +53,10 @@ pub struct AllocateRequest {
     pub asks: Vec<Ask>,
     /// Containers to give back, running or not.
     pub releases: Vec<ContainerId>,
+    /// Hosts on which to grant nothing from now on, also to later attempts.
+    pub blacklist_additions: Vec<String>,
+    /// Hosts on which to grant again.
+    pub blacklist_removals: Vec<String>,
 }
 
 /// The scheduler's news. Each item is told only once.
@@ -66,6 +70,8 @@ pub struct Allocation {
     pub completed: Vec<ContainerStatus>,
     /// What the queue and its limits still leave for this application.
     pub headroom: Option<Resource>,
+    /// How many nodes the cluster has.
+    pub cluster_nodes: usize,
     /// Running containers of earlier attempts that were found after registration.
     pub inherited: Vec<Container>,
     /// Keep these: a node's token comes with its first container, and again only when it changes.
@@ -129,6 +135,10 @@ impl SchedulerClient {
             response_id: request.response_id.0,
             asks: request.asks.iter().map(Ask::encode).collect(),
             releases: request.releases.iter().map(|id| id.encode()).collect(),
+            blacklist: proto::allocate_request::Blacklist {
+                additions: request.blacklist_additions.clone(),
+                removals: request.blacklist_removals.clone(),
+            },
         };
         let response: proto::AllocateResponse = self.channel.call("allocate", &request).await?;
         if let Some(token) = response.master_token {
@@ -139,6 +149,7 @@ impl SchedulerClient {
             allocated: response.allocated.into_iter().map(Container::decode).collect(),
             completed: response.completed.into_iter().map(ContainerStatus::decode).collect(),
             headroom: response.headroom.map(Resource::decode),
+            cluster_nodes: response.cluster_nodes.try_into().unwrap_or(0),
             inherited: response.inherited.into_iter().map(Container::decode).collect(),
             node_tokens: response.node_tokens.into_iter().map(decode_node_token).collect(),
         })

@@ -104,6 +104,7 @@ impl Cluster {
             storage: Storage::from_env(),
             job_directory: root.clone(),
             epoch_directory: root,
+            first_failure: None,
         });
         Self { job, client, server, directory }
     }

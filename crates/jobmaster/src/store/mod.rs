@@ -4,6 +4,7 @@
 //! it lies in this master's epoch directory. A successor takes that directory away, which is what
 //! stops a deposed master from publishing.
 
+mod leftovers;
 mod restore;
 mod sweep;
 
@@ -19,6 +20,7 @@ use yarnflow_storage::{
     Storage, StoragePath,
 };
 
+pub use self::leftovers::sweep_leftovers;
 use crate::checkpoint::DIRECTORY_PREFIX;
 use crate::{Checkpoint, Publication, PublishError};
 

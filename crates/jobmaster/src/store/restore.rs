@@ -30,30 +30,33 @@ impl Store {
         })
     }
 
-    async fn find_start(&self) -> Result<Recovery, RestoreError> {
+    /// What earlier masters have published, and which ids they have used.
+    pub(super) async fn inventory(&self) -> Result<Recovery, yarnflow_storage::Error> {
         let (pointers, directories) = tokio::try_join!(self.pointers(), self.directories())?;
         let mut published = Vec::new();
         for (_, path) in &pointers {
             let CheckpointPointer { id, kind, directory } = self.storage.read_record(path).await?;
             published.push(Checkpoint { id, kind, directory });
         }
-        let restore = match (published.last(), &self.restore) {
+        let last_id = pointers.iter().chain(&directories).map(|(id, _)| *id).max();
+        Ok(Recovery { published, last_id: last_id.unwrap_or_default(), ..Recovery::default() })
+    }
+
+    async fn find_start(&self) -> Result<Recovery, RestoreError> {
+        let mut recovery = self.inventory().await?;
+        match (recovery.published.last(), &self.restore) {
             // Workers verify the bytes as they read them, and a failover should be quick.
             (Some(Checkpoint { directory, .. }), _) => {
                 self.storage.check_files(directory, &self.read_manifest(directory).await?).await?;
-                None
             }
-            (None, Some(directory)) => Some(self.verify(directory).await?),
-            (None, None) => None,
-        };
-        let used = pointers.iter().chain(&directories).map(|(id, _)| *id);
-        let last_id = used.chain(restore.as_ref().map(|restore| restore.id)).max();
-        Ok(Recovery {
-            restore,
-            published,
-            last_id: last_id.unwrap_or_default(),
-            first_failure: None,
-        })
+            (None, Some(directory)) => {
+                let restore = self.verify(directory).await?;
+                recovery.last_id = recovery.last_id.max(restore.id);
+                recovery.restore = Some(restore);
+            }
+            (None, None) => {}
+        }
+        Ok(recovery)
     }
 
     pub(super) async fn verify(&self, directory: &StoragePath) -> Result<Checkpoint, RestoreError> {

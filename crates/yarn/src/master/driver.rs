@@ -14,6 +14,7 @@ use yarnflow_hadoop::{
     Token,
 };
 
+use super::avoided::AvoidedHosts;
 use super::ledger::{Effect, Ledger, worker_id};
 use super::{MasterContext, MasterPorts};
 use crate::application::{STALL_TIMEOUT, pause};
@@ -33,6 +34,10 @@ pub(super) struct Driver {
     tokens: Option<TokenKeeper>,
     /// Each runs apart, so that a slow node delays neither other nodes nor the heartbeat.
     launches: JoinSet<Result<(), (ContainerId, yarnflow_hadoop::Error)>>,
+    avoided: AvoidedHosts,
+    marks: JoinSet<()>,
+    /// Yields the hosts that earlier masters avoided.
+    earlier_marks: JoinSet<Vec<String>>,
     events: UnboundedSender<WorkerEvent>,
     slow_heartbeat: Duration,
     fast_heartbeat: Duration,
@@ -61,6 +66,8 @@ impl Driver {
 
         let slow_heartbeat =
             Duration::from_secs(config.get(&keys::YARN_HEARTBEAT_SECONDS).get().into());
+        let avoided = AvoidedHosts::new(context);
+        let earlier_marks = (context.epoch().attempt > 1).then(|| avoided.clone().read());
         Ok(Self {
             scheduler: SchedulerClient::new(&context.site, context.master_token.clone())?,
             rest: address(ports.rest),
@@ -68,6 +75,9 @@ impl Driver {
             worker,
             tokens: context.tokens().cloned(),
             launches: JoinSet::new(),
+            avoided,
+            marks: JoinSet::new(),
+            earlier_marks: earlier_marks.into_iter().collect(),
             events,
             slow_heartbeat,
             fast_heartbeat: config.get(&keys::YARN_FAST_HEARTBEAT).min(slow_heartbeat),
@@ -117,7 +127,9 @@ impl Driver {
         let due = Instant::now() + interval;
         while !self.ledger.has_news() {
             tokio::select! {
-                Some(command) = commands.recv() => self.ledger.command(command),
+                Some(command) = commands.recv() => self.obey(command),
+                Some(_) = self.marks.join_next() => {}
+                Some(Ok(hosts)) = self.earlier_marks.join_next() => self.ledger.pardon(hosts),
                 Some(launch) = self.launches.join_next() => if let Ok(Err((id, error))) = launch {
                     let exit = self.ledger.launch_failed(id, &describe(&error));
                     self.perform(exit);
@@ -127,8 +139,15 @@ impl Driver {
         }
         // Requests come in bursts, which should reach the scheduler together.
         while let Ok(command) = commands.try_recv() {
-            self.ledger.command(command);
+            self.obey(command);
         }
+    }
+
+    fn obey(&mut self, command: WorkerCommand) {
+        if let WorkerCommand::Avoid(host) = &command {
+            self.marks.spawn(self.avoided.clone().mark(host.clone()));
+        }
+        self.ledger.command(command);
     }
 
     /// The client retries a lost call with the same bytes, which YARN answers from its cache.

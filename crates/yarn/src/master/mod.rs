@@ -1,5 +1,6 @@
 //! The master's side: from its container to its workers, and back to YARN at the end.
 
+mod avoided;
 mod context;
 mod driver;
 mod ledger;

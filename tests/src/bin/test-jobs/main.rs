@@ -1,6 +1,7 @@
 //! The jobs of the end-to-end tests, as a team would build a `taskexecutor` of its own.
 
 mod commands;
+mod failover;
 mod kerberos;
 mod memory;
 mod monitoring;
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
     let jobs = streaming::add(jobs);
 
     let jobs = submission::add(jobs);
+    let jobs = failover::add(jobs);
 
     let jobs = monitoring::add(jobs);
 

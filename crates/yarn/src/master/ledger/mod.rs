@@ -3,6 +3,7 @@
 //! Each worker has a request id of its own and a count of one. So a grant is matched by its id,
 //! whatever size the scheduler made of it, and no count can cross a grant in flight.
 
+mod blacklist;
 #[cfg(test)]
 mod tests;
 
@@ -10,11 +11,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use yarnflow_core::WorkerId;
+use yarnflow_core::config::keys;
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent, WorkerExit};
 use yarnflow_hadoop::{
     Address, AllocateRequest, Allocation, Ask, Container, ContainerId, ContainerStatus,
     Registration, RequestId, Resource, ResponseId, Token,
 };
+
+use self::blacklist::Blacklist;
+
+/// YARN's exit statuses for a container that passed its virtual and its physical memory limit.
+const OVER_MEMORY: [i32; 2] = [-103, -104];
+/// Follows the usage and the limit in the diagnostics of such a container.
+const PROCESS_DUMP: &str = "Dump of the process-tree";
 
 /// What the driver must do, in order.
 #[derive(Debug, PartialEq)]
@@ -38,6 +47,7 @@ pub(super) struct Ledger {
     unsent_asks: BTreeSet<RequestId>,
     unsent_releases: Vec<ContainerId>,
     node_tokens: BTreeMap<Address, Token>,
+    blacklist: Blacklist,
     waiting_because: Option<String>,
 }
 
@@ -53,6 +63,7 @@ impl Ledger {
             unsent_asks: BTreeSet::new(),
             unsent_releases: Vec::new(),
             node_tokens: BTreeMap::new(),
+            blacklist: Blacklist::default(),
             waiting_because: None,
         }
     }
@@ -87,12 +98,19 @@ impl Ledger {
                     self.release(id);
                 }
             }
-            WorkerCommand::Avoid(_) | WorkerCommand::Allow(_) => {}
+            WorkerCommand::Avoid(host) => drop(self.blacklist.avoided.insert(host)),
+            WorkerCommand::Allow(host) => drop(self.blacklist.avoided.remove(&host)),
         }
+    }
+
+    /// Lifts the blacklisting of hosts that earlier masters avoided.
+    pub(super) fn pardon(&mut self, hosts: Vec<String>) {
+        self.blacklist.inherit(hosts);
     }
 
     /// The next heartbeat. It must end in [`Self::allocated`] or [`Self::registered`].
     pub(super) fn next_request(&mut self) -> AllocateRequest {
+        let (blacklist_additions, blacklist_removals) = self.blacklist.changes();
         let ask = |id| Ask {
             id,
             resource: self.size,
@@ -101,6 +119,8 @@ impl Ledger {
         };
         AllocateRequest {
             response_id: self.response_id,
+            blacklist_additions,
+            blacklist_removals,
             asks: mem::take(&mut self.unsent_asks).into_iter().map(ask).collect(),
             releases: mem::take(&mut self.unsent_releases),
         }
@@ -111,12 +131,14 @@ impl Ledger {
         self.response_id = ResponseId::default();
         self.unsent_asks.clone_from(&self.wanted);
         self.unsent_releases = self.released.iter().copied().collect();
+        self.blacklist.send_again();
         self.node_tokens.extend(registration.node_tokens);
         registration.inherited.into_iter().filter_map(|container| self.inherit(container)).collect()
     }
 
     pub(super) fn allocated(&mut self, reply: Allocation) -> Vec<Effect> {
         self.response_id = reply.response_id;
+        self.blacklist.cluster_nodes = reply.cluster_nodes;
         self.node_tokens.extend(reply.node_tokens);
         let mut effects = Vec::new();
         effects.extend(reply.inherited.into_iter().filter_map(|container| self.inherit(container)));
@@ -168,7 +190,11 @@ impl Ledger {
         let ContainerStatus { id, exit_status, diagnostics } = status;
         self.released.remove(&id);
         let node = self.workers.remove(&id)?;
-        let diagnostics = format!("on {}: {}", node.host, diagnostics.trim());
+        let cause = diagnostics.split(PROCESS_DUMP).next().unwrap_or_default().trim();
+        let mut diagnostics = format!("on {}: {cause}", node.host);
+        if OVER_MEMORY.contains(&exit_status) {
+            diagnostics += &format!(" The limit comes from `{}`.", keys::WORKER_MEMORY.name());
+        }
         Some(exited(id, WorkerExit { code: Some(exit_status), diagnostics }))
     }
 
