@@ -67,7 +67,8 @@ mod full {
     fn a_thawed_master_publishes_nothing_and_exits(bed: &Testbed, job: &Streaming) {
         let (old, directory) = (job.master(), job.epoch_directory());
         let node = bed.node_manager(&old.host).unwrap();
-        let container = bed.containers(&job.id).remove(0);
+        let container =
+            bed.containers(&job.id).into_iter().find(|it| it.id == old.container).unwrap();
         let completed =
             || container.logs().into_values().collect::<String>().matches("Completed").count();
         bed.signal_daemon(&node, Signal::STOP).unwrap();
@@ -81,6 +82,7 @@ mod full {
         bed.signal_daemon(&node, Signal::CONT).unwrap();
         // It may only now hear of a publication that came before the takeover.
         assert!(completed() <= before + 1);
+        assert!(!job.masters_log().contains(&format!("worker {}", old.container)));
         assert!(!bed.hdfs().exists(&directory));
         assert!(!bed.hdfs().exists(&format!("{}/result", job.epoch_directory())));
         job.await_checkpoints(2);
@@ -109,7 +111,10 @@ mod full {
             bed.processes(&job.id).into_iter().filter(|it| it.host == host).collect();
         lost.iter().for_each(|process| process.signal(Signal::STOP));
         job.await_checkpoints(2);
-        lost.iter().for_each(|process| process.signal(Signal::KILL));
+        for process in &lost {
+            process.try_signal(Signal::KILL);
+        }
+
         assert!(job.workers().iter().all(|worker| worker.host != host));
     }
 

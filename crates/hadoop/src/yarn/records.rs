@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::{Address, ContainerId, RequestId, Token, proto};
 
+/// The priority with which YARN asks for a master's container.
+const MASTER_PRIORITY: i32 = 0;
+
 /// The size of a container or a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resource {
@@ -40,6 +43,8 @@ pub struct Container {
     pub resource: Resource,
     /// The request that it answers.
     pub request: RequestId,
+    /// Whether it is a master's. YARN lists a replaced master that still runs among the inherited.
+    pub is_master: bool,
     /// Lets its holder start the container, once.
     pub token: Token,
 }
@@ -51,6 +56,7 @@ impl Container {
             node: decode_node(container.node),
             resource: Resource::decode(container.resource),
             request: RequestId(container.request_id),
+            is_master: container.priority.priority == MASTER_PRIORITY,
             token: Token(container.token),
         }
     }

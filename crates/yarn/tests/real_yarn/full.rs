@@ -62,3 +62,21 @@ async fn yarn_applies_the_priority_the_masters_cores_and_both_access_lists() {
     assert!(seen_by(&viewer).report().await.unwrap().diagnostics.contains("Enough."));
     assert!(!seen_by(&stranger).report().await.unwrap().diagnostics.contains("Enough."));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the testbed"]
+async fn a_worker_over_its_memory_is_reported_with_usage_and_limit() {
+    // Otherwise a NodeManager leaves both limits to cgroups, even where it has none.
+    let settings = vec![("yarn.nodemanager.resource.memory.enforced".into(), "false".into())];
+    let bed = Options { nodes: 1, settings, ..Options::default() }.start_temporary().unwrap();
+    let job = Job::new(&bed);
+    // `dd` maps its buffer and waits for input, so this passes only the virtual limit.
+    job.write("worker", "#!/bin/sh\nsleep 600 | dd bs=3G of=/dev/null\n");
+    let (_, mut master) = job.start().await;
+    let (worker, _) = master.worker(1).await;
+    let exit = master.exit_of(&worker).await;
+    assert_eq!(exit.code, Some(-103));
+    for part in ["Current usage", "of 2.1 GB virtual", "taskmanager.memory.process.size"] {
+        assert!(exit.diagnostics.contains(part), "{}", exit.diagnostics);
+    }
+}

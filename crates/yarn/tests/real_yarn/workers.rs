@@ -67,22 +67,6 @@ async fn a_worker_that_cannot_start_leaves_the_cause_and_its_host() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the testbed"]
-async fn a_worker_over_its_memory_is_reported_with_usage_and_limit() {
-    let bed = Testbed::from_env();
-    let job = Job::new(&bed);
-    // `dd` maps its buffer and waits for input, so this passes only the virtual limit.
-    job.write("worker", "#!/bin/sh\nsleep 600 | dd bs=3G of=/dev/null\n");
-    let (_, mut master) = job.start().await;
-    let (worker, _) = master.worker(1).await;
-    let exit = master.exit_of(&worker).await;
-    assert_eq!(exit.code, Some(-103));
-    for part in ["Current usage", "of 2.1 GB virtual", "taskmanager.memory.process.size"] {
-        assert!(exit.diagnostics.contains(part), "{}", exit.diagnostics);
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs the testbed"]
 async fn a_later_deployment_does_not_change_a_jobs_build() {
     let bed = Testbed::from_env();
     let job = Job::new(&bed);

@@ -155,8 +155,9 @@ impl Ledger {
         Some(exited(id, WorkerExit { code: None, diagnostics }))
     }
 
-    fn inherit(&mut self, Container { id, node, .. }: Container) -> Option<Effect> {
-        if self.knows(id) {
+    fn inherit(&mut self, Container { id, node, is_master, .. }: Container) -> Option<Effect> {
+        // YARN itself stops a master that it has replaced.
+        if is_master || self.knows(id) {
             return None;
         }
         let event = WorkerEvent::Inherited { worker: worker_id(id), host: node.host.clone() };

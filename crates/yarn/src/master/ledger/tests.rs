@@ -24,6 +24,7 @@ fn container(number: u32, request: i64) -> Container {
         node: node(),
         resource,
         request: RequestId(request),
+        is_master: false,
         token: token(0),
     }
 }
@@ -164,7 +165,9 @@ fn containers_of_earlier_attempts_are_announced_once_and_answer_no_request() {
     let inherited = |number| {
         Effect::Tell(WorkerEvent::Inherited { worker: worker_id(id(number)), host: "node".into() })
     };
-    let registration = Registration { inherited: vec![container(2, 1)], node_tokens: vec![] };
+    let frozen_master = Container { is_master: true, ..container(1, -1) };
+    let registration =
+        Registration { inherited: vec![frozen_master, container(2, 1)], node_tokens: vec![] };
     assert_eq!(ledger.registered(registration), [inherited(2)]);
     let late = Allocation { inherited: vec![container(2, 1), container(3, 1)], ..<_>::default() };
     assert_eq!(ledger.allocated(late)[0], inherited(3));
