@@ -3,6 +3,7 @@
 use std::io;
 
 use tokio::task::JoinError;
+use yarnflow_core::Failure;
 use yarnflow_core::launch::exit;
 use yarnflow_resourcemanager::DriverError;
 use yarnflow_rpc::{BindError, CertificateError};
@@ -28,6 +29,8 @@ pub(crate) enum Error {
     Fence(#[from] FenceError),
     #[error("another master has taken the job over, or the job's directory was deleted")]
     Deposed(#[source] yarnflow_storage::Error),
+    #[error("the master leaves the job to the next attempt")]
+    Stranded(#[source] Failure),
     #[error("the master can no longer get workers")]
     Driver(#[source] DriverError),
     #[error("the ResourceManager has crashed")]
@@ -49,9 +52,11 @@ impl Error {
             | Self::Bind { .. }
             | Self::Fence(_)
             | Self::Register(_) => exit::STARTUP_FAILED,
-            Self::Deposed(_) | Self::Driver(_) | Self::Crashed(_) | Self::Unregister(_) => {
-                exit::FATAL
-            }
+            Self::Deposed(_)
+            | Self::Stranded(_)
+            | Self::Driver(_)
+            | Self::Crashed(_)
+            | Self::Unregister(_) => exit::FATAL,
             Self::Terminated => exit::TERMINATED,
         }
     }

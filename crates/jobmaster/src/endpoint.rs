@@ -83,8 +83,9 @@ pub fn start(launch: Launch) -> JobHandle {
             Err(failure) => Err(failure),
         })
     });
+    let store = driver.store.clone();
     tokio::spawn(driver.run(received));
-    JobHandle::new(job, &config, storage, commands, watched)
+    JobHandle::new(job, &config, storage, store, commands, watched)
 }
 
 struct Driver {

@@ -1,5 +1,6 @@
 //! The Dispatcher's hold on a running job.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
@@ -10,7 +11,7 @@ use yarnflow_core::{
 use yarnflow_storage::{Storage, StoragePath};
 
 use crate::endpoint::Command;
-use crate::store::DIRECTORY_MODE;
+use crate::store::{DIRECTORY_MODE, Store};
 use crate::{Inspection, JobReport, SavepointAnswer, SavepointError, SavepointMode};
 
 const CRASHED: &str = "the JobMaster has crashed; its log says why";
@@ -21,6 +22,7 @@ pub struct JobHandle {
     job: JobId,
     savepoint_directory: Option<String>,
     storage: Storage,
+    store: Arc<Store>,
     commands: mpsc::UnboundedSender<Command>,
     reports: watch::Receiver<JobReport>,
 }
@@ -30,11 +32,12 @@ impl JobHandle {
         job: JobId,
         config: &Config,
         storage: Storage,
+        store: Arc<Store>,
         commands: mpsc::UnboundedSender<Command>,
         reports: watch::Receiver<JobReport>,
     ) -> Self {
         let savepoint_directory = config.get(&keys::SAVEPOINT_DIRECTORY);
-        Self { job, savepoint_directory, storage, commands, reports }
+        Self { job, savepoint_directory, storage, store, commands, reports }
     }
 
     /// The job as it stands.
@@ -102,6 +105,12 @@ impl JobHandle {
             outcome: JobOutcome::Failed(Failure::new(FailureKind::Unrecoverable, CRASHED)),
             runtime: Duration::ZERO,
         })
+    }
+
+    /// Whether the job failed because its records were out of this master's reach. That says
+    /// nothing of the job, which a later master may be able to run.
+    pub fn is_stranded(&self) -> bool {
+        self.store.is_stranded()
     }
 
     /// Removes the checkpoints of an ended job that are not to be retained.

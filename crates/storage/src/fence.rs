@@ -4,8 +4,6 @@
 //! application. From then on it is only renamed, to ever higher epochs, and records enter it only
 //! by a rename. Whoever has lost it therefore has no name left to publish under.
 
-use std::time::SystemTime;
-
 use yarnflow_core::{Epoch, Failure, JobResult};
 
 use crate::publish::unique_name;
@@ -180,11 +178,6 @@ impl EpochDirectory {
     /// Whether this epoch still owns the job.
     pub async fn is_held(&self) -> Result<bool, Error> {
         Ok(self.job.storage.try_status(&self.path).await?.is_some())
-    }
-
-    /// When the job was created or last changed hands, or a record was last drafted.
-    pub async fn claimed_at(&self) -> Result<SystemTime, Error> {
-        Ok(self.job.storage.status(&self.job.path).await?.modified)
     }
 
     /// Where this epoch's master listens.

@@ -97,14 +97,13 @@ mod full {
         let storage = bed.hdfs().unique_path("storage");
         let job =
             Streaming::start(&bed, &[("high-availability.storageDir", &bed.hdfs().url(&storage))]);
-        let master = job.master();
-        master.signal(Signal::STOP);
         assert_eq!(bed.hdfs().list(&storage)[0].name(), job.id);
         bed.hdfs().remove(&storage);
-        master.signal(Signal::KILL);
 
         let report = bed.yarn().wait_until_ended(&job.id);
         assert_eq!(report.final_status, "FAILED");
         assert!(report.diagnostics.contains("no epoch directory"), "{}", report.diagnostics);
+        // To the first master, that looked like being replaced.
+        assert!(job.masters_log().contains("leaves the job to the next attempt"));
     }
 }

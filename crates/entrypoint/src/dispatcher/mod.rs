@@ -7,7 +7,7 @@ mod show;
 
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use yarnflow_core::{JobResult, Step, describe};
+use yarnflow_core::{JobOutcome, JobResult, Step, describe};
 use yarnflow_jobmaster::{JobHandle, Launch};
 use yarnflow_storage::{ErrorKind, StopOrder, Storage, StoragePath, patiently};
 
@@ -69,6 +69,12 @@ impl Dispatcher {
         scratch: &StoragePath,
         record: &StoragePath,
     ) -> Result<Ending, Error> {
+        if let JobOutcome::Failed(cause) = &result.outcome
+            && self.journal.is_fenced()
+            && self.job.is_stranded()
+        {
+            return Err(Error::Stranded(cause.clone()));
+        }
         let published = patiently(|| self.storage.publish(&result, scratch, record)).await;
         self.show_report();
         // Another master may be running the job, and then only YARN can say how it ends.

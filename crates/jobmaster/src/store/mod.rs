@@ -9,6 +9,7 @@ mod restore;
 mod sweep;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -43,6 +44,8 @@ pub(crate) struct Store {
     /// Whether the job's directory outlasts the job.
     has_key: bool,
     timeout: Duration,
+    /// Whether this master has given up on storage that a later one may reach.
+    stranded: AtomicBool,
 }
 
 impl Store {
@@ -64,6 +67,7 @@ impl Store {
             allow_unclaimed_state: config.get(&keys::ALLOW_UNCLAIMED_STATE),
             has_key: config.is_set(&keys::JOB_KEY),
             timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
+            stranded: AtomicBool::new(false),
         }
     }
 
@@ -80,6 +84,14 @@ impl Store {
         &self.root
     }
 
+    pub(crate) fn is_stranded(&self) -> bool {
+        self.stranded.load(Ordering::Relaxed)
+    }
+
+    fn strand(&self) {
+        self.stranded.store(true, Ordering::Relaxed);
+    }
+
     pub(crate) async fn publish(&self, publication: Publication) -> Result<(), PublishError> {
         let Publication { checkpoint: Checkpoint { id, kind, directory }, parts } = publication;
         let manifest =
@@ -87,7 +99,11 @@ impl Store {
         let completed = self.write_manifest(&manifest, &directory).await;
         completed.map_err(|error| PublishError::Failed(describe(&error)))?;
         if kind.commits() {
-            self.write_pointer(&CheckpointPointer { id, kind, directory }).await?;
+            let published = self.write_pointer(&CheckpointPointer { id, kind, directory }).await;
+            if matches!(published, Err(PublishError::InDoubt(_))) {
+                self.strand();
+            }
+            published?;
         }
         Ok(())
     }

@@ -25,6 +25,9 @@ impl Transient for RestoreError {
 impl Store {
     pub(crate) async fn recover(&self) -> Result<Recovery, Failure> {
         patiently(|| self.find_start()).await.map_err(|error| {
+            if error.is_transient() {
+                self.strand();
+            }
             let message = format!("the job cannot start: {}", describe(&error));
             Failure::new(FailureKind::Unrecoverable, message)
         })
