@@ -26,7 +26,7 @@ pub(crate) struct Chaos {
 
 impl Chaos {
     pub(crate) fn run(self) -> Result<()> {
-        prerequisites::for_testbed()?;
+        prerequisites::for_testbed(false)?;
         let binaries = match self.binaries {
             Some(directory) => path::absolute(directory)?,
             None => Workspace::locate()?.build_release()?,

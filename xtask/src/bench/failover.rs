@@ -43,7 +43,7 @@ struct Recovery {
 
 impl Failover {
     pub(super) fn run(self, stage: &Stage) -> Result<()> {
-        prerequisites::for_testbed()?;
+        prerequisites::for_testbed(false)?;
         let mut engines = vec![(Engine::Yarnflow(stage), self.rounds)];
         let flink_rounds = self.flink_rounds.unwrap_or(self.rounds);
         if flink_rounds > 0 {
