@@ -9,6 +9,8 @@ use yarnflow_resourcemanager::DriverError;
 use yarnflow_rpc::{BindError, CertificateError};
 use yarnflow_storage::FenceError;
 
+use crate::zookeeper::ElectionError;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("a local master takes the job's directory as its second argument")]
@@ -31,6 +33,8 @@ pub(crate) enum Error {
     Deposed(#[source] yarnflow_storage::Error),
     #[error("the master leaves the job to the next attempt")]
     Stranded(#[source] Failure),
+    #[error("the master is not the elected leader")]
+    Election(#[from] ElectionError),
     #[error("the master can no longer get workers")]
     Driver(#[source] DriverError),
     #[error("the ResourceManager has crashed")]
@@ -54,6 +58,7 @@ impl Error {
             | Self::Register(_) => exit::STARTUP_FAILED,
             Self::Deposed(_)
             | Self::Stranded(_)
+            | Self::Election(_)
             | Self::Driver(_)
             | Self::Crashed(_)
             | Self::Unregister(_) => exit::FATAL,

@@ -19,6 +19,7 @@ mod monitor;
 mod rest;
 mod single_container;
 mod yarn;
+mod zookeeper;
 
 #[cfg(test)]
 #[path = "../tests/support/mod.rs"]

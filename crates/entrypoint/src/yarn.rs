@@ -17,6 +17,7 @@ use crate::dispatcher::{Ending, Journal};
 use crate::error::Error;
 use crate::master::{self, Master, Records};
 use crate::single_container::choose_driver;
+use crate::zookeeper::{Candidate, ElectionError};
 
 /// The `main` of a master in a YARN container.
 pub fn yarn_main() -> ExitCode {
@@ -76,10 +77,25 @@ impl YarnJobClusterEntrypoint {
             result: directory.path().join(RESULT_FILE),
             journal,
         };
+        let (id, address) = (self.context.application_id(), master.address());
+        let mut candidate =
+            Candidate::new(master.config(), id, address.clone(), job_directory.path());
+        // A job that has run does not wait for ZooKeeper: its later masters stand while they work.
+        if let Some(candidate) = &mut candidate
+            && epoch.attempt == 1
+            && let Err(error) = candidate.win().await
+        {
+            return Err(self.concede(application, error).await);
+        }
         // Only now, since the workers that find the address must already be known as inherited.
-        let address = master.address();
         let announce = async { Ok(patiently(|| directory.publish_address(&address)).await?) };
-        let (ended, ()) = tokio::try_join!(master.run(driver, records), announce)?;
+        let (ended, ()) = tokio::select! {
+            ran = async { tokio::try_join!(master.run(driver, records), announce) } => ran?,
+            Some(lost) = async { Some(candidate.as_mut()?.lead().await) } => return Err(lost.into()),
+        };
+        if let Some(candidate) = candidate {
+            candidate.resign().await;
+        }
         self.finish(application, &ended.ending).await?;
         Ok(ended.close().await)
     }
@@ -111,6 +127,17 @@ impl YarnJobClusterEntrypoint {
         if lasting
             && application.unregister(FinalStatus::Failed, &describe(&error)).await.is_ok()
             && let Err(error) = self.delete_staging().await
+        {
+            tracing::warn!("the job's files are left behind: {}", describe(&error));
+        }
+        error
+    }
+
+    /// Ends an application whose first master was not elected, which its submitter must look into.
+    async fn concede(&self, application: ApplicationMaster, cause: ElectionError) -> Error {
+        let error = Error::Election(cause);
+        if application.unregister(FinalStatus::Failed, &describe(&error)).await.is_ok()
+            && let Err(error) = self.delete_files().await
         {
             tracing::warn!("the job's files are left behind: {}", describe(&error));
         }

@@ -8,3 +8,4 @@ mod keys;
 mod relay;
 mod resume;
 mod scene;
+mod zookeeper;

@@ -44,7 +44,7 @@ pub const UNUSED: &[(&str, &[&str])] = &[
         "taskmanager.host", "taskmanager.bind-host", "rest.address", "rest.bind-address",
     ]),
     ("Other deployments and file systems", &[
-        "kubernetes.*", "high-availability", "high-availability.*", "recovery.*", "zookeeper.*",
+        "kubernetes.*", "high-availability.*", "recovery.*", "zookeeper.*",
         "job-result-store.*", "yarn.properties-file.location", "yarn.maximum-failed-containers",
         "execution.attached", "execution.shutdown-on-attached-exit", "s3.*", "presto.*", "gs.*",
         "fs.s3*", "fs.oss.*", "fs.azure.*", "fs.allowed-fallback-filesystems",
@@ -106,6 +106,8 @@ pub const FIXED: &[Fixed] = &[
         value: Some("true"), instead: "every job ends with a checkpoint that commits its output" },
     Fixed { key: "fs.default-scheme", value: Some("file:///"),
         instead: "a path without a scheme is local, so write `hdfs://` in each" },
+    Fixed { key: "high-availability.zookeeper.client.acl", value: Some("open"),
+        instead: "Yarnflow does not authenticate to ZooKeeper, and keeps no secret there" },
     Fixed { key: "security.ssl.enabled", value: Some("false"), instead: NO_TLS },
     Fixed { key: "security.ssl.rest.enabled", value: Some("false"), instead: NO_TLS },
 ];

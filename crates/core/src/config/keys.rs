@@ -7,8 +7,8 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::{
-    Architecture, Authentication, GlibcVersion, JobKey, Key, KeyInfo, LogLevel, MemorySize,
-    PortRange, Prefix, RestartStrategy, Retention, StateBackend, Target, Value,
+    Architecture, Authentication, GlibcVersion, HighAvailability, JobKey, Key, KeyInfo, LogLevel,
+    MemorySize, PortRange, Prefix, RestartStrategy, Retention, StateBackend, Target, Value,
 };
 
 macro_rules! keys {
@@ -205,6 +205,16 @@ keys! {
     /// Holds the job's directory, through which one master takes over from another. Unset, it is
     /// the checkpoint directory, or else the staging directory.
     HA_STORAGE_DIRECTORY: Option<String> = "high-availability.storageDir";
+    /// With `zookeeper`, a master on YARN is also elected there. Failover works with `NONE` too.
+    HA_TYPE: HighAvailability = "high-availability.type" | "high-availability" | "recovery.mode", default "NONE";
+    /// The name of the job's node in ZooKeeper. Unset, it is the application's id.
+    HA_CLUSTER_ID: Option<String> = "high-availability.cluster-id" | "high-availability.zookeeper.path.namespace";
+    /// ZooKeeper's servers: `host:port`, separated by commas.
+    ZOOKEEPER_QUORUM: Option<String> = "high-availability.zookeeper.quorum" | "recovery.zookeeper.quorum";
+    /// The node under which each job has its own.
+    ZOOKEEPER_ROOT: String = "high-availability.zookeeper.path.root" | "recovery.zookeeper.path.root", default "/yarnflow";
+    /// How long ZooKeeper keeps the node of a silent master. A master waits twice this to be elected.
+    ZOOKEEPER_SESSION_TIMEOUT: Duration = "high-availability.zookeeper.client.session-timeout", default "60s";
 
     /// The keytab to log in with. The master gets it too, to fetch fresh tokens.
     KERBEROS_KEYTAB: Option<String> = "security.kerberos.login.keytab" | "security.keytab";

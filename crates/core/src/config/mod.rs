@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use job_key::JobKey;
 pub use value::{
-    Architecture, Authentication, GlibcVersion, LogLevel, MemorySize, PortRange, RestartStrategy,
-    Retention, StateBackend, Target, Value, parse_duration, spell_list,
+    Architecture, Authentication, GlibcVersion, HighAvailability, LogLevel, MemorySize, PortRange,
+    RestartStrategy, Retention, StateBackend, Target, Value, parse_duration, spell_list,
 };
 
 /// Found in a key in any letter case, and across its separators.

@@ -339,6 +339,16 @@ choice! {
 }
 
 choice! {
+    /// What elects a job's master, besides the fence in storage.
+    HighAvailability {
+        /// Nothing.
+        None = "NONE",
+        /// A ZooKeeper ensemble.
+        ZooKeeper = "zookeeper",
+    }
+}
+
+choice! {
     /// Which checkpoints outlive a job that did not finish.
     Retention {
         /// None.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
-use yarnflow_core::config::{JobKey, keys};
+use yarnflow_core::config::{HighAvailability, JobKey, keys};
 use yarnflow_core::launch::{
     CERTIFICATE_FILE, CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE,
     SECRET_FILE,
@@ -127,6 +127,7 @@ impl YarnClusterDescriptor {
         Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
         launch::check_template(&self.config)?;
         yarnflow_hadoop::SchedulerClient::check_site(&self.account.site)?;
+        check_election(&self.config)?;
         let cargo = Cargo::collect(&self.config, &self.storage).await?;
         let mut files = self.small_files(&job, &cargo)?;
         let specification = ClusterSpecification::from_config(&self.config);
@@ -354,6 +355,16 @@ impl fmt::Debug for PreparedCluster {
             .field("specification", &self.specification)
             .finish_non_exhaustive()
     }
+}
+
+fn check_election(config: &Config) -> Result<(), Error> {
+    let quorum = config.get(&keys::ZOOKEEPER_QUORUM).unwrap_or_default();
+    if config.get(&keys::HA_TYPE) == HighAvailability::ZooKeeper && quorum.trim().is_empty() {
+        let problem =
+            format!("must name the servers, since `{}` is ZooKeeper", keys::HA_TYPE.name());
+        return Err(Error::setting(keys::ZOOKEEPER_QUORUM.name(), problem));
+    }
+    Ok(())
 }
 
 fn to_json(record: &impl Serialize) -> String {
