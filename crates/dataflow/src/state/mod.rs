@@ -18,3 +18,4 @@ pub(crate) use size::heap_bytes;
 pub(crate) use snapshot::Snapshot;
 
 const WATERMARK: &str = "watermark";
+const WINDOW_SHAPE: &str = "shape";

@@ -7,8 +7,8 @@ use yarnflow_core::checkpoint::{StateLabel, StateScope, key_groups_of};
 use yarnflow_core::config::keys;
 use yarnflow_core::{Failure, FailureKind};
 
-use super::WATERMARK;
 use super::codec::{self, Decoder};
+use super::{WATERMARK, WINDOW_SHAPE};
 use crate::key::KeyGrouper;
 use crate::runtime::RestoredState;
 use crate::{Context, Error, Key, Result, Timestamp};
@@ -58,6 +58,19 @@ impl Restore {
     /// What [`Snapshot::watermark`](super::Snapshot::watermark) stored in the first task.
     pub(crate) fn watermark(&mut self) -> Result<Timestamp> {
         Ok(self.broadcast(WATERMARK)?.unwrap_or(Timestamp::MIN))
+    }
+
+    /// Fails if the state was stored for windows of another size, slide or offset.
+    pub(crate) fn window_shape(&mut self, shape: [i128; 3]) -> Result<()> {
+        match self.broadcast::<[i128; 3]>(WINDOW_SHAPE)? {
+            Some(stored) if stored != shape => {
+                let reason = format!(
+                    "the windows' size, slide or offset has changed, from {stored:?} to {shape:?}"
+                );
+                Err(Self::refusal(WINDOW_SHAPE, reason))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Calls `take` with each entry of this task's key groups.

@@ -8,8 +8,8 @@ use serde::Serialize;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateLabel, StateScope, key_groups_of};
 use yarnflow_core::{CheckpointId, graph};
 
-use super::WATERMARK;
 use super::codec::{self, encode};
+use super::{WATERMARK, WINDOW_SHAPE};
 use crate::key::KeyGrouper;
 use crate::runtime::{PendingState, StateEncoder};
 use crate::{Context, Data, Key, Result, Timestamp};
@@ -76,6 +76,11 @@ impl<'a> Snapshot<'a> {
         if watermark < Timestamp::MAX {
             self.broadcast(WATERMARK, Arc::new(watermark));
         }
+    }
+
+    /// Stores the size, slide and offset of the windows that the keyed state belongs to.
+    pub(crate) fn window_shape(&mut self, shape: [i128; 3]) {
+        self.broadcast(WINDOW_SHAPE, Arc::new(shape));
     }
 
     /// Stores keyed state. `freeze` runs at once, unless the checkpoint needs no keyed state, and

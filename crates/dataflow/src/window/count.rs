@@ -51,6 +51,7 @@ impl<T: Data, S: KeySelector<T>> Aggregations<T> for CountWindowed<T, S> {
         let Self { keyed: KeyedStream { stream, selector }, size, slide } = self;
         stream.then_stateful("count_window", move |_, restore| {
             let (selector, aggregate) = (selector.clone(), aggregate.clone());
+            restore.window_shape([size.into(), slide.into(), 0])?;
             let tallies = KeyedMap::restore(restore, STATE)?;
             Ok(Counting { size, slide, selector, aggregate, tallies, records: PhantomData })
         })
@@ -129,6 +130,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        snapshot.window_shape([self.size.into(), self.slide.into(), 0]);
         self.tallies.snapshot(snapshot, STATE);
         Ok(())
     }

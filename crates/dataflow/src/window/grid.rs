@@ -39,6 +39,10 @@ impl Grid {
         }
     }
 
+    pub(super) fn shape(self) -> [Millis; 3] {
+        [self.size, self.slide, self.offset]
+    }
+
     /// Whether a window's state is one slice that nothing needs once it has fired.
     pub(super) fn is_simple(self) -> bool {
         self.size <= self.slide && self.lateness == 0

@@ -46,15 +46,10 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         context: &Context,
         restore: &mut Restore,
     ) -> Result<Self> {
+        restore.window_shape(grid.shape())?;
         let mut restored = BTreeMap::<_, Slices<_, _>>::new();
         restore.keyed(SLICES, |key, (stored, watermark, state): Stored<A::Accumulator>| {
             let slice = grid.slice_of(stored.start.as_millis().into());
-            if clamp(&slice) != stored {
-                return Err(Restore::refusal(
-                    SLICES,
-                    "the windows' size, slide or offset has changed",
-                ));
-            }
             restored
                 .entry(watermark)
                 .or_default()
@@ -256,6 +251,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let (grid, watermark) = (self.grid, self.watermark);
         snapshot.watermark(watermark);
+        snapshot.window_shape(grid.shape());
         snapshot.keyed(SLICES, || {
             let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {
                 (clamp(&grid.slice_of(*start)), table.freeze())

@@ -93,3 +93,19 @@ fn windows_that_the_stored_ones_do_not_fit_are_refused() -> Result<()> {
     assert!(message.contains("size, slide or offset has changed"), "{message}");
     Ok(())
 }
+
+#[test]
+fn a_longer_sliding_window_or_another_count_is_refused() -> Result<()> {
+    let sliding = |size| {
+        move |users: Stream<u8>| users.window_all(Windows::sliding(ms(size), ms(10))).count()
+    };
+    let stored = TestJob::new(sliding(60))?.savepoint()?;
+    let message = TestJob::resume(&stored, 1, sliding(120)).unwrap_err().to_string();
+    assert!(message.contains("from [60, 10, 0] to [120, 10, 0]"), "{message}");
+
+    let counted = |size| move |users: Stream<u8>| users.count_window_all(size).count();
+    let stored = TestJob::new(counted(100))?.savepoint()?;
+    let message = TestJob::resume(&stored, 1, counted(10)).unwrap_err().to_string();
+    assert!(message.contains("from [100, 100, 0] to [10, 10, 0]"), "{message}");
+    Ok(())
+}
