@@ -73,7 +73,7 @@ keys! {
     CHAINING: bool = "pipeline.operator-chaining.enabled" | "pipeline.operator-chaining", default "true";
     /// How long a busy task may hold a partly filled batch. A task that runs dry sends it at once.
     BUFFER_TIMEOUT: Duration = "execution.buffer-timeout.interval" | "execution.buffer-timeout", default "100ms";
-    /// How often watermarks are emitted. With 0, one follows every record that raises it.
+    /// How often watermarks are emitted, besides every 100,000 records. With 0, one follows every record that raises it.
     WATERMARK_INTERVAL: Duration = "pipeline.auto-watermark-interval", default "50ms";
     /// Sends records over TCP even between the tasks of one worker, to test that they serialise.
     FORCE_TCP: bool = "yarnflow.exchange.force-tcp", default "false";
