@@ -27,10 +27,12 @@ const TOOLS: [(&str, &[&str]); 6] = [
     ("rmadmin", &["org.apache.hadoop.yarn.client.cli.RMAdminCLI"]),
 ];
 /// Small and quick to start, since several JVMs share the machine with the tests.
-pub(crate) const JVM_FLAGS: [&str; 5] = [
+pub(crate) const JVM_FLAGS: [&str; 6] = [
     "--add-opens=java.base/java.lang=ALL-UNNAMED",
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
+    // A daemon is known by its working directory, which a JVM briefly leaves to set up that data.
+    "-XX:-UsePerfData",
     "-Xmx512m",
     "-Djava.net.preferIPv4Stack=true",
 ];
