@@ -226,9 +226,15 @@ impl EpochDirectory {
         Ok(())
     }
 
+    /// Whether a fresh start was ordered and has not been made. The checkpoints on record are then
+    /// those of an earlier application.
+    pub async fn awaits_fresh_start(&self) -> Result<bool, Error> {
+        Ok(self.job.storage.try_status(&self.path.join(AFRESH_FILE)).await?.is_some())
+    }
+
     /// Forgets the checkpoints on record, if a fresh start was ordered and has not been made.
     pub async fn start_as_ordered(&self) -> Result<(), Error> {
-        if self.job.storage.try_status(&self.path.join(AFRESH_FILE)).await?.is_none() {
+        if !self.awaits_fresh_start().await? {
             return Ok(());
         }
         self.forget_checkpoints().await?;

@@ -191,7 +191,7 @@ async fn end_without_output(application: &YarnApplication) -> Result<bool, yarnf
 /// published result takes the last such record away.
 async fn has_blank_records(application: &YarnApplication) -> Result<bool, yarnflow_yarn::Error> {
     let Some(records) = application.records().await? else { return Ok(false) };
-    Ok(records.newest_checkpoint().await?.is_none()
+    Ok((records.awaits_fresh_start().await? || records.newest_checkpoint().await?.is_none())
         && records.result().await?.is_none()
         && records.is_held().await?)
 }
