@@ -162,7 +162,9 @@ impl Streaming {
     pub fn assert_nothing_is_left(&self) {
         let (bed, hdfs) = (&self.bed, self.bed.hdfs());
         wait_for("its processes to exit", || bed.processes(&self.id).is_empty().then_some(()));
-        assert!(bed.yarn().application(&self.id).running_containers <= 0);
+        wait_for("YARN to hear of that", || {
+            (bed.yarn().application(&self.id).running_containers <= 0).then_some(())
+        });
         wait_for("its staging to go", || (!hdfs.exists(&self.staging_directory())).then_some(()));
         let left = hdfs.list(&format!("{}/checkpoints", self.root));
         assert!(left.is_empty(), "it has left {left:?}");

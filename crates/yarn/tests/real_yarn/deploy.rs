@@ -31,7 +31,8 @@ async fn staging_is_private_and_goes_with_an_abort() {
     let (hdfs, staging) = (bed.hdfs(), format!("{}/{}", job.root(), application.id()));
     assert_eq!(hdfs.status(&staging).unwrap().permission, 0o700);
     let mut files = hdfs.list(&staging);
-    files.retain(|file| !file.name().starts_with("uses-"));
+    assert_eq!(hdfs.status(&format!("{staging}/job")).unwrap().permission, 0o700);
+    files.retain(|file| file.name() != "job" && !file.name().starts_with("uses-"));
     let names: Vec<_> = files.iter().map(|file| file.name()).collect();
     assert_eq!(names, ["config.json", "hadoop.json", "job.graph", "secret"]);
     for file in &files {

@@ -1,6 +1,6 @@
 //! Faults that need a cluster of their own.
 
-use yarnflow_testbed::{Options, Signal};
+use yarnflow_testbed::{Options, Signal, wait_for};
 use yarnflow_yarn::FinalStatus;
 
 use crate::fixture::Job;
@@ -10,11 +10,11 @@ use crate::fixture::Job;
 async fn a_master_keeps_its_workers_through_restarts_of_the_resource_manager() {
     let bed = Options::default().start_temporary().unwrap();
     let restart = || {
-        let started = || bed.yarn().get("info")["clusterInfo"]["startedOn"].clone();
-        let before = started();
+        let starts = || bed.daemon_log("rm").matches("Transitioned to active state").count();
+        let before = starts();
         bed.stop_daemon("rm").unwrap();
         bed.start_daemon("rm").unwrap();
-        assert_ne!(started(), before);
+        wait_for("the ResourceManager to return", || (starts() > before).then_some(()));
     };
     let job = Job::new(&bed);
     let (application, mut master) = job.start().await;
