@@ -151,9 +151,12 @@ pub(crate) fn check_template(config: &Config) -> Result<(), Error> {
 }
 
 /// By default YARN kills a container whose *virtual* memory passes 2.1 times its size. Left alone,
-/// mimalloc reserves 1 GiB at a time, and glibc 64 MiB for each of many arenas.
+/// mimalloc reserves 1 GiB at a time, and glibc 64 MiB for each of many arenas. Huge pages would
+/// triple an idle worker's resident memory.
 fn allocator_limits(size: Resource) -> String {
     let reserve = (size.memory_mb / 8).clamp(32, 1024);
     let arenas = (size.memory_mb / 256).clamp(1, 8);
-    format!("export MIMALLOC_ARENA_RESERVE={reserve}MiB MALLOC_ARENA_MAX={arenas}")
+    format!(
+        "export MIMALLOC_ARENA_RESERVE={reserve}MiB MIMALLOC_ALLOW_THP=0 MALLOC_ARENA_MAX={arenas}"
+    )
 }
