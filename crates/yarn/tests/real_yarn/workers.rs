@@ -106,11 +106,8 @@ async fn the_next_attempt_inherits_a_running_worker() {
     let (worker, host) = first.worker(1).await;
     job.process(&application, &worker.0);
     // YARN keeps only containers that it has heard to be running.
-    wait_for("YARN to hear of the worker", || {
-        let node = bed.yarn().get("nodes")["nodes"]["node"].as_array()?.clone();
-        let node = node.into_iter().find(|node| node["nodeHostName"] == host.as_str())?;
-        (node["numContainers"].as_u64()? > u64::from(first.process.host == host)).then_some(())
-    });
+    let heard = format!("{worker} Container Transitioned from ACQUIRED to RUNNING");
+    wait_for("YARN to hear of the worker", || bed.daemon_log("rm").contains(&heard).then_some(()));
     drop(first.registration);
     first.process.signal(Signal::KILL);
 
