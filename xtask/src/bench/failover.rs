@@ -7,13 +7,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use yarnflow_testbed::{Container, Options, Signal, Testbed};
+use yarnflow_testbed::{Container, Signal, Testbed};
 
 use super::Stage;
-use super::flink::Flink;
 use super::race::{Contestant, Spread, race};
-use super::yarn::{Engine, Job, fall_out_of_step, wait_until_gone};
-use crate::{interrupt, prerequisites};
+use super::yarn::{Engine, Job, fall_out_of_step, on_new_cluster, wait_until_gone};
+use crate::interrupt;
 
 const POLL: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -43,14 +42,7 @@ struct Recovery {
 
 impl Failover {
     pub(super) fn run(self, stage: &Stage) -> Result<()> {
-        prerequisites::for_testbed(false)?;
-        let mut engines = vec![(Engine::Yarnflow(stage), self.rounds)];
-        let flink_rounds = self.flink_rounds.unwrap_or(self.rounds);
-        if flink_rounds > 0 {
-            engines.push((Engine::Flink(Flink::prepare(stage)?), flink_rounds));
-        }
-        let mut bed = Options::default().start_temporary()?;
-        measure(&bed, &engines).inspect_err(|_| bed.keep_logs())
+        on_new_cluster(stage, self.rounds, self.flink_rounds, measure)
     }
 }
 

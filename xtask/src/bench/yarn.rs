@@ -33,15 +33,25 @@ pub(super) struct OnYarn {
 
 impl OnYarn {
     pub(super) fn run(self, stage: &Stage) -> Result<()> {
-        prerequisites::for_testbed(false)?;
-        let mut engines = vec![(Engine::Yarnflow(stage), self.rounds)];
-        let flink_rounds = self.flink_rounds.unwrap_or(self.rounds);
-        if flink_rounds > 0 {
-            engines.push((Engine::Flink(Flink::prepare(stage)?), flink_rounds));
-        }
-        let mut bed = Options::default().start_temporary()?;
-        measure(&bed, &engines).inspect_err(|_| bed.keep_logs())
+        on_new_cluster(stage, self.rounds, self.flink_rounds, measure)
     }
+}
+
+/// Starts a cluster, and lets `measure` run each engine on it for its number of rounds.
+pub(super) fn on_new_cluster(
+    stage: &Stage,
+    rounds: u16,
+    flink_rounds: Option<u16>,
+    measure: impl FnOnce(&Testbed, &[(Engine, u16)]) -> Result<()>,
+) -> Result<()> {
+    prerequisites::for_testbed(false)?;
+    let mut engines = vec![(Engine::Yarnflow(stage), rounds)];
+    let flink_rounds = flink_rounds.unwrap_or(rounds);
+    if flink_rounds > 0 {
+        engines.push((Engine::Flink(Flink::prepare(stage)?), flink_rounds));
+    }
+    let mut bed = Options::default().start_temporary()?;
+    measure(&bed, &engines).inspect_err(|_| bed.keep_logs())
 }
 
 fn measure(bed: &Testbed, engines: &[(Engine, u16)]) -> Result<()> {
