@@ -199,7 +199,10 @@ impl<K> hashbrown::Equivalent<K> for SameHash<'_, K> {
 /// Asks for both ends of `value`, which may lie in different cache lines.
 #[inline]
 #[cfg(target_arch = "x86_64")]
-#[expect(unsafe_code, reason = "stable Rust has no safe prefetch, and it speeds a count up by 15%")]
+#[expect(
+    unsafe_code,
+    reason = "stable Rust has no safe prefetch, and lookups mostly wait for memory"
+)]
 fn prefetch<T>(value: &T) {
     use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
     let first = std::ptr::from_ref(value).cast::<i8>();
