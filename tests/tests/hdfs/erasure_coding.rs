@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use yarnflow_core::describe;
-use yarnflow_testbed::{Testbed, wait_for};
+use yarnflow_testbed::{Signal, Testbed};
 
 use crate::support::{Files, MIB, noise, url};
 
@@ -57,21 +57,26 @@ pub(crate) fn other_parity_is_refused(files: &Files) {
     files.assert_read("/tmp/xor/hadoops", &bytes);
 }
 
-/// Leaves two nodes dead. Whatever is read after that needs its parity, and proves the other side's.
-/// A node that has just failed gets no cell for some seconds, and the file so much less parity.
-fn await_all_nodes(files: &Files) {
-    let path = format!("{DIRECTORY}/trial");
-    wait_for("a block group on five nodes", || {
-        files.put(&path, &noise(MIB));
-        files.bed.hdfs().remove(&path);
-        let log = files.bed.daemon_log("namenode");
-        let line = log.lines().rfind(|it| it.contains("BLOCK* allocate") && it.ends_with(&path))?;
-        (line.split_once("replicas=")?.1.split(", ").count() == 5).then_some(())
-    });
+/// The cluster has no node to spare, and the writer has just seen one fail.
+pub(crate) fn a_node_that_has_recovered_gets_its_block(files: &Files) {
+    let (bed, bytes) = (files.bed, noise(3 * MIB));
+    set_policy(bed, "/tmp/recovered", "RS-3-2-1024k");
+    let nodes_of_new_file = |name: &str| {
+        let path = format!("/tmp/recovered/{name}");
+        files.put(&path, &bytes);
+        let log = bed.daemon_log("namenode");
+        let line = log.lines().find(|it| it.contains("BLOCK* allocate") && it.ends_with(&path));
+        line.unwrap().split_once("replicas=").unwrap().1.split(", ").count()
+    };
+    bed.signal_daemon("datanode3", Signal::STOP).unwrap();
+    files.put("/tmp/recovered/meets-it", &bytes);
+    assert_eq!(nodes_of_new_file("avoids-it"), 4);
+    bed.signal_daemon("datanode3", Signal::CONT).unwrap();
+    assert_eq!(nodes_of_new_file("takes-it"), 5);
 }
 
+/// Leaves two nodes dead. Whatever is read after that needs its parity, and proves the other side's.
 pub(crate) fn two_of_five_nodes_may_die(files: &Files) {
-    await_all_nodes(files);
     let (bed, bytes) = (files.bed, noise(20 * MIB + 9));
     let (midway, later) = (format!("{DIRECTORY}/midway"), format!("{DIRECTORY}/later"));
     let mut writer = files.create(&midway);

@@ -24,6 +24,7 @@ fn files_and_jobs_outlast_data_nodes() {
     erasure_coding::other_parity_is_refused(&files);
     data_nodes::a_hung_node_costs_one_short_wait(&files);
     data_nodes::a_pipeline_goes_on_without_a_node_that_hangs_or_fills_up(&files);
+    erasure_coding::a_node_that_has_recovered_gets_its_block(&files);
     erasure_coding::two_of_five_nodes_may_die(&files);
     data_nodes::every_job_runs_while_nodes_are_dead(&files);
 }

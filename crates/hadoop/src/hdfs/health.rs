@@ -23,6 +23,8 @@ const PROBE_AFTER: Duration = Duration::from_secs(2);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 /// A node that has recovered answers within this, and so is used at once.
 const PROMPT_ANSWER: Duration = Duration::from_millis(50);
+/// How long a writer that needs every node waits for a suspect's answer.
+const NEEDED_ANSWER: Duration = Duration::from_millis(500);
 /// It doubles each time that a node answers a probe and then fails again.
 const FIRST_QUARANTINE: Duration = Duration::from_secs(2);
 const LONGEST_QUARANTINE: Duration = Duration::from_mins(5);
@@ -78,6 +80,16 @@ pub(super) async fn suspects() -> Vec<DataNodeInfo> {
     timeout(PROMPT_ANSWER, join_all(start_due_probes())).await.ok();
     let suspects = SUSPECTS.lock();
     suspects.values().filter(|it| it.is_avoided).map(|suspect| suspect.info.clone()).collect()
+}
+
+/// The suspects that do not answer a probe now, whether or not their quarantine is over.
+pub(super) async fn silent_suspects() -> Vec<DataNodeInfo> {
+    let if_silent = |(address, suspect): (&Address, &Suspect)| {
+        let (address, info) = (address.clone(), suspect.info.clone());
+        async move { (timeout(NEEDED_ANSWER, probe(&address)).await != Ok(true)).then_some(info) }
+    };
+    let probes = join_all(SUSPECTS.lock().iter().filter(|(_, it)| it.is_avoided).map(if_silent));
+    probes.await.into_iter().flatten().collect()
 }
 
 fn start_due_probes() -> Vec<JoinHandle<()>> {
@@ -200,6 +212,8 @@ mod tests {
         let failure = deadline.watch(&nodes, future::pending::<()>()).await.err().unwrap();
 
         assert_eq!(failure.position, 1);
+        let silent = silent_suspects().await;
+        assert_eq!(nodes.each_ref().map(|node| silent.iter().any(|it| node.is(it))), [false, true]);
         let is_avoided = async |node: &DataNode| suspects().await.iter().any(|it| node.is(it));
         let forgiven = async {
             while is_avoided(&nodes[0]).await {

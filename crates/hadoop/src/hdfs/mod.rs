@@ -15,6 +15,7 @@ mod retry;
 mod settings;
 mod write;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -70,6 +71,8 @@ pub struct HdfsClient {
     defaults: OnceCell<Defaults>,
     transfer_key: Mutex<Option<TransferKey>>,
     kms: OnceCell<Option<Arc<Kms>>>,
+    /// The ids of the DataNodes that block groups have had, since the last group that lacked one.
+    group_nodes: Mutex<BTreeSet<String>>,
 }
 
 impl HdfsClient {
@@ -109,6 +112,7 @@ impl HdfsClient {
             defaults: OnceCell::new(),
             transfer_key: Mutex::default(),
             kms: OnceCell::new(),
+            group_nodes: Mutex::default(),
         }))
     }
 

@@ -19,6 +19,8 @@ const IMPATIENT_ATTEMPTS: u32 = 4;
 pub(super) struct Placement<'a> {
     file: &'a OpenFile,
     previous: Option<Block>,
+    /// How many nodes a whole block group takes. A replicated block has none.
+    group_width: Option<usize>,
     /// The nodes that have failed this block.
     failed: Vec<DataNodeInfo>,
     last_failure: Option<Error>,
@@ -28,7 +30,8 @@ pub(super) struct Placement<'a> {
 impl<'a> Placement<'a> {
     /// For the block after `previous`.
     pub(super) fn new(file: &'a OpenFile, previous: Option<Block>) -> Self {
-        Self { file, previous, failed: Vec::new(), last_failure: None, retry: Retry::default() }
+        let (group_width, failed, last_failure, retry) = Default::default();
+        Self { file, previous, group_width, failed, last_failure, retry }
     }
 
     /// Notes that `node` has failed, and pauses. Fails once failures have gone on for too long.
@@ -69,8 +72,28 @@ impl<'a> Placement<'a> {
     }
 
     /// The nodes that have failed this block or, lately, any other.
+    ///
+    /// With too few nodes the NameNode makes a group that lacks parity, and that cannot be placed
+    /// again. So a group does without a node that answers only if enough others are known.
     pub(super) async fn avoided(&self) -> Vec<DataNodeInfo> {
-        [health::suspects().await, self.failed.clone()].concat()
+        let mut suspects = health::suspects().await;
+        let known = self.file.client.group_nodes.lock().len();
+        if self.group_width.is_some_and(|width| known < width + suspects.len()) {
+            suspects = health::silent_suspects().await;
+        }
+        [suspects, self.failed.clone()].concat()
+    }
+
+    /// A new group of `width` blocks, or of fewer if the cluster lacks nodes that answer.
+    pub(super) async fn allocate_group(mut self, width: usize) -> Result<LocatedBlock, Error> {
+        self.group_width = Some(width);
+        let group = self.allocate().await?;
+        let mut known = self.file.client.group_nodes.lock();
+        if group.nodes.len() < width {
+            known.clear();
+        }
+        known.extend(group.nodes.iter().map(|node| node.id.uuid.clone()));
+        Ok(group)
     }
 
     /// A new block. The one before it must have been abandoned.

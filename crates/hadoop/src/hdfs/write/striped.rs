@@ -74,7 +74,7 @@ impl Group<'_> {
     /// Opens the blocks that get a cell of the first stripe. The others stay empty.
     async fn open(&mut self, previous: Option<Block>, first_stripe: u64) -> Result<Block, Error> {
         let Self { file, policy, .. } = *self;
-        let group = Placement::new(file, previous).allocate().await?;
+        let group = Placement::new(file, previous).allocate_group(policy.width()).await?;
         let blocks = policy.blocks(&file.client, &group).await?.into_iter().enumerate();
         let used = blocks.filter(|(index, _)| policy.block_length(first_stripe, *index) > 0);
         let deadline = self.deadline();
