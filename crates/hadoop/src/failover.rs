@@ -136,26 +136,28 @@ impl Failover {
                 return Err(refusal);
             }
         }
-        let Some(cause) = progress.failures[busy.unwrap_or(server)].take() else { return Ok(()) };
-
+        let blamed = busy.unwrap_or(server);
         let waited = progress.started.elapsed();
         let limit = match busy {
             Some(_) => patience.busy,
             None if has_replied.load(Ordering::Relaxed) => patience.outage,
             None => patience.first_contact,
         };
-        if have_all_failed && waited >= limit {
+        if let Some(cause) =
+            progress.failures[blamed].take_if(|_| have_all_failed && waited >= limit)
+        {
             let (addresses, source) = (addresses.clone(), cause.into());
             return Err(Error::Unreachable { service, addresses, waited, source });
         }
-        if Instant::now() >= progress.next_report {
+        if let Some(cause) = &progress.failures[blamed]
+            && Instant::now() >= progress.next_report
+        {
             progress.next_report = Instant::now() + REPORT_INTERVAL;
-            let address = &addresses[busy.unwrap_or(server)];
+            let address = &addresses[blamed];
             let reason = format!("the {service} at {address} does not serve yet: {cause}");
             tracing::warn!("waiting, since {reason}");
             self.waits.send_replace(reason);
         }
-        progress.failures[busy.unwrap_or(server)] = Some(cause);
         Ok(())
     }
 }

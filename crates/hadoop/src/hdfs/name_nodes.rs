@@ -56,7 +56,7 @@ impl NameNodes {
     /// The cluster's token in `file`. This may look up a host, and so blocks.
     pub fn token_in(&self, file: &Path) -> Result<Token, Error> {
         let services = match &self.name_service {
-            Some(name) => vec![format!("ha-hdfs:{name}")],
+            Some(name) => vec![logical_service(name)],
             None => self.addresses[0].token_services(),
         };
         Credentials::select(file, Token::HDFS_KIND, &services)
@@ -65,10 +65,15 @@ impl NameNodes {
     /// The service under which Java will look for the cluster's token.
     pub(super) async fn token_service(&self, site: &Configuration) -> Result<String, Error> {
         match &self.name_service {
-            Some(name) => Ok(format!("ha-hdfs:{name}")),
+            Some(name) => Ok(logical_service(name)),
             None => self.addresses[0].token_service(site).await,
         }
     }
+}
+
+/// What a token for a name service is filed under, in place of an address.
+fn logical_service(name_service: &str) -> String {
+    format!("ha-hdfs:{name_service}")
 }
 
 #[cfg(test)]

@@ -172,8 +172,7 @@ impl YarnClusterDescriptor {
         check: QueueCheck,
     ) -> Result<Vec<String>, Error> {
         let staging = &cluster.application.staging;
-        staging::create_root(&self.storage, &self.root).await?;
-        staging::create_private(&self.storage, staging).await?;
+        staging::create_in_root(&self.storage, &self.root, &[staging]).await?;
         self.storage.delete(staging).await?;
         self.check_queue(check, &cluster.job_name, cluster.demand).await?;
         let queue = self.config.get(&keys::YARN_QUEUE);
@@ -300,13 +299,7 @@ impl YarnClusterDescriptor {
     ) -> Result<LaunchContext, Error> {
         let staging = &cluster.application.staging;
         let shared = self.executables();
-        staging::create_root(&self.storage, &self.root).await?;
-        // Neither may still be on its way when a failure of the other is cleaned up.
-        let directories = tokio::join!(
-            staging::create_private(&self.storage, staging),
-            staging::create_private(&self.storage, &shared),
-        );
-        directories.0.and(directories.1)?;
+        staging::create_in_root(&self.storage, &self.root, &[staging, &shared]).await?;
 
         let replication = self.config.get(&keys::YARN_FILE_REPLICATION).try_into().ok();
         let replication = replication.filter(|&copies| copies > 0);

@@ -176,8 +176,7 @@ impl YarnClusterDescriptor {
         let Some(held) = self.spent_key(path).await? else { return Ok(false) };
         let directory = JobDirectory::new(self.storage.clone(), path.clone());
         let claimant = self.application(self.yarn.new_application().await?.id);
-        staging::create_root(&self.storage, &self.root).await?;
-        staging::create_private(&self.storage, &claimant.staging).await?;
+        staging::create_in_root(&self.storage, &self.root, &[&claimant.staging]).await?;
         let removed = match directory.succeed(held, epoch(claimant.id, 0)).await {
             Ok(_) => directory.delete().await.map(|()| true),
             Err(FenceError::Storage(error)) => Err(error),

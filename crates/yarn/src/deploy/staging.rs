@@ -2,6 +2,7 @@
 
 use std::env;
 
+use futures::future::join_all;
 use yarnflow_core::Config;
 use yarnflow_core::config::keys;
 use yarnflow_hadoop::{Address, Configuration};
@@ -53,11 +54,24 @@ pub(crate) fn parse_path(key: &str, text: &str) -> Result<StoragePath, Error> {
     StoragePath::parse(text).map_err(|error| Error::setting(key, format!("is unusable: {error}")))
 }
 
-/// Makes `.yarnflow`, with the user's home if a fresh HDFS lacks it. Whatever the umask, nobody else
+/// Makes private `directories` in `.yarnflow`.
+///
+/// That comes first, with the user's home if a fresh HDFS lacks it. Whatever the umask, nobody else
 /// can then replace what it holds. One that users share is made by an administrator.
-pub(super) async fn create_root(storage: &Storage, root: &StoragePath) -> Result<(), Error> {
-    let created = storage.create_dir(root, 0o700).await;
-    created.map_err(|error| Error::Staging { path: root.clone(), source: error.into() })
+pub(super) async fn create_in_root(
+    storage: &Storage,
+    root: &StoragePath,
+    directories: &[&StoragePath],
+) -> Result<(), Error> {
+    create(storage, root).await?;
+    // None may still be on its way when the failure of another is cleaned up.
+    let creations = Vec::from_iter(directories.iter().map(|path| create_private(storage, path)));
+    join_all(creations).await.into_iter().collect()
+}
+
+async fn create(storage: &Storage, path: &StoragePath) -> Result<(), Error> {
+    let created = storage.create_dir(path, 0o700).await;
+    created.map_err(|error| Error::Staging { path: path.clone(), source: error.into() })
 }
 
 /// Makes a directory for this user alone.
@@ -65,8 +79,7 @@ pub(super) async fn create_root(storage: &Storage, root: &StoragePath) -> Result
 /// Its name is predictable, so under a shared `yarn.staging-directory` someone else may have made
 /// it first. One that only its owner can enter, and that we can use, is ours.
 pub(super) async fn create_private(storage: &Storage, path: &StoragePath) -> Result<(), Error> {
-    let created = storage.create_dir(path, 0o700).await;
-    created.map_err(|error| Error::Staging { path: path.clone(), source: error.into() })?;
+    create(storage, path).await?;
     if storage.status(path).await?.mode & 0o077 != 0 {
         return Err(Error::Untrusted { path: path.clone(), problem: "is open to other users" });
     }
