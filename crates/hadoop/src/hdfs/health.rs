@@ -39,6 +39,8 @@ static SUSPECTS: Mutex<BTreeMap<Address, Suspect>> = Mutex::new(BTreeMap::new())
 struct Suspect {
     info: DataNodeInfo,
     is_avoided: bool,
+    /// It has stalled as the only node of a transfer, so its answer to a probe proves nothing.
+    has_stalled: bool,
     quarantine: Duration,
     last_failure: Instant,
     next_probe: Instant,
@@ -53,7 +55,7 @@ pub(super) struct Failure {
 impl Failure {
     /// Also remembers the node.
     pub(super) fn of(nodes: &[DataNode], position: usize, error: Error) -> Self {
-        remember(&nodes[position], FIRST_QUARANTINE);
+        remember(&nodes[position], FIRST_QUARANTINE, false);
         let error = match error {
             Error::Io(error) => nodes[position].failed(error),
             error => error,
@@ -62,15 +64,22 @@ impl Failure {
     }
 }
 
-fn remember(DataNode { address, info, .. }: &DataNode, least_quarantine: Duration) {
+fn remember(
+    DataNode { address, info, .. }: &DataNode,
+    least_quarantine: Duration,
+    has_stalled: bool,
+) {
     let (mut suspects, now) = (SUSPECTS.lock(), Instant::now());
     let earned = suspects.get(address).map(|known| match known.is_avoided {
         true => known.quarantine,
         false => LONGEST_QUARANTINE.min(known.quarantine * 2),
     });
     let quarantine = least_quarantine.max(earned.unwrap_or_default());
+    let has_stalled =
+        has_stalled || suspects.get(address).is_some_and(|it| it.is_avoided && it.has_stalled);
     let (info, next_probe) = (info.clone(), now + quarantine);
-    let suspect = Suspect { info, is_avoided: true, quarantine, last_failure: now, next_probe };
+    let suspect =
+        Suspect { info, is_avoided: true, has_stalled, quarantine, last_failure: now, next_probe };
     suspects.insert(address.clone(), suspect);
 }
 
@@ -82,11 +91,15 @@ pub(super) async fn suspects() -> Vec<DataNodeInfo> {
     suspects.values().filter(|it| it.is_avoided).map(|suspect| suspect.info.clone()).collect()
 }
 
-/// The suspects that do not answer a probe now, whether or not their quarantine is over.
+/// The suspects that have stalled alone or do not answer a probe now, even within their quarantine.
 pub(super) async fn silent_suspects() -> Vec<DataNodeInfo> {
     let if_silent = |(address, suspect): (&Address, &Suspect)| {
-        let (address, info) = (address.clone(), suspect.info.clone());
-        async move { (timeout(NEEDED_ANSWER, probe(&address)).await != Ok(true)).then_some(info) }
+        let (address, info, has_stalled) =
+            (address.clone(), suspect.info.clone(), suspect.has_stalled);
+        async move {
+            (has_stalled || timeout(NEEDED_ANSWER, probe(&address)).await != Ok(true))
+                .then_some(info)
+        }
     };
     let probes = join_all(SUSPECTS.lock().iter().filter(|(_, it)| it.is_avoided).map(if_silent));
     probes.await.into_iter().flatten().collect()
@@ -169,7 +182,7 @@ impl Deadline {
                     let position = self.likeliest.min(nodes.len() - 1);
                     if self.can_spare_node {
                         let quarantine = LONGEST_QUARANTINE.min(self.limit * STALL_PENALTY);
-                        remember(&nodes[position], quarantine);
+                        remember(&nodes[position], quarantine, nodes.len() == 1);
                     }
                     position
                 }
@@ -201,6 +214,15 @@ mod tests {
             (Address { host: "127.0.0.1".into(), port }, DataNodeInfo::default());
         info.id.uuid = name.into();
         DataNode { address, info, storage_type: 1, storage_id: String::new() }
+    }
+
+    #[tokio::test]
+    async fn a_node_that_stalls_alone_is_not_taken_for_a_needed_one() {
+        let nodes = [node("stalled", true).await];
+        let outcome = Deadline::new(Duration::from_secs(1), true)
+            .watch(&nodes, future::pending::<()>())
+            .await;
+        assert!(outcome.is_err() && silent_suspects().await.iter().any(|it| nodes[0].is(it)));
     }
 
     #[tokio::test]
