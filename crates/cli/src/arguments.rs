@@ -44,7 +44,7 @@ pub(crate) struct CommandLine {
 #[allow(clippy::large_enum_variant, reason = "a process has one")]
 pub(crate) enum Command {
     /// Run a job
-    #[command(override_usage = usage("run"))]
+    #[command(override_usage = usage("run"), alias = "run-application")]
     Run(Run),
     /// Make every test that `run` would, and start nothing
     #[command(override_usage = usage("check"))]
@@ -347,6 +347,13 @@ mod tests {
             assert_eq!(upgrade.executable, executable.map(Into::into), "{line}");
             assert_eq!(upgrade.args, args.map(words), "{line}");
         }
+    }
+
+    #[test]
+    fn flinks_application_mode_is_a_job_on_yarn() {
+        let parsed = run(of_command(words("yarnflow run-application -t yarn-application job -p")));
+        assert_eq!(parsed.options.job.settings.target, Some(Target::YarnPerJob));
+        assert_eq!(parsed.args, words("-p"));
     }
 
     #[test]

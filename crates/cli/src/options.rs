@@ -19,6 +19,7 @@ pub(crate) const STAGING_KEY: &str = "yarn.staging-directory";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Target {
     Local,
+    #[value(alias = "yarn-application")]
     YarnPerJob,
 }
 

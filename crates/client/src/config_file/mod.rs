@@ -18,6 +18,8 @@ const LINE_FILE: &str = "flink-conf.yaml";
 const YAML_FILE: &str = "config.yaml";
 const MAX_BYTES: usize = 1 << 20;
 const MAX_SETTINGS: usize = 10_000;
+/// How many refused settings one message names.
+const MAX_FLAWS: usize = 20;
 
 /// What a configuration file says.
 #[derive(Debug, Default)]
@@ -107,14 +109,23 @@ fn apply(mut settings: Vec<Setting>) -> Result<Config, Flaw> {
     // could not both have that port.
     settings.retain(|setting| setting.key != keys::MASTER_RPC_PORT.name());
     settings.sort_by_key(|setting| is_current_name(&setting.key));
-    let mut config = Config::default();
+    let (mut config, mut flaws) = (Config::default(), Vec::new());
     for Setting { line, key, value } in settings {
         if [&key, &value].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(Flaw { line, reason: "this is not UTF-8; save the file as that".into() });
         }
-        config.set(&key, value).map_err(|error| Flaw { line, reason: error.to_string() })?;
+        let refusal = config.set(&key, value).err();
+        flaws.extend(refusal.map(|error| Flaw { line, reason: error.to_string() }));
+        if flaws.len() == MAX_FLAWS {
+            break;
+        }
     }
-    Ok(config)
+    flaws.sort_by_key(|flaw| flaw.line);
+    let join = |all: Flaw, Flaw { line, reason }| Flaw {
+        reason: format!("{}\n  and in line {line}: {reason}", all.reason),
+        ..all
+    };
+    flaws.into_iter().reduce(join).map_or(Ok(config), Err)
 }
 
 fn is_current_name(key: &str) -> bool {

@@ -124,6 +124,7 @@ fn a_bad_file_is_refused_with_the_line_and_the_cause() {
     let doubling = (0..40).map(|n| format!("k{}: &a{} [*a{n}, *a{n}]\n", n + 1, n + 1));
     let many = (0..=MAX_SETTINGS).map(|n| format!("table.{n}: a\n"));
     for (text, cause) in [
+        ("shop: a\n\ntill: b".into(), "`shop`\n  and in line 3: unknown configuration key `till`"),
         ("\nyarn.aplication.queue: a".into(), ":2: unknown configuration key"),
         ("parallelism:\n  default: many".into(), ":2: `parallelism.default` cannot be `many`"),
         ("parallelism.default:1".into(), ":1: expected `key: value`"),

@@ -27,6 +27,7 @@ pub const UNUSED: &[(&str, &[&str])] = &[
         "heartbeat.rpc-failure-threshold", "client.heartbeat.*", "client.retry-period",
         "rest.retry.*", "rest.client.*", "rest.server.*", "rest.async.*", "rest.idleness-timeout",
         "rest.connection-timeout", "rest.await-leader-timeout", "queryable-state.*",
+        "query.server.*", "query.proxy.*", "query.client.*",
     ]),
     ("Memory pools and scratch space", &[
         "taskmanager.memory.*", "taskmanager.runtime.*", "taskmanager.debug.*",

@@ -79,12 +79,12 @@ pub struct KeyInfo {
 #[non_exhaustive]
 pub enum ConfigError {
     /// There is no such key.
-    #[error("unknown configuration key `{key}`; the nearest valid one is `{nearest}`")]
+    #[error("unknown configuration key `{key}`{}", suggestion(nearest.as_deref()))]
     UnknownKey {
         /// The key as it was given.
         key: String,
-        /// The most similar valid key.
-        nearest: String,
+        /// The most similar valid key, if any is similar.
+        nearest: Option<String>,
     },
     /// Only Flink has this key, and ignoring it would change results.
     #[error("`{key}` is not supported: {instead}")]
@@ -177,14 +177,20 @@ impl Prefix {
     }
 }
 
-fn nearest(key: &str) -> String {
+fn suggestion(nearest: Option<&str>) -> String {
+    nearest.map(|name| format!("; the nearest valid one is `{name}`")).unwrap_or_default()
+}
+
+/// The valid key that differs least from `key`, and in no more than a third of it.
+fn nearest(key: &str) -> Option<String> {
     let last_word = key.rsplit('.').next().unwrap_or_default();
     let names = keys::ALL.iter().map(|info| info.name.to_owned());
     let members = keys::PREFIXES.iter().map(|prefix| match last_word {
         "" => format!("{}NAME", prefix.name),
         word => format!("{}{word}", prefix.name),
     });
-    names.chain(members).min_by_key(|name| strsim::osa_distance(key, name)).unwrap_or_default()
+    let distances = names.chain(members).map(|name| (strsim::osa_distance(key, &name), name));
+    distances.min().filter(|(distance, _)| 3 * distance <= key.len()).map(|(_, name)| name)
 }
 
 impl TryFrom<BTreeMap<String, String>> for Config {
@@ -232,6 +238,7 @@ mod tests {
         assert!(
             refusal("containerised.master.env.TZ", "").ends_with("containerized.master.env.TZ`")
         );
+        assert_eq!(refusal("shop.kafka.topic", ""), "unknown configuration key `shop.kafka.topic`");
     }
 
     #[test]
