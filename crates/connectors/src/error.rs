@@ -20,6 +20,13 @@ pub(crate) enum FileError {
     BadGlob { path: StoragePath, reason: String },
     #[error("{0} is nested too deeply; look for a symbolic link that leads back up")]
     TooDeep(StoragePath),
+    #[error(
+        "{directory} is {kind} table, which keeps obsolete files among its current ones; \
+         export it to plain files, and read those"
+    )]
+    Table { directory: StoragePath, kind: &'static str },
+    #[error("{path} is in no directory `{name}=...`, so the partition filter cannot judge it")]
+    NoPartition { path: StoragePath, name: String },
     #[error("{0} is a pipe, a device or a broken link; only regular files can be read")]
     NotAFile(StoragePath),
     #[error("{path} had {length} bytes when the job found it, and has fewer now")]
@@ -49,6 +56,12 @@ pub(crate) enum FileError {
     BadPartition(String),
     #[error("cannot write the time {millis} ms as `{pattern}`")]
     BadTime { millis: i64, pattern: String, source: jiff::Error },
+    #[error("`{pattern}` would be taken literally; in `strftime`'s spelling it is `{spelling}`")]
+    JavaPattern { pattern: String, spelling: String },
+    #[error("`{0}` has no field of time, such as `%Y`, `%m`, `%d` or `%H`")]
+    ConstantPattern(String),
+    #[error("there is no time zone `{0}`; use a name such as `Europe/Berlin`")]
+    UnknownZone(String),
     #[error("a record has no event time to be partitioned by; assign one before the sink")]
     NoEventTime,
     #[error("the `Display` implementation of a partition's value failed")]

@@ -13,6 +13,7 @@
 
 mod error;
 pub mod format;
+mod hive;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod listing;

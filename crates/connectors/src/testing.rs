@@ -65,7 +65,9 @@ impl Place {
 
     /// The visible files at or under `name`.
     pub(crate) fn files(&self, name: &str) -> Vec<FileSplit> {
-        let files = input_files(&self.storage, &self.root.join(name), Expect::Matches).unwrap();
+        let files =
+            input_files(&self.storage, &self.root.join(name), Expect::Matches, &Default::default())
+                .unwrap();
         files.into_iter().map(|file| FileSplit::whole(file.path, file.length)).collect()
     }
 
@@ -80,8 +82,17 @@ impl Place {
         splits: &[FileSplit],
         reads: usize,
     ) -> Result<Vec<F::Record>> {
-        let (mut source, context) =
-            (FileSource::new("unused", format), self.context(0, "a", false));
+        self.read_source(FileSource::new("unused", format), splits, reads)
+    }
+
+    /// The same, with a source's other settings.
+    pub(crate) fn read_source<F: ReadFormat>(
+        &self,
+        mut source: FileSource<F>,
+        splits: &[FileSplit],
+        reads: usize,
+    ) -> Result<Vec<F::Record>> {
+        let context = self.context(0, "a", false);
         let mut records = Vec::new();
         for split in splits {
             let mut reader = source.open(&context, split.clone())?;

@@ -20,7 +20,7 @@ for row in table.to_pylist():
 /// Writes 1000 visits with each codec, in several row groups, and in one file with Spark's INT96.
 const WRITE: &str = r#"
 import sys, pyarrow as pa, pyarrow.parquet as pq
-for index, codec in enumerate(["none", "snappy", "gzip", "zstd", "lz4"]):
+for index, codec in enumerate(["none", "snappy", "gzip", "zstd", "lz4", "brotli"]):
     ns = range(index * 1000, index * 1000 + 1000)
     table = pa.table({
         "padding": [f"{n:0200}" for n in ns],
@@ -69,7 +69,7 @@ fn a_job_reads_what_pyarrow_writes() {
     let (input, output) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     python(WRITE, input.path());
     job("read-parquet").arg(input.path()).arg(output.path()).run().succeeded();
-    assert_eq!(local_lines(output.path()), visits(5000));
+    assert_eq!(local_lines(output.path()), visits(6000));
 }
 
 #[test]

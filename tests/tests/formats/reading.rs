@@ -33,7 +33,8 @@ fn a_bad_record_fails_the_job_for_good_or_goes_to_the_side_output() {
     let mut lines = visits(5000);
     lines.insert(4000, r#"{"n":"many"}"#.into());
     fs::write(path("in.jsonl"), lines.join("\n")).unwrap();
-    let place = format!("line 4001 of file://{}: invalid type", path("in.jsonl").display());
+    let place =
+        format!("line 4001 of file://{}: column `n` has `many`", path("in.jsonl").display());
     let read = || job("read-json").arg(path("in.jsonl"));
 
     // With checkpoints, any other failure would be retried without end.
@@ -46,4 +47,24 @@ fn a_bad_record_fails_the_job_for_good_or_goes_to_the_side_output() {
     assert!(local_lines(path("out")) == visits(5000));
     let rejects = local_lines(path("rejects"));
     assert!(matches!(&rejects[..], [only] if only.starts_with(&place)), "{rejects:?}");
+}
+
+#[test]
+#[ignore = "needs Java and the built executables"]
+fn a_job_reads_what_hadoops_codecs_write() {
+    // LZ4 has the blocks of Snappy, and needs a jar that Hadoop does not bring.
+    let codecs = ["gzip", "bzip2", "deflate", "snappy"];
+    let (root, lines) = (tempfile::tempdir().unwrap(), visits(20_000));
+    let path = |name| root.path().join(name);
+    fs::write(path("plain"), lines.join("\n")).unwrap();
+    fs::create_dir(path("in")).unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/Compress.java");
+    let mut java = yarnflow_testbed::java_with_hadoop(source.as_ref(), &[""; 0]).unwrap();
+    let output = java.args([path("plain"), path("in")]).args(codecs).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+    job("read-json").arg(path("in")).arg(path("out")).run().succeeded();
+
+    let expected = lines.iter().flat_map(|line| codecs.map(|_| line));
+    assert!(local_lines(path("out")).iter().eq(expected));
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use encoding_rs::Encoding;
 use yarnflow_dataflow::{Progress, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
 
@@ -22,12 +23,17 @@ pub trait ReadFormat: Format {
 
     /// Refuses bad settings.
     #[doc(hidden)]
-    fn plan_reading(&self) -> Result<()> {
+    fn plan_reading(&self, _encoding: &'static Encoding) -> Result<()> {
         Ok(())
     }
 
     #[doc(hidden)]
-    fn open(&self, storage: &Storage, split: FileSplit) -> Result<Self::Reader>;
+    fn open(
+        &self,
+        storage: &Storage,
+        split: FileSplit,
+        encoding: &'static Encoding,
+    ) -> Result<Self::Reader>;
 }
 
 /// Reads one split, as a `SplitReader` does, and leaves it to the caller what becomes of

@@ -16,6 +16,7 @@ mod parquet;
 mod plain;
 mod shape;
 mod undecodable;
+mod value;
 
 use yarnflow_dataflow::{Data, Result};
 
@@ -27,7 +28,7 @@ pub use self::json::Json;
 pub use self::parquet::Parquet;
 #[cfg(feature = "parquet")]
 pub(crate) use self::parquet::merge as merge_parquet;
-pub(crate) use self::plain::text;
+pub(crate) use self::plain::decode_text;
 pub use self::plain::{Raw, Utf8};
 pub use self::undecodable::{OrUndecodable, Undecodable};
 

@@ -1,17 +1,22 @@
 //! The formats that give bytes no structure.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
+use encoding_rs::{Encoding, UTF_8};
+use memchr::memchr;
+use yarnflow_core::{Failure, FailureKind};
 use yarnflow_dataflow::Result;
 use yarnflow_storage::{BlockingWriter, Storage};
 
 use super::files::push_row;
+use super::value::excerpt;
 use super::{Decode, Encode, Format, ReadFormat, WriteFormat};
 use crate::source::{FileSplit, RowReader, Rows};
 
 /// Text. It reads a `String`, and writes any record's [`Display`] form, with nothing escaped.
 ///
-/// In a file, each record is a line.
+/// In a file, each record is a line, so one that holds an LF fails the job.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Utf8;
 
@@ -46,8 +51,13 @@ impl ReadFormat for Utf8 {
     const SOURCE_NAME: &'static str = "read_text";
     type Reader = RowReader<Self>;
 
-    fn open(&self, storage: &Storage, split: FileSplit) -> Result<Self::Reader> {
-        RowReader::open(Self, storage, split)
+    fn open(
+        &self,
+        storage: &Storage,
+        split: FileSplit,
+        encoding: &'static Encoding,
+    ) -> Result<Self::Reader> {
+        RowReader::open(Self, storage, split, encoding)
     }
 }
 
@@ -61,7 +71,17 @@ impl<T: Display> WriteFormat<T> for Utf8 {
     }
 
     fn push(&mut self, record: T, lines: &mut Vec<u8>) -> Result<usize> {
-        push_row(self, &record, lines)
+        let length = push_row(self, &record, lines)?;
+        let line = &lines[lines.len() - length..lines.len() - 1];
+        if memchr(b'\n', line).is_some() {
+            let message = format!(
+                "the record `{}` has a line break, and would be read back as two; split it into \
+                 its lines, or write JSON or CSV",
+                excerpt(&String::from_utf8_lossy(line))
+            );
+            return Err(Failure::new(FailureKind::Unrecoverable, message).into());
+        }
+        Ok(length)
     }
 
     fn create(&self, output: BlockingWriter) -> Result<BlockingWriter> {
@@ -80,10 +100,22 @@ impl Write for Appending<'_> {
     }
 }
 
-pub(crate) fn text(bytes: &[u8]) -> Result<&str> {
-    simdutf8::compat::from_utf8(bytes).map_err(|error| {
-        format!("byte {} is not UTF-8; convert the text to UTF-8", error.valid_up_to() + 1).into()
-    })
+pub(super) fn text(bytes: &[u8]) -> Result<&str> {
+    simdutf8::compat::from_utf8(bytes)
+        .map_err(|error| format!("byte {} is not UTF-8", error.valid_up_to() + 1).into())
+}
+
+/// A row of a file.
+pub(crate) fn decode_text<'a>(
+    bytes: &'a [u8],
+    encoding: &'static Encoding,
+) -> Result<Cow<'a, str>> {
+    if encoding == UTF_8 {
+        let advise = |error| format!("{error}; name the file's encoding with `encoding`").into();
+        return text(bytes).map(Cow::from).map_err(advise);
+    }
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
+    text.ok_or_else(|| format!("it is no text in {}", encoding.name()).into())
 }
 
 /// A message's bytes as they are.

@@ -1,13 +1,15 @@
 //! Finds out which columns a type has, by starting to deserialise one and noting what it asks for.
 
-use std::any::type_name;
 use std::fmt::{self, Display};
 use std::iter;
 
 use serde::de::value::MapDeserializer;
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
-use yarnflow_dataflow::Timestamp;
+use yarnflow_storage::StoragePath;
+
+use super::value::is_timestamp;
+use crate::hive::Partition;
 
 /// What a type asks a deserialiser for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,8 +19,6 @@ pub(super) enum Shape {
     Tuple(usize),
     /// A sequence or a map.
     Collection,
-    Text,
-    Bool,
     Time,
     Other,
     /// The struct has no such field.
@@ -29,7 +29,7 @@ pub(super) enum Shape {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Field {
     pub(super) name: &'static str,
-    pub(super) shape: Shape,
+    pub(super) is_time: bool,
 }
 
 impl Shape {
@@ -37,15 +37,14 @@ impl Shape {
         T::deserialize(Probe(None)).err().unwrap_or(Self::Other)
     }
 
-    /// Those of a struct's fields, in order. Unlike its names, they include no aliases.
-    pub(super) fn by_position<T: DeserializeOwned>() -> Vec<Self> {
-        let fields = Field::all_of::<T>();
+    /// How many fields a struct has. Its names include aliases too.
+    pub(super) fn count_fields<T: DeserializeOwned>() -> usize {
+        let names = Field::all_of::<T>().len();
         let shape = |index| T::deserialize(Probe(Some(Key::Position(index)))).err();
-        let shapes = (0..fields.len()).map_while(shape).take_while(|shape| *shape != Self::Absent);
-        match shapes.collect::<Vec<_>>() {
-            shapes if (1..fields.len()).contains(&shapes.len()) => shapes,
+        match (0..names).map_while(shape).take_while(|shape| *shape != Self::Absent).count() {
             // A `Deserialize` that is written by hand may know its fields only by name.
-            _ => fields.iter().map(|field| field.shape).collect(),
+            0 => names,
+            count => count,
         }
     }
 }
@@ -54,9 +53,8 @@ impl Field {
     /// The fields of `T`, if it is a struct.
     pub(super) fn all_of<T: DeserializeOwned>() -> Vec<Self> {
         let Shape::Struct(names) = Shape::of::<T>() else { return Vec::new() };
-        let shape =
-            |name| T::deserialize(Probe(Some(Key::Name(name)))).err().unwrap_or(Shape::Other);
-        names.iter().map(|&name| Self { name, shape: shape(name) }).collect()
+        let shape = |name| T::deserialize(Probe(Some(Key::Name(name)))).err();
+        names.iter().map(|&name| Self { name, is_time: shape(name) == Some(Shape::Time) }).collect()
     }
 
     /// The field that each of a file's `columns` stands for. Where none of them spells a field's
@@ -72,6 +70,17 @@ impl Field {
             exact.or_else(|| unclaimed.find(|field| letters(field.name).eq(letters(column))))
         };
         columns.iter().map(|column| find(column).copied()).collect()
+    }
+
+    /// Those of `fields` to which a directory above `file` gives a value. The innermost one counts.
+    pub(super) fn partitions(fields: &[Self], file: &StoragePath) -> Vec<(Self, Option<String>)> {
+        let mut found: Vec<(Self, _)> = Vec::new();
+        for Partition { name, value } in Partition::above(file) {
+            let field = Self::for_columns(fields, &[&name]).pop().flatten();
+            let is_new = |field: &Self| found.iter().all(|(known, _)| known != field);
+            found.extend(field.filter(is_new).map(|field| (field, value)));
+        }
+        found
     }
 
     /// The names, for a message.
@@ -101,13 +110,11 @@ impl<'de> Deserializer<'de> for Probe {
 
     answer!(Other: deserialize_any);
     answer!(Absent: deserialize_ignored_any);
-    answer!(Bool: deserialize_bool);
     answer!(Collection: deserialize_seq deserialize_map);
-    answer!(Text: deserialize_str deserialize_string deserialize_char);
-    answer!(Text: deserialize_bytes deserialize_byte_buf);
 
     forward_to_deserialize_any! {
         i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 unit unit_struct enum identifier
+        bool char str string bytes byte_buf
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Shape> {
@@ -119,7 +126,7 @@ impl<'de> Deserializer<'de> for Probe {
         _: &'static str,
         visitor: V,
     ) -> Result<V::Value, Shape> {
-        if type_name::<V::Value>() == type_name::<Timestamp>() {
+        if is_timestamp::<V>() {
             return Err(Shape::Time);
         }
         visitor.visit_newtype_struct(self)

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_dataflow::{Either, Error, Progress, Result};
@@ -21,8 +22,11 @@ pub struct Undecodable {
     pub origin: String,
     /// What is wrong with it.
     pub reason: String,
-    /// The input itself. It is empty for a row of a Parquet file.
+    /// The input itself. A row of a Parquet file is given as JSON.
     pub bytes: Vec<u8>,
+    /// The input as text, to be read and searched. U+FFFD stands for bytes that are no text.
+    #[serde(default)]
+    pub text: String,
 }
 
 impl Undecodable {
@@ -36,7 +40,8 @@ impl Undecodable {
         if reason.len() > MAX_REASON_BYTES {
             reason.replace_range(reason.floor_char_boundary(MAX_REASON_BYTES).., "...");
         }
-        Self { origin: origin.to_string(), reason, bytes: bytes.to_vec() }
+        let text = String::from_utf8_lossy(bytes).into();
+        Self { origin: origin.to_string(), reason, bytes: bytes.to_vec(), text }
     }
 
     /// The error that fails a job without a restart, which would only meet the same input again.
@@ -74,12 +79,17 @@ impl<F: ReadFormat> ReadFormat for OrUndecodable<F> {
     const MAX_PIECES: u32 = F::MAX_PIECES;
     type Reader = MainOutput<F::Reader>;
 
-    fn plan_reading(&self) -> Result<()> {
-        self.0.plan_reading()
+    fn plan_reading(&self, encoding: &'static Encoding) -> Result<()> {
+        self.0.plan_reading(encoding)
     }
 
-    fn open(&self, storage: &Storage, split: FileSplit) -> Result<Self::Reader> {
-        self.0.open(storage, split).map(MainOutput)
+    fn open(
+        &self,
+        storage: &Storage,
+        split: FileSplit,
+        encoding: &'static Encoding,
+    ) -> Result<Self::Reader> {
+        self.0.open(storage, split, encoding).map(MainOutput)
     }
 }
 

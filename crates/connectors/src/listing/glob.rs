@@ -3,7 +3,7 @@
 use glob::Pattern;
 use yarnflow_storage::{Status, Storage, StoragePath};
 
-use super::{Walk, visible_entries};
+use super::{Walk, tables, visible_entries};
 use crate::error::FileError;
 
 /// The most names that the braces of one component may stand for.
@@ -44,6 +44,10 @@ impl Glob {
         Err(FileError::NoMatch(path.clone()))
     }
 
+    pub(super) fn base(&self) -> &StoragePath {
+        &self.base.path
+    }
+
     pub(super) fn starts_with_wildcard(&self) -> bool {
         !matches!(self.steps.first(), Some(Step::Literal(_)))
     }
@@ -79,6 +83,9 @@ impl Step {
         match self {
             Self::Literal(name) => {
                 let found = storage.block_on(storage.try_status(&directory.path.join(name)))?;
+                if let Some(found) = &found {
+                    tables::check_parent(storage, &found.path)?;
+                }
                 Ok(found.into_iter().collect())
             }
             Self::AnyOf(patterns) => {

@@ -8,6 +8,7 @@ mod directory;
 mod partition;
 #[cfg(test)]
 mod tests;
+mod time_level;
 mod writer;
 
 use std::fmt::{self, Display};
@@ -74,6 +75,7 @@ pub struct FileSink<T, F> {
     append: bool,
     merges: bool,
     partitioning: Partitioning<T>,
+    time_zone: String,
     max_open_files: usize,
     /// Drawn at planning. It tells this sink's files from those of any other sink or job.
     owner: u64,
@@ -88,6 +90,7 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
             append: false,
             merges: false,
             partitioning: Partitioning::default(),
+            time_zone: "UTC".into(),
             max_open_files: DEFAULT_MAX_OPEN_FILES,
             owner: 0,
         }
@@ -99,14 +102,21 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
         Self { append: true, ..self }
     }
 
-    /// Adds directories that are named by each record's event time in UTC. Each gets a `_SUCCESS`
-    /// file once the watermark has passed its end and its files are visible.
+    /// Adds directories that are named by each record's event time. Each gets a `_SUCCESS` file
+    /// once the watermark has passed its end and its files are visible.
     ///
     /// `pattern` is as for `strftime`, such as `dt=%Y-%m-%d/hour=%H`.
     #[must_use]
     pub fn partition_by_time(mut self, pattern: impl Into<String>) -> Self {
         self.partitioning.add_time(pattern.into());
         self
+    }
+
+    /// The zone of [`partition_by_time`](Self::partition_by_time), such as `Asia/Shanghai`. It is
+    /// UTC unless this is called.
+    #[must_use]
+    pub fn time_zone(self, name: impl Into<String>) -> Self {
+        Self { time_zone: name.into(), ..self }
     }
 
     /// Adds a level of directories named `name=value`, with the value escaped as Hive does it.
@@ -159,7 +169,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
             return Err("`max_open_files` must be at least 1".into());
         }
         self.format.plan_writing()?;
-        self.partitioning.check()?;
+        self.partitioning.plan(&self.time_zone)?;
         self.owner = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
         self.location.plan(env)
     }

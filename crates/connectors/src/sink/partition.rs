@@ -3,18 +3,15 @@
 use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use yarnflow_dataflow::Timestamp;
 
+use super::time_level::TimeLevel;
 use crate::error::FileError;
+use crate::hive::{DEFAULT_PARTITION, Escaping};
 
 /// What Linux and HDFS allow by default.
 const MAX_NAME_BYTES: usize = 255;
-/// What Hive escapes in a partition's value, besides control characters.
-const ESCAPED: &str = "\"#%'*/:=?[\\]^{";
-/// What Hive writes for a value that is empty or null.
-const EMPTY_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
-/// Longer than a year, which is the longest that a pattern can tell apart from the next.
-const LONGEST_SECONDS: i64 = 1 << 26;
 
 type WriteValue<T> = dyn Fn(&T, &mut dyn Write) -> fmt::Result + Send + Sync;
 
@@ -31,14 +28,6 @@ enum Level<T> {
     Field { name: String, value: Arc<WriteValue<T>> },
 }
 
-#[derive(Clone)]
-struct TimeLevel {
-    pattern: String,
-    /// The last second that was formatted. Most records share it with the one before.
-    second: Option<i64>,
-    formatted: String,
-}
-
 impl<T> Default for Partitioning<T> {
     fn default() -> Self {
         Self { levels: Vec::new(), path: String::new() }
@@ -47,11 +36,7 @@ impl<T> Default for Partitioning<T> {
 
 impl<T> Partitioning<T> {
     pub(super) fn add_time(&mut self, pattern: String) {
-        self.levels.push(Level::Time(TimeLevel {
-            pattern,
-            second: None,
-            formatted: String::new(),
-        }));
+        self.levels.push(Level::Time(TimeLevel::new(pattern)));
     }
 
     pub(super) fn add_field<V: Display>(
@@ -64,10 +49,11 @@ impl<T> Partitioning<T> {
         self.levels.push(Level::Field { name: name.into(), value });
     }
 
-    /// Finds the mistakes that do not depend on a record.
-    pub(super) fn check(&mut self) -> Result<(), FileError> {
+    /// Sets the zone of all times, and finds the mistakes that do not depend on a record.
+    pub(super) fn plan(&mut self, zone: &str) -> Result<(), FileError> {
+        let zone = TimeZone::get(zone).map_err(|_| FileError::UnknownZone(zone.into()))?;
         self.levels.iter_mut().try_for_each(|level| match level {
-            Level::Time(level) => level.name(Timestamp::from_millis(0)).map(drop),
+            Level::Time(level) => level.plan(zone.clone()),
             Level::Field { name, .. } => check_name(name),
         })
     }
@@ -112,7 +98,7 @@ impl<T> Partitioning<T> {
                     self.path.extend([name, "="]);
                     value(record, &mut Escaping(&mut self.path))?;
                     if self.path.len() == start + name.len() + "=".len() {
-                        self.path += EMPTY_VALUE;
+                        self.path += DEFAULT_PARTITION;
                     }
                     check_name(&self.path[start..])?;
                 }
@@ -123,65 +109,10 @@ impl<T> Partitioning<T> {
     }
 }
 
-impl TimeLevel {
-    fn format(&self, second: i64) -> Result<String, jiff::Error> {
-        jiff::fmt::strtime::format(&self.pattern, jiff::Timestamp::from_second(second)?)
-    }
-
-    /// Searches for the second at which the name changes, so that any pattern will do. The steps
-    /// double, and so cannot jump to where a name such as `hour=07` comes round again.
-    fn last_time(&self, time: Timestamp) -> Timestamp {
-        let second = time.as_millis().div_euclid(1000);
-        let name = self.format(second).ok();
-        let is_within = |ahead: i64| self.format(second + ahead).ok() == name;
-        let (mut within, mut beyond) = (0, 1);
-        while is_within(beyond) {
-            if beyond > LONGEST_SECONDS {
-                return Timestamp::MAX;
-            }
-            (within, beyond) = (beyond, 2 * beyond);
-        }
-        while beyond - within > 1 {
-            let middle = i64::midpoint(within, beyond);
-            *(if is_within(middle) { &mut within } else { &mut beyond }) = middle;
-        }
-        Timestamp::from_millis((second + beyond) * 1000 - 1)
-    }
-
-    fn name(&mut self, time: Timestamp) -> Result<&str, FileError> {
-        let millis = time.as_millis();
-        let second = millis.div_euclid(1000);
-        if self.second != Some(second) {
-            let formatted = self.format(second).map_err(|source| FileError::BadTime {
-                millis,
-                pattern: self.pattern.clone(),
-                source,
-            })?;
-            formatted.split('/').try_for_each(check_name)?;
-            (self.second, self.formatted) = (Some(second), formatted);
-        }
-        Ok(&self.formatted)
-    }
-}
-
-fn check_name(name: &str) -> Result<(), FileError> {
+pub(super) fn check_name(name: &str) -> Result<(), FileError> {
     let fits = (1..=MAX_NAME_BYTES).contains(&name.len());
     if fits && !name.starts_with(['.', '_']) && !name.contains([':', '/']) {
         return Ok(());
     }
     Err(FileError::BadPartition(name[..name.floor_char_boundary(2 * MAX_NAME_BYTES)].into()))
-}
-
-struct Escaping<'a>(&'a mut String);
-
-impl Write for Escaping<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.chars().try_for_each(|c| {
-            if c.is_ascii_control() || ESCAPED.contains(c) {
-                write!(self.0, "%{:02X}", u32::from(c))
-            } else {
-                self.0.write_char(c)
-            }
-        })
-    }
 }

@@ -1,52 +1,48 @@
 //! The bytes of a file, decompressed if its name says so.
 
 use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
-use flate2::bufread::MultiGzDecoder;
-use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use yarnflow_storage::{BlockingReader, Storage, StoragePath};
 
-use super::FileSplit;
+use super::{Compression, FileSplit};
 use crate::error::FileError;
 
 const COMPRESSED_BUFFER_BYTES: usize = 64 << 10;
 
 /// How files start that are not plain UTF-8, what they are, and what to do about it.
-const SIGNATURES: [(&[u8], &str); 7] = [
+const SIGNATURES: &[(&[u8], &str)] = &[
     (b"\x1f\x8b", "is compressed with gzip; give it a name that ends with `.gz`"),
     (b"\x28\xb5\x2f\xfd", "is compressed with zstd; give it a name that ends with `.zst`"),
-    (b"\xfd7zXZ\0", "is compressed with xz; only gzip and zstd can be read"),
+    (b"\xfd7zXZ\0", "is compressed with xz, which cannot be read; use gzip or zstd"),
+    (b"\x89LZO\0", "is compressed with LZO, which cannot be read; use gzip or zstd"),
+    (b"\x04\x22\x4d\x18", "is compressed with LZ4; give it a name that ends with `.lz4`"),
+    (b"BZh91AY&SY", "is compressed with bzip2; give it a name that ends with `.bz2`"),
+    (b"\x78\x9c", "is compressed with zlib; give it a name that ends with `.deflate`"),
+    (b"Obj\x01", "is an Avro file, which cannot be read; convert it to Parquet"),
+    (b"SEQ\x06", "is a SequenceFile, which cannot be read; convert it to Parquet"),
     (b"PK\x03\x04", "is a zip archive or a workbook; unpack it, or save it as UTF-8 text"),
     (b"PAR1\x15", "is a Parquet file; read it with the `Parquet` format"),
     (b"\xff\xfe", "is UTF-16 text; save it as UTF-8"),
     (b"\xfe\xff", "is UTF-16 text; save it as UTF-8"),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Compression {
-    Gzip,
-    Zstd,
-}
-
-impl Compression {
-    pub(crate) fn of(path: &StoragePath) -> Option<Self> {
-        match path.name().rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
-            "gz" | "gzip" => Some(Self::Gzip),
-            "zst" | "zstd" => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-}
-
 /// Refuses a file whose first bytes show that it is no text, which would be all undecodable.
 pub(super) fn check_signature(path: &StoragePath, head: &[u8]) -> Result<(), FileError> {
-    match SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
-        Some((_, advice)) => Err(FileError::NotText { path: path.clone(), advice }),
-        None => Ok(()),
-    }
+    let advice = match (head, SIGNATURES.iter().find(|(start, _)| head.starts_with(start))) {
+        (_, Some((_, advice))) => advice,
+        // Text can start with these letters too, but has no zero bytes.
+        ([b'O', b'R', b'C', rest @ ..], _) if rest.contains(&0) => {
+            "is an ORC file, which cannot be read; convert it to Parquet"
+        }
+        // The lengths of a block and of its first chunk.
+        ([0, a, b, c, 0, ..], _) if [a, b, c] != [&0; 3] => {
+            "is no text; if it is Hadoop's Snappy or LZ4, end its name with `.snappy` or `.lz4`"
+        }
+        _ => return Ok(()),
+    };
+    Err(FileError::NotText { path: path.clone(), advice })
 }
 
 /// The file of `split`, from `offset` on. A compressed one can be read only from 0.
@@ -67,10 +63,8 @@ pub(super) fn open(
     };
     let Some(compression) = Compression::of(&path) else { return Ok(Box::new(file)) };
     let input = BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, file);
-    let decoder: Box<dyn Read> = match compression {
-        Compression::Gzip => Box::new(MultiGzDecoder::new(input)),
-        Compression::Zstd => Box::new(ZstdFrames { input, frame: FrameDecoder::new() }),
-    };
+    let decoder = compression.decoder(input);
+    let decoder = decoder.map_err(|source| FileError::Compressed { path: path.clone(), source })?;
     Ok(Box::new(Decompressed { decoder, path, input_has_failed: has_failed }))
 }
 
@@ -113,44 +107,5 @@ impl Read for Decompressed {
                 false => io::Error::other(error.into_failure()),
             }
         })
-    }
-}
-
-/// Reads frame after frame and verifies their checksums, which `ruzstd` leaves to its caller.
-struct ZstdFrames<R> {
-    input: R,
-    frame: FrameDecoder,
-}
-
-impl<R: BufRead> ZstdFrames<R> {
-    fn next_frame(&mut self) -> io::Result<()> {
-        match self.frame.reset(&mut self.input) {
-            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
-                length,
-                ..
-            })) => io::copy(&mut (&mut self.input).take(length.into()), &mut io::sink()).map(drop),
-            result => result.map_err(io::Error::other),
-        }
-    }
-}
-
-impl<R: BufRead> Read for ZstdFrames<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.frame.can_collect() == 0 {
-            if !self.frame.is_finished() {
-                let one_block = BlockDecodingStrategy::UptoBlocks(1);
-                self.frame.decode_blocks(&mut self.input, one_block).map_err(io::Error::other)?;
-                continue;
-            }
-            let stored = self.frame.get_checksum_from_data();
-            if stored.is_some() && stored != self.frame.get_calculated_checksum() {
-                return Err(io::Error::other("a frame does not match its checksum"));
-            }
-            if self.input.fill_buf()?.is_empty() {
-                return Ok(0);
-            }
-            self.next_frame()?;
-        }
-        self.frame.read(buffer)
     }
 }

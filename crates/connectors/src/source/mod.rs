@@ -1,5 +1,6 @@
 //! The file source.
 
+mod compression;
 mod input;
 mod rows;
 mod split;
@@ -9,19 +10,22 @@ mod tests;
 use std::collections::BTreeSet;
 use std::mem;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::{
     Context, Discovery, Environment, Progress, Result, Source, SplitReader, Stream,
 };
 use yarnflow_storage::StoragePath;
 
-pub(crate) use self::input::Compression;
-pub(crate) use self::rows::{BOM, RowReader, Rows};
+pub(crate) use self::compression::Compression;
+pub(crate) use self::rows::{BOM, RowReader, Rows, check_line_breaks};
 pub(crate) use self::split::FileSplit;
+use crate::error::FileError;
 use crate::format::{FileReader, ReadFormat, Utf8};
-use crate::listing::{Expect, input_files};
+use crate::listing::{Expect, PartitionFilter, input_files};
 use crate::location::{Location, storage};
 use crate::sealed::Sealed;
 
@@ -44,7 +48,8 @@ impl ReadText for Environment {
 /// The path is an `hdfs://` or `file://` URL, or a local path. If it exists it is literal, and
 /// otherwise it is a glob. Directories are read recursively, except for names that start with `.`
 /// or `_`. Large files are read in parallel, so records keep their order only at a parallelism of 1.
-/// Text whose name ends with `.gz` or `.zst` is decompressed.
+/// Text is decompressed as its name says. A field that a file lacks takes its value from a
+/// `name=value` directory above the file.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -59,12 +64,20 @@ pub struct FileSource<F> {
     location: Location,
     format: F,
     watch: Option<Duration>,
+    filter: PartitionFilter,
+    encoding: String,
 }
 
 impl<F: ReadFormat> FileSource<F> {
     /// Reads the files that are at `path` when the job starts, and then ends.
     pub fn new(path: impl AsRef<Path>, format: F) -> Self {
-        Self { location: Location::new(path.as_ref()), format, watch: None }
+        Self {
+            location: Location::new(path.as_ref()),
+            format,
+            watch: None,
+            filter: PartitionFilter::default(),
+            encoding: "UTF-8".into(),
+        }
     }
 
     /// Never ends, and looks for new files every `interval`.
@@ -76,6 +89,36 @@ impl<F: ReadFormat> FileSource<F> {
         Self { watch: Some(interval), ..self }
     }
 
+    /// Reads only the files under those `name=value` directories whose value `keep` accepts.
+    /// Hive's default partition has the value `None`.
+    #[must_use]
+    pub fn partition_filter(
+        mut self,
+        name: &str,
+        keep: impl Fn(Option<&str>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.filter.add(name, Arc::new(keep));
+        self
+    }
+
+    /// The encoding of text files, by its label on the web, such as `gbk`, `shift_jis` or
+    /// `windows-1252`. It is UTF-8 unless this is called.
+    #[must_use]
+    pub fn encoding(self, label: impl Into<String>) -> Self {
+        Self { encoding: label.into(), ..self }
+    }
+
+    fn find_encoding(&self) -> Result<&'static Encoding> {
+        let label = &self.encoding;
+        match Encoding::for_label(label.as_bytes()) {
+            Some(encoding) if encoding.is_ascii_compatible() => Ok(encoding),
+            Some(_) => Err(format!("`{label}` cannot be read; save the files as UTF-8").into()),
+            None => {
+                Err(format!("there is no encoding `{label}`; use a label such as `gbk`").into())
+            }
+        }
+    }
+
     fn new_splits(
         &self,
         context: &Context,
@@ -83,7 +126,13 @@ impl<F: ReadFormat> FileSource<F> {
         seen: &mut BTreeSet<StoragePath>,
     ) -> Result<Vec<FileSplit>> {
         let expect = if self.is_bounded() { Expect::Matches } else { Expect::MatchesLater };
-        let mut files = input_files(storage(context)?, &self.location.path()?, expect)?;
+        let mut files =
+            input_files(storage(context)?, &self.location.path()?, expect, &self.filter).map_err(
+                |error| match error {
+                    FileError::Table { .. } | FileError::NoPartition { .. } => error.for_good(),
+                    error => error.into(),
+                },
+            )?;
         // Forgetting the files that have gone keeps the state as small as the directory. A source
         // that does not watch remembers none, but it may resume one that did.
         let listed = files.iter().filter(|_| !self.is_bounded()).map(|file| file.path.clone());
@@ -112,7 +161,7 @@ impl<F: ReadFormat> Source for FileSource<F> {
         if self.watch == Some(Duration::ZERO) {
             return Err("the interval at which files are watched must be longer than zero".into());
         }
-        self.format.plan_reading()?;
+        self.format.plan_reading(self.find_encoding()?)?;
         self.location.plan(env)
     }
 
@@ -131,7 +180,7 @@ impl<F: ReadFormat> Source for FileSource<F> {
 
     fn open(&mut self, context: &Context, split: FileSplit) -> Result<Reader<F>> {
         Ok(Reader {
-            file: self.format.open(storage(context)?, split)?,
+            file: self.format.open(storage(context)?, split, self.find_encoding()?)?,
             format: self.format.clone(),
         })
     }

@@ -4,21 +4,21 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 
+use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memchr_iter, memrchr};
 use yarnflow_core::{Failure, describe};
 use yarnflow_dataflow::{Error, Progress, Result};
 use yarnflow_storage::Storage;
 
-use super::FileSplit;
-use super::input::{self, Compression};
+use super::{Compression, FileSplit, input};
 use crate::error::FileError;
-use crate::format::{FileReader, MAX_RECORD_BYTES, Undecodable, text};
+use crate::format::{FileReader, MAX_RECORD_BYTES, Undecodable, decode_text};
 
 /// Small enough that a chunk is still in the processor's cache when its rows are copied out.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
 pub(crate) const BOM: &str = "\u{feff}";
 
-/// A format of UTF-8 text, in which each record ends with a line break.
+/// A format of text, in which each record ends with a line break.
 pub trait Rows: 'static {
     type Record;
 
@@ -26,12 +26,8 @@ pub trait Rows: 'static {
     const SEEKS: bool = true;
 
     /// Sees the first chunk of a file, and says how many of its bytes come before the records.
-    fn begin(&mut self, head: &[u8], _is_whole: bool) -> Result<usize> {
-        // Such a file would pass for one long line.
-        if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') {
-            return Err("its lines end with CR alone; save it with LF or CRLF".into());
-        }
-        Ok(0)
+    fn begin(&mut self, head: &[u8], _is_whole: bool, _: &'static Encoding) -> Result<usize> {
+        check_line_breaks(head).map(|()| 0)
     }
 
     /// The byte that ends a line. A CR before it is dropped.
@@ -49,10 +45,20 @@ pub trait Rows: 'static {
     fn parse(&mut self, row: &str) -> Result<Option<Self::Record>>;
 }
 
+/// Refuses a file that would pass for one long line.
+pub(crate) fn check_line_breaks(head: &[u8]) -> Result<()> {
+    if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') {
+        return Err("its lines end with CR alone; save it with LF or CRLF".into());
+    }
+    Ok(())
+}
+
 /// Reads the rows of a [`FileSplit`].
 pub struct RowReader<R> {
     rows: R,
     split: FileSplit,
+    /// Rows are found before they are decoded, so it must spell line breaks as ASCII does.
+    encoding: &'static Encoding,
     input: Box<dyn Read>,
     /// The first `filled` bytes have been read and not yet used. Between calls they hold no whole row.
     buffer: Vec<u8>,
@@ -74,12 +80,18 @@ struct LineCount {
 }
 
 impl<R: Rows> RowReader<R> {
-    pub(crate) fn open(rows: R, storage: &Storage, split: FileSplit) -> Result<Self> {
+    pub(crate) fn open(
+        rows: R,
+        storage: &Storage,
+        split: FileSplit,
+        encoding: &'static Encoding,
+    ) -> Result<Self> {
         let seeks = R::SEEKS && Compression::of(&split.path).is_none();
         // A line break in the byte before the split tells that a row starts with it.
         let offset = if seeks { split.start.saturating_sub(1) } else { 0 };
         Ok(Self {
             rows,
+            encoding,
             input: input::open(storage, &split, offset)?,
             buffer: Vec::new(),
             filled: 0,
@@ -114,7 +126,11 @@ impl<R: Rows> RowReader<R> {
     fn begin(&mut self, is_whole: bool) -> Result<()> {
         let (path, head) = (&self.split.path, &self.buffer[..self.filled]);
         input::check_signature(path, head).map_err(FileError::for_good)?;
-        let preamble = self.rows.begin(head, is_whole).map_err(|error| {
+        let preamble = match self.encoding != UTF_8 && head.starts_with(BOM.as_bytes()) {
+            true => Err(format!("it is marked as UTF-8, not {}", self.encoding.name()).into()),
+            false => self.rows.begin(head, is_whole, self.encoding),
+        };
+        let preamble = preamble.map_err(|error| {
             FileError::Unreadable { path: path.clone(), reason: describe(&*error) }.for_good()
         })?;
         self.has_begun = true;
@@ -140,7 +156,7 @@ impl<R: Rows> RowReader<R> {
         at_end: bool,
         mut take: impl FnMut(Result<R::Record, Undecodable>) -> Result<()>,
     ) -> Result<usize> {
-        let Self { rows, split, lines, offset, .. } = self;
+        let Self { rows, split, lines, offset, encoding, .. } = self;
         let (mut bytes, newline) = (&self.buffer[..self.filled], rows.newline());
         if !at_end {
             bytes = &bytes[..memrchr(newline, bytes).map_or(0, |last| last + 1)];
@@ -149,7 +165,9 @@ impl<R: Rows> RowReader<R> {
             |position: u64| position.saturating_sub(*offset).min(bytes.len() as u64) as usize;
         let (first, end) = (within(split.start), within(split.end));
         // One check of the chunk is much quicker than one of each row.
-        let checked = (first < end).then(|| simdutf8::basic::from_utf8(bytes).ok()).flatten();
+        let checked = (first < end && *encoding == UTF_8)
+            .then(|| simdutf8::basic::from_utf8(bytes).ok())
+            .flatten();
 
         let mut start = 0;
         let mut from =
@@ -172,14 +190,21 @@ impl<R: Rows> RowReader<R> {
                 return Err(lines.too_long(split, newline, &bytes[..start]));
             }
             if start >= first {
-                let row = checked.map_or_else(|| text(&bytes[from..to]), |all| Ok(&all[from..to]));
-                match row.and_then(|row| rows.parse(row)) {
+                let record = match checked {
+                    Some(all) => rows.parse(&all[from..to]),
+                    None => {
+                        decode_text(&bytes[from..to], encoding).and_then(|row| rows.parse(&row))
+                    }
+                };
+                match record {
                     Ok(Some(record)) => take(Ok(record))?,
                     Ok(None) => {}
                     Err(error) => {
                         let line = lines.number(split, newline, &bytes[..start])?;
                         let origin = format_args!("line {line} of {}", split.path);
-                        take(Err(Undecodable::new(origin, &*error, &bytes[from..to])))?;
+                        let mut input = Undecodable::new(origin, &*error, &bytes[from..to]);
+                        input.text = encoding.decode_without_bom_handling(&input.bytes).0.into();
+                        take(Err(input))?;
                     }
                 }
             }

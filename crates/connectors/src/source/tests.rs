@@ -90,14 +90,47 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Uncompressed)
 }
 
+fn bzip2(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zlib(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn lz4_frame(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn snappy(bytes: &[u8]) -> Vec<u8> {
+    snap::raw::Encoder::new().compress_vec(bytes).unwrap()
+}
+
+fn hadoop_block(bytes: &[u8], compress: fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
+    let chunks = bytes.chunks(60_000).map(compress).flat_map(|it| [&length(&it), &it[..]].concat());
+    length(bytes).into_iter().chain(chunks).collect()
+}
+
 fn compressed_files_stay_whole_and_resume_in_their_middle(place: &Place) {
     let lines: Vec<_> = (0..30_000).map(|n| format!("line {n}")).collect();
     let text = lines.join("\n");
     let (first, second) = text.as_bytes().split_at(100_001);
     let skippable_frame = b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec();
-    place.put("a.gz", [gzip(first), gzip(second)].concat());
+    place.put("a.gz", [gzip(first), gzip(second), vec![0; 500]].concat());
+    place.put("a.bz2", [first, second].map(bzip2).concat());
+    place.put("a.deflate", [first, second].map(zlib).concat());
+    place.put("a.snappy", [first, &[], second].map(|it| hadoop_block(it, snappy)).concat());
+    place.put("a.lz4", [first, second].map(|it| hadoop_block(it, lz4_flex::compress)).concat());
+    place.put("b.lz4", [first, second].map(lz4_frame).concat());
     place.put("a.ZST", [zstd(first), skippable_frame, zstd(second)].concat());
-    for name in ["a.gz", "a.ZST"] {
+    for name in ["a.gz", "a.ZST", "a.bz2", "a.deflate", "a.snappy", "a.lz4", "b.lz4"] {
         let splits = splits(place, name, 4);
         assert_eq!(splits.len(), 1);
         assert!(place.read_restoring(Utf8, &splits, 1).unwrap() == lines, "{name}");
@@ -120,6 +153,17 @@ fn a_damaged_or_misnamed_file_is_refused_with_the_cause() {
         ("a.zst", short(zstd(text)), "cannot decompress"),
         ("a.zst", flipped(zstd(text)), "checksum"),
         ("a.zst", text.to_vec(), "cannot decompress"),
+        ("a.bz2", short(bzip2(text)), "cannot decompress"),
+        ("a.deflate", short(zlib(text)), "cannot decompress"),
+        ("a.snappy", short(hadoop_block(text, snappy)), "cannot decompress"),
+        ("a.lz4", short(lz4_frame(text)), "cannot decompress"),
+        ("a.lz4", lz4_frame(text).split_last_chunk::<4>().unwrap().0.into(), "within a frame"),
+        ("a.lz4", text.to_vec(), "not in Hadoop's blocks"),
+        ("a", bzip2(text), "ends with `.bz2`"),
+        ("a", zlib(text), "ends with `.deflate`"),
+        ("a", hadoop_block(text, snappy), "`.snappy`"),
+        ("a", b"ORC\x0a\x06\0\0".to_vec(), "is an ORC file"),
+        ("a", b"Obj\x01\x04".to_vec(), "is an Avro file"),
         ("a", gzip(text), "ends with `.gz`"),
         ("a", zstd(text), "ends with `.zst`"),
         ("a", b"\xff\xfea\0".to_vec(), "UTF-16"),
@@ -144,10 +188,10 @@ fn the_side_output_has_each_bad_line_with_its_number_however_the_file_is_cut() {
     };
     let expected = [
         Ok(1),
-        Err(bad(4, "expected value at column 1", b"x")),
+        Err(bad(4, "it is no JSON: expected value at column 1", b"x")),
         Ok(2),
-        Err(bad(6, "byte 1 is not UTF-8; convert the text to UTF-8", b"\xff")),
-        Err(bad(7, "trailing characters at column 3", b"3 4")),
+        Err(bad(6, "byte 1 is not UTF-8; name the file's encoding with `encoding`", b"\xff")),
+        Err(bad(7, "it is no JSON: trailing characters at column 3", b"3 4")),
     ];
     let file = &place.files("file")[0];
     for offset in 0..=file.end {
@@ -238,6 +282,10 @@ fn planning_makes_a_path_absolute_and_refuses_bad_settings() {
     assert!(format!("{source:?}").contains(&StoragePath::local("in/*.txt").unwrap().to_string()));
     assert!(FileSource::new("s3://bucket/in", Utf8).plan(&env).is_err());
     assert!(FileSource::new("in", Utf8).watch(Duration::ZERO).plan(&env).is_err());
+    for label in ["utf-16", "klingon"] {
+        let error = FileSource::new("in", Utf8).encoding(label).plan(&env).unwrap_err();
+        assert!(error.to_string().contains(label), "{error}");
+    }
 }
 
 /// Short pieces, and sometimes one that moves what follows to the edge of a chunk.

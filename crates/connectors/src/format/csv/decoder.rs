@@ -1,14 +1,17 @@
 //! Turns a row into a record.
 
+use std::iter;
 use std::marker::PhantomData;
 
-use csv::{DeserializeErrorKind, ErrorKind, StringRecord};
+use encoding_rs::Encoding;
 use yarnflow_dataflow::{Data, Result};
 
+use super::Settings;
 use super::layout::Layout;
-use super::syntax::Syntax;
-use super::{Settings, excerpt};
+use super::row::Row;
+use super::syntax::{Dialect, HIVE_NULL, Syntax};
 use crate::format::shape::{Field, Shape};
+use crate::format::value::{Cell, Misfit, Origin, excerpt};
 use crate::source::Rows;
 
 /// Decodes the rows of one file, or messages.
@@ -16,23 +19,43 @@ use crate::source::Rows;
 pub struct Decoder<T> {
     settings: Settings,
     syntax: Syntax,
-    /// The file's columns, under the names of their fields where they have any.
-    header: Option<StringRecord>,
-    /// What each column's field is.
-    shapes: Vec<Shape>,
-    cells: StringRecord,
+    /// How many columns the file's header has.
+    header_width: Option<usize>,
+    /// Whether `""` is blank in this file, and not empty text.
+    quotes_all: bool,
+    /// The columns, under the names of their fields where they have any. With a header, those of
+    /// `partitions` come last.
+    names: Vec<String>,
+    /// The values that the file's directories give, by their places in `names`.
+    partitions: Vec<(usize, Option<String>)>,
+    /// The columns whose fields have refused a cell of white space or `""`, and so take no text.
+    /// There such a cell is blank.
+    takes_no_text: Vec<bool>,
+    /// The text of the current row's cells, and where each ends in it.
+    text: String,
+    cells: Vec<(usize, Origin)>,
     records: PhantomData<fn() -> T>,
 }
 
 impl<T: Data> Decoder<T> {
     /// A decoder for cells in the order of the fields.
-    pub(super) fn new(settings: &Settings) -> Self {
+    pub(super) fn new(settings: &Settings, partitions: Vec<(Field, Option<String>)>) -> Self {
+        let names = Vec::from_iter(settings.fields.iter().map(|field| field.name.to_owned()));
+        let place = |(field, value): (Field, _)| {
+            Some((names.iter().position(|name| name == field.name)?, value))
+        };
+        let mut partitions = Vec::from_iter(partitions.into_iter().filter_map(place));
+        partitions.sort();
         Self {
             settings: settings.clone(),
             syntax: settings.syntax(),
-            header: None,
-            shapes: settings.positions.clone(),
-            cells: StringRecord::new(),
+            header_width: None,
+            quotes_all: false,
+            names,
+            partitions,
+            takes_no_text: Vec::new(),
+            text: String::new(),
+            cells: Vec::new(),
             records: PhantomData,
         }
     }
@@ -40,76 +63,148 @@ impl<T: Data> Decoder<T> {
     fn adopt(&mut self, header: &[String]) {
         let columns: Vec<_> = header.iter().map(String::as_str).collect();
         let fields = Field::for_columns(&self.settings.fields, &columns);
-        let names = fields.iter().zip(columns).map(|(field, name)| field.map_or(name, |f| f.name));
-        self.header = Some(names.collect());
-        self.shapes = fields.iter().map(|field| field.map_or(Shape::Text, |f| f.shape)).collect();
+        let names = iter::zip(fields, columns).map(|(field, name)| field.map_or(name, |f| f.name));
+        let mut names = Vec::from_iter(names.map(String::from));
+        self.partitions.retain(|(place, _)| !names.contains(&self.names[*place]));
+        for (place, _) in &mut self.partitions {
+            names.push(self.names[*place].clone());
+            *place = names.len() - 1;
+        }
+        (self.header_width, self.names) = (Some(header.len()), names);
+    }
+
+    /// Whether `names` tells each column's place. Without a header, aliases hide that.
+    fn knows_places(&self) -> bool {
+        self.header_width.is_some() || self.settings.fields.len() == self.settings.positions
+    }
+
+    /// How many cells a row has, unless it may have any number.
+    fn width(&self) -> Option<usize> {
+        // Hive and Spark never write a partition's column.
+        let omitted =
+            if self.syntax.dialect == Dialect::Standard { 0 } else { self.partitions.len() };
+        self.header_width.or_else(|| Some(self.settings.width()?.saturating_sub(omitted)))
     }
 
     pub(super) fn decode(&mut self, row: &str) -> Result<T> {
-        let width = self.header.as_ref().map(StringRecord::len).or(self.settings.width());
-        let (mut count, mut has_excess) = (0, false);
-        self.cells.clear();
-        self.syntax.cells(row, |cell, is_quoted| {
-            match self.shapes.get(count).unwrap_or(&Shape::Text) {
-                _ if width.is_some_and(|width| count >= width) => {
-                    has_excess |= !cell.trim().is_empty();
-                }
-                Shape::Text if is_quoted || !self.settings.trim => self.cells.push_field(cell),
-                Shape::Bool => self.cells.push_field(&cell.trim().to_ascii_lowercase()),
-                _ => self.cells.push_field(cell.trim()),
-            }
-            count += 1;
-        })?;
+        let width = self.width();
+        let (count, has_excess) = self.cut(row, width)?;
         let is_short = width.is_some_and(|width| count < width);
-        if has_excess || (is_short && self.header.is_some()) {
+        if has_excess || (is_short && self.header_width.is_some()) {
             return Err(self.miscount(count, row).into());
         }
-        self.cells.deserialize(self.header.as_ref()).map_err(|error| {
-            if is_short { self.miscount(count, row) } else { self.misfit(&error) }.into()
+        let lacks_partitions = self.cells.len() + self.partitions.len() == self.names.len();
+        let adds_partitions = lacks_partitions && self.knows_places();
+        if adds_partitions {
+            self.add_partitions();
+        }
+        self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit)).or_else(|misfit| {
+            if is_short && !adds_partitions {
+                Err(self.miscount(count, row).into())
+            } else if !misfit.is_about_names() {
+                Err(misfit.into())
+            } else if self.drop_partition(misfit.repeated()) {
+                self.decode(row)
+            } else {
+                Err(format!("{misfit}; the columns are `{}`", excerpt(&self.names.join(",")))
+                    .into())
+            }
         })
     }
 
-    fn columns(&self) -> Vec<&str> {
-        match &self.header {
-            Some(header) => header.iter().collect(),
-            // With aliases among them, the names do not tell positions.
-            None if self.settings.fields.len() != self.shapes.len() => Vec::new(),
-            None => self.settings.fields.iter().map(|field| field.name).collect(),
+    /// Forgets the partition of this name, whose field the header has under an alias.
+    fn drop_partition(&mut self, name: Option<&str>) -> bool {
+        let is_named = |(place, _): &(usize, _)| Some(&*self.names[*place]) == name;
+        let Some(index) = self.partitions.iter().position(is_named) else { return false };
+        self.names.remove(self.partitions.remove(index).0);
+        self.partitions[index..].iter_mut().for_each(|(place, _)| *place -= 1);
+        true
+    }
+
+    /// Keeps up to `width` cells. Returns how many there are, and whether any further one has text.
+    fn cut(&mut self, row: &str, width: Option<usize>) -> Result<(usize, bool)> {
+        let Self { text, cells, syntax, settings, quotes_all, .. } = self;
+        let (mut count, mut has_excess) = (0, false);
+        text.clear();
+        cells.clear();
+        syntax.cells(row, |cell, is_quoted| {
+            count += 1;
+            if width.is_some_and(|width| count > width) {
+                has_excess |= !cell.trim().is_empty();
+                return;
+            }
+            let cell = if settings.trim && !is_quoted { cell.trim() } else { cell };
+            let origin = match syntax.dialect {
+                Dialect::Hive if cell == HIVE_NULL => Origin::Null,
+                Dialect::Standard | Dialect::Spark
+                    if cell.is_empty() && (!is_quoted || *quotes_all) =>
+                {
+                    Origin::Blank
+                }
+                _ => Origin::Text,
+            };
+            text.push_str(cell);
+            cells.push((text.len(), origin));
+        })?;
+        if text.is_empty() && syntax.is_all_none(row.as_bytes()) {
+            cells.fill((0, Origin::Blank));
         }
+        Ok((count, has_excess))
+    }
+
+    fn add_partitions(&mut self) {
+        for (place, value) in &self.partitions {
+            let start = place.checked_sub(1).map_or(0, |before| self.cells[before].0);
+            let Cell { text, origin } = Cell::label(value.as_deref());
+            self.text.insert_str(start, text);
+            self.cells.insert(*place, (start, origin));
+            self.cells[*place..].iter_mut().for_each(|(end, _)| *end += text.len());
+        }
+    }
+
+    #[inline]
+    fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        let mut start = 0;
+        self.cells.iter().enumerate().map(move |(place, &(end, origin))| {
+            let text = &self.text[std::mem::replace(&mut start, end)..end];
+            let is_blank = self.takes_no_text.get(place) == Some(&true) && text.trim().is_empty();
+            Cell { text, origin: if is_blank { Origin::Blank } else { origin } }
+        })
+    }
+
+    #[inline]
+    fn deserialize(&self) -> Result<T, Misfit> {
+        let names = if self.knows_places() { &self.names[..] } else { &[] };
+        T::deserialize(Row { cells: self.cells(), names, has_header: self.header_width.is_some() })
+    }
+
+    /// Takes the cell that does not fit as a blank, if it is `""` or white space.
+    #[cold]
+    fn retry_with_blanks(&mut self, misfit: Misfit) -> Result<T, Misfit> {
+        let is_empty = |cell: Cell<'_>| cell.origin == Origin::Text && cell.text.trim().is_empty();
+        let place = misfit.position().or((self.settings.shape == Shape::Other).then_some(0));
+        let Some(place) = place.filter(|place| self.cells().nth(*place).is_some_and(is_empty))
+        else {
+            return Err(misfit);
+        };
+        self.takes_no_text.resize(self.takes_no_text.len().max(place + 1), false);
+        self.takes_no_text[place] = true;
+        let outcome = self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit));
+        self.takes_no_text[place] = outcome.is_ok();
+        outcome
     }
 
     fn miscount(&self, count: usize, row: &str) -> String {
         let delimiter = char::from(self.syntax.delimiter).escape_debug().to_string();
-        let expected = match self.columns() {
-            columns if columns.is_empty() => self.settings.width().unwrap_or(1).to_string(),
-            columns => format!("{} (`{}`)", columns.len(), excerpt(&columns.join(","))),
+        let width = self.width().unwrap_or(1);
+        let expected = match self.names.get(..width).filter(|_| self.knows_places()) {
+            Some(columns) => format!("{width} (`{}`)", excerpt(&columns.join(","))),
+            None => width.to_string(),
         };
         format!(
             "`{}` has the wrong number of cells between `{delimiter}`s: {count}, not {expected}",
             excerpt(row)
         )
-    }
-
-    fn misfit(&self, error: &csv::Error) -> String {
-        let ErrorKind::Deserialize { err: error, .. } = error.kind() else {
-            return error.to_string();
-        };
-        let (columns, cause) = (self.columns(), error.kind());
-        let Some(index) = error.field().map(|index| index as usize) else {
-            let is_about_names =
-                matches!(cause, DeserializeErrorKind::Message(text) if text.contains(" field `"));
-            return match is_about_names {
-                true => format!("{cause}; the columns are `{}`", excerpt(&columns.join(","))),
-                false => cause.to_string(),
-            };
-        };
-        let column = columns.get(index).map_or((index + 1).to_string(), |name| format!("`{name}`"));
-        let cell = excerpt(self.cells.get(index).unwrap_or_default());
-        let wanted = match cause {
-            DeserializeErrorKind::ParseInt(_) => ", which is no plain whole number that fits",
-            _ => "",
-        };
-        format!("column {column} has `{cell}`{wanted}: {cause}")
     }
 }
 
@@ -119,10 +214,10 @@ impl<T: Data> Rows for Decoder<T> {
     /// Only the bytes before a line break tell whether it is between quotes.
     const SEEKS: bool = false;
 
-    fn begin(&mut self, head: &[u8], is_whole: bool) -> Result<usize> {
-        let Layout { syntax, header, is_padded, preamble } =
-            Layout::find(&self.settings, head, is_whole)?;
-        self.syntax = syntax;
+    fn begin(&mut self, head: &[u8], is_whole: bool, encoding: &'static Encoding) -> Result<usize> {
+        let Layout { syntax, header, is_padded, quotes_all, preamble } =
+            Layout::find(&self.settings, head, is_whole, encoding)?;
+        (self.syntax, self.quotes_all) = (syntax, quotes_all);
         self.settings.trim |= is_padded;
         if let Some(header) = header {
             self.adopt(&header);

@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::iter;
 
+use encoding_rs::Encoding;
 use yarnflow_dataflow::Result;
 
-use super::syntax::Syntax;
-use super::{Header, Settings, excerpt};
+use super::syntax::{Dialect, Syntax};
+use super::{Header, Settings};
 use crate::format::shape::{Field, Shape};
+use crate::format::value::excerpt;
 use crate::source::BOM;
 
 /// Those that are tried, in the order in which they win a tie.
@@ -21,6 +23,8 @@ pub(super) struct Layout {
     pub(super) header: Option<Vec<String>>,
     /// Whether the header has a space after each delimiter, as the rows then do.
     pub(super) is_padded: bool,
+    /// Whether each cell of the header has quotes, as even the blank ones of the rows then do.
+    pub(super) quotes_all: bool,
     /// How many bytes come before the first record.
     pub(super) preamble: usize,
 }
@@ -31,6 +35,7 @@ struct Row {
     /// Without white space around them, or empty ones at the end.
     cells: Vec<String>,
     is_padded: bool,
+    quotes_all: bool,
     /// Where the next row starts.
     end: usize,
     /// The most cells with text that a row above it has.
@@ -39,13 +44,26 @@ struct Row {
 
 impl Layout {
     /// `head` is the start of a file, or with `is_whole` all of it.
-    pub(super) fn find(settings: &Settings, head: &[u8], is_whole: bool) -> Result<Self> {
-        let newline = newline_of(head);
+    pub(super) fn find(
+        settings: &Settings,
+        head: &[u8],
+        is_whole: bool,
+        encoding: &'static Encoding,
+    ) -> Result<Self> {
+        let dialect = settings.dialect;
+        let newline = newline_of(head, dialect);
         let delimiters = settings.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
-        let syntaxes = delimiters.iter().map(|&delimiter| Syntax { delimiter, newline });
-        let readings: Vec<_> = syntaxes.map(|syntax| first_rows(syntax, head, is_whole)).collect();
+        let syntaxes = delimiters.iter().map(|&delimiter| Syntax { delimiter, newline, dialect });
+        let readings: Vec<_> =
+            syntaxes.map(|syntax| first_rows(syntax, head, is_whole, encoding)).collect();
         let firsts = || readings.iter().filter_map(|rows| rows.first());
-        let plain = |syntax| Self { syntax, header: None, is_padded: false, preamble: 0 };
+        let plain = |syntax| Self {
+            syntax,
+            header: None,
+            is_padded: false,
+            quotes_all: false,
+            preamble: 0,
+        };
 
         let header = match (settings.header, settings.shape) {
             (Header::Absent, _) => None,
@@ -59,6 +77,7 @@ impl Layout {
                 syntax: row.syntax,
                 header,
                 is_padded: row.is_padded,
+                quotes_all: row.quotes_all,
                 preamble: row.end,
             });
         }
@@ -72,15 +91,18 @@ impl Layout {
         // Where only blank rows came, they are blank by the right delimiter.
         let blank = iter::zip(delimiters, &readings).find(|(_, rows)| is_empty && rows.is_empty());
         let delimiter = blank.map_or(delimiters[0], |(delimiter, _)| *delimiter);
-        Ok(plain(exact.or(fitting).map_or(Syntax { delimiter, newline }, |row| row.syntax)))
+        Ok(plain(
+            exact.or(fitting).map_or(Syntax { delimiter, newline, dialect }, |row| row.syntax),
+        ))
     }
 }
 
 /// CR if the first line break outside quotes is one alone, and otherwise LF.
-fn newline_of(head: &[u8]) -> u8 {
-    let mut is_quoted = false;
+fn newline_of(head: &[u8], dialect: Dialect) -> u8 {
+    let (mut is_quoted, mut is_escaped) = (false, false);
     let first = head.iter().position(|byte| {
-        is_quoted ^= *byte == b'"';
+        is_quoted ^= *byte == b'"' && !is_escaped && dialect != Dialect::Hive;
+        is_escaped = *byte == b'\\' && !is_escaped && is_quoted && dialect == Dialect::Spark;
         !is_quoted && matches!(byte, b'\r' | b'\n')
     });
     let ends_with_lf = match first {
@@ -103,7 +125,7 @@ fn header_of_struct<'a>(
     // Where there may be no header, a record that happens to hold a field's name is none.
     let least = |row: &Row| match (settings.header, row.widest_above) {
         (Header::Required, 0) => 1,
-        (Header::Required, _) => settings.positions.len().min(2),
+        (Header::Required, _) => settings.positions.min(2),
         _ => row.width() / 2 + 1,
     };
     rows.filter(|row| row.widest_above < row.width() && named(row) >= least(row))
@@ -120,7 +142,12 @@ fn no_header(settings: &Settings, head: &[u8]) -> String {
     )
 }
 
-fn first_rows(syntax: Syntax, head: &[u8], is_whole: bool) -> Vec<Row> {
+fn first_rows(
+    syntax: Syntax,
+    head: &[u8],
+    is_whole: bool,
+    encoding: &'static Encoding,
+) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut start = if head.starts_with(BOM.as_bytes()) { BOM.len() } else { 0 };
     let mut widest_above = 0;
@@ -130,15 +157,21 @@ fn first_rows(syntax: Syntax, head: &[u8], is_whole: bool) -> Vec<Row> {
             break;
         };
         start = head.len().min(start + length + 1);
-        let (text, mut cells) = (String::from_utf8_lossy(&rest[..length]), Vec::new());
+        let (text, mut cells) =
+            (encoding.decode_without_bom_handling(&rest[..length]).0, Vec::new());
         let mut gaps = text.split(char::from(syntax.delimiter)).skip(1).peekable();
         let is_padded = gaps.peek().is_some() && gaps.all(|rest| rest.starts_with(' '));
-        if syntax.cells(&text, |cell, _| cells.push(cell.trim().to_owned())).is_err() {
+        let mut quotes_all = true;
+        let take = |cell: &str, is_quoted| {
+            cells.push(cell.trim().to_owned());
+            quotes_all &= is_quoted;
+        };
+        if syntax.cells(&text, take).is_err() {
             cells = vec![text.into_owned()];
         }
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         if !cells.is_empty() {
-            let row = Row { syntax, cells, is_padded, end: start, widest_above };
+            let row = Row { syntax, cells, is_padded, quotes_all, end: start, widest_above };
             widest_above = widest_above.max(row.width());
             rows.push(row);
         }

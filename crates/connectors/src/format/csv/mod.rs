@@ -1,7 +1,9 @@
 //! CSV and TSV.
 
 mod decoder;
+mod encoder;
 mod layout;
+mod row;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -9,21 +11,18 @@ mod tests;
 use std::any::type_name;
 use std::io::Write;
 
-use csv::WriterBuilder;
+use encoding_rs::{Encoding, UTF_8};
 use yarnflow_dataflow::{Data, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
 
 use self::decoder::Decoder;
-use self::syntax::Syntax;
+use self::syntax::{Dialect, Syntax};
 use super::files::push_row;
 use super::plain::text;
 use super::shape::{Field, Shape};
 use super::{Decode, Encode, Format, ReadFormat, WriteFormat};
 use crate::sink::Joint;
 use crate::source::{BOM, FileSplit, RowReader};
-
-/// How much of a row or a cell a message quotes.
-const EXCERPT_BYTES: usize = 200;
 
 /// Rows of delimited cells, through serde. A record is a struct or a tuple of plain values.
 ///
@@ -57,11 +56,14 @@ pub struct Csv<T> {
 #[derive(Debug, Clone)]
 struct Settings {
     delimiter: Option<u8>,
+    dialect: Dialect,
     header: Header,
     trim: bool,
+    is_for_spreadsheets: bool,
     shape: Shape,
     fields: Vec<Field>,
-    positions: Vec<Shape>,
+    /// How many fields a struct has, without their aliases.
+    positions: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,13 +79,39 @@ impl<T: Data> Csv<T> {
         let (shape, fields) = (Shape::of::<T>(), Field::all_of::<T>());
         let settings = Settings {
             delimiter: None,
+            dialect: Dialect::Standard,
             header: Header::Required,
             trim: false,
+            is_for_spreadsheets: false,
             shape,
             fields,
-            positions: Shape::by_position::<T>(),
+            positions: Shape::count_fields::<T>(),
         };
         Self { settings, decoder: None, header_row: Vec::new() }
+    }
+
+    /// The text of a Hive table: no header, Ctrl-A between cells, `\N` for `None`, and no quotes.
+    /// Writing text that this cannot hold, such as a line break, fails the job.
+    pub fn hive() -> Self {
+        let mut format = Self::new().delimiter(1).without_header();
+        format.settings.dialect = Dialect::Hive;
+        format
+    }
+
+    /// CSV as Spark writes it, with a backslash before a quote between quotes. A file is read by
+    /// its header if it has one.
+    pub fn spark() -> Self {
+        let mut format = Self::new().delimiter(b',').optional_header();
+        format.settings.dialect = Dialect::Spark;
+        format
+    }
+
+    /// Writes files for people to open: they start with a byte order mark, and text that a
+    /// spreadsheet would take for a formula gets a `'` before it.
+    #[must_use]
+    pub fn for_spreadsheets(mut self) -> Self {
+        self.settings.is_for_spreadsheets = true;
+        self
     }
 
     /// Reads and writes this delimiter alone: `b'\t'` for TSV.
@@ -121,15 +149,6 @@ impl<T: Data> Csv<T> {
         }
         Ok(())
     }
-
-    /// Appends `record`, and before it the header if that is asked for. Each ends with an LF.
-    fn serialize(&self, record: &T, with_header: bool, out: &mut Vec<u8>) -> Result<()> {
-        let mut builder = WriterBuilder::new();
-        builder.delimiter(self.settings.syntax().delimiter).has_headers(with_header);
-        let mut writer = builder.buffer_capacity(256).from_writer(out);
-        writer.serialize(record)?;
-        Ok(writer.flush()?)
-    }
 }
 
 impl<T: Data> Default for Csv<T> {
@@ -140,13 +159,13 @@ impl<T: Data> Default for Csv<T> {
 
 impl Settings {
     fn syntax(&self) -> Syntax {
-        Syntax { delimiter: self.delimiter.unwrap_or(b','), newline: b'\n' }
+        Syntax { delimiter: self.delimiter.unwrap_or(b','), newline: b'\n', dialect: self.dialect }
     }
 
     /// How many cells a record has, unless it takes any number.
     fn width(&self) -> Option<usize> {
         match self.shape {
-            Shape::Struct(_) => Some(self.positions.len()),
+            Shape::Struct(_) => Some(self.positions),
             Shape::Tuple(length) => Some(length),
             Shape::Collection => None,
             _ => Some(1),
@@ -155,7 +174,11 @@ impl Settings {
 
     fn check(&self) -> Result<()> {
         match self.delimiter {
-            Some(byte @ (b'"' | b' ' | b'\r' | b'\n' | 0x80..)) => {
+            Some(byte)
+                if byte.is_ascii_alphanumeric()
+                    || b"\" \r\n.-".contains(&byte)
+                    || !byte.is_ascii() =>
+            {
                 Err(format!("`{}` cannot be the delimiter of CSV", byte.escape_ascii()).into())
             }
             _ => Ok(()),
@@ -174,24 +197,14 @@ impl<T: Data> Decode for Csv<T> {
         if self.settings.syntax().end_of_row(row.as_bytes()).is_some() {
             return Err("it has more than one row".into());
         }
-        self.decoder.get_or_insert_with(|| Decoder::new(&self.settings)).decode(row)
+        self.decoder.get_or_insert_with(|| Decoder::new(&self.settings, Vec::new())).decode(row)
     }
 }
 
 impl<T: Data> Encode<T> for Csv<T> {
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<()> {
         self.settings.check()?;
-        let start = out.len();
-        self.serialize(record, false, out)?;
-        out.pop();
-        // Readers skip a blank row, so give its first cell quotes.
-        let syntax = self.settings.syntax();
-        if syntax.is_blank(&out[start..]) {
-            let cell = out[start..].iter().take_while(|byte| **byte != syntax.delimiter).count();
-            out.insert(start + cell, b'"');
-            out.insert(start, b'"');
-        }
-        Ok(())
+        encoder::encode(&self.settings, record, out)
     }
 }
 
@@ -201,7 +214,12 @@ impl<T: Data> ReadFormat for Csv<T> {
     const MAX_PIECES: u32 = 8;
     type Reader = RowReader<Decoder<T>>;
 
-    fn plan_reading(&self) -> Result<()> {
+    fn plan_reading(&self, encoding: &'static Encoding) -> Result<()> {
+        let keeps_ascii = encoding == UTF_8 || encoding.is_single_byte();
+        if self.settings.dialect == Dialect::Spark && !keeps_ascii {
+            let name = encoding.name();
+            return Err(format!("Spark's backslashes cannot be told from parts of {name}").into());
+        }
         // A map or a list takes whichever columns a file has.
         if self.settings.shape != Shape::Collection {
             self.check_names()?;
@@ -209,8 +227,14 @@ impl<T: Data> ReadFormat for Csv<T> {
         self.settings.check()
     }
 
-    fn open(&self, storage: &Storage, split: FileSplit) -> Result<Self::Reader> {
-        RowReader::open(Decoder::new(&self.settings), storage, split)
+    fn open(
+        &self,
+        storage: &Storage,
+        split: FileSplit,
+        encoding: &'static Encoding,
+    ) -> Result<Self::Reader> {
+        let partitions = Field::partitions(&self.settings.fields, &split.path);
+        RowReader::open(Decoder::new(&self.settings, partitions), storage, split, encoding)
     }
 }
 
@@ -225,16 +249,22 @@ impl<T: Data> WriteFormat<T> for Csv<T> {
     }
 
     fn extension(&self) -> &'static str {
-        if self.settings.delimiter == Some(b'\t') { ".tsv" } else { ".csv" }
+        match (self.settings.dialect, self.settings.delimiter) {
+            (Dialect::Hive, _) => "",
+            (_, Some(b'\t')) => ".tsv",
+            _ => ".csv",
+        }
     }
 
     fn push(&mut self, record: T, rows: &mut Vec<u8>) -> Result<usize> {
         let has_header = self.settings.header != Header::Absent && !self.settings.fields.is_empty();
-        if has_header && self.header_row.is_empty() {
-            let mut both = Vec::new();
-            self.serialize(&record, true, &mut both)?;
-            both.truncate(self.settings.syntax().end_of_row(&both).map_or(0, |end| end + 1));
-            self.header_row = both;
+        if self.header_row.is_empty() {
+            if self.settings.is_for_spreadsheets {
+                self.header_row.extend(BOM.as_bytes());
+            }
+            if has_header {
+                self.header_row.extend(encoder::header(&self.settings, &record)?);
+            }
         }
         push_row(self, &record, rows)
     }
@@ -247,11 +277,4 @@ impl<T: Data> WriteFormat<T> for Csv<T> {
     fn joint(&self) -> Joint {
         Joint::Rows { header_bytes: self.header_row.len() as u64 }
     }
-}
-
-/// The start of some input, fit for a message of one line.
-fn excerpt(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(EXCERPT_BYTES)];
-    let shown = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
-    start.chars().map(shown).chain((start.len() < text.len()).then(|| "...".into())).collect()
 }

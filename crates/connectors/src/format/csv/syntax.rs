@@ -6,16 +6,33 @@
 use memchr::{memchr, memchr2};
 use yarnflow_dataflow::Result;
 
-/// The bytes that give a file its structure. A quote is always `"`.
+/// What Hive's `LazySimpleSerDe` writes for a null.
+pub(super) const HIVE_NULL: &str = r"\N";
+
+/// The bytes that give a file its structure.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Syntax {
     pub(super) delimiter: u8,
     pub(super) newline: u8,
+    pub(super) dialect: Dialect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    /// RFC 4180: between quotes, a quote is doubled.
+    Standard,
+    /// Between quotes, a backslash comes before a quote or a backslash.
+    Spark,
+    /// Quotes are text, and every line is a row.
+    Hive,
 }
 
 impl Syntax {
     /// The index of the first line break in `bytes` that is not between quotes.
     pub(super) fn end_of_row(self, bytes: &[u8]) -> Option<usize> {
+        if self.dialect == Dialect::Hive {
+            return memchr(self.newline, bytes);
+        }
         let mut at = 0;
         loop {
             at += memchr2(self.newline, b'"', &bytes[at..])?;
@@ -24,7 +41,7 @@ impl Syntax {
             }
             let before = bytes[..at].iter().rfind(|byte| !b" \n".contains(byte));
             if before.is_none_or(|byte| *byte == self.delimiter) {
-                at = closing_quote(bytes, at)?;
+                at = self.closing_quote(bytes, at)?;
             }
             at += 1;
         }
@@ -32,7 +49,14 @@ impl Syntax {
 
     /// Whether a row has nothing but delimiters and white space.
     pub(super) fn is_blank(self, row: &[u8]) -> bool {
-        row.iter().all(|byte| *byte == self.delimiter || byte.is_ascii_whitespace())
+        self.dialect != Dialect::Hive
+            && row.iter().all(|byte| *byte == self.delimiter || byte.is_ascii_whitespace())
+    }
+
+    /// Whether a row has no values, and quotes in its first cell only so that it is not blank.
+    pub(super) fn is_all_none(self, row: &[u8]) -> bool {
+        let rest = row.strip_prefix(b"\"\"").filter(|_| self.dialect != Dialect::Hive);
+        rest.is_some_and(|rest| rest.iter().all(|byte| *byte == self.delimiter))
     }
 
     /// Calls `take` with the text of each cell, and whether it had quotes.
@@ -40,9 +64,14 @@ impl Syntax {
         let mut rest = row.trim_end_matches('\r').trim_start_matches('\n');
         loop {
             let unpadded = rest.trim_start_matches(' ');
-            if unpadded.starts_with('"') {
-                let end = closing_quote(unpadded.as_bytes(), 0).ok_or("a quote is never closed")?;
+            if unpadded.starts_with('"') && self.dialect != Dialect::Hive {
+                let end =
+                    self.closing_quote(unpadded.as_bytes(), 0).ok_or("a quote is never closed")?;
                 match &unpadded[1..end] {
+                    text if self.dialect == Dialect::Spark && text.contains('\\') => {
+                        let parts = text.split(r"\\").map(|part| part.replace("\\\"", "\""));
+                        take(&Vec::from_iter(parts).join(r"\"), true);
+                    }
                     text if text.contains('"') => take(&text.replace("\"\"", "\""), true),
                     text => take(text, true),
                 }
@@ -56,19 +85,21 @@ impl Syntax {
                 return Ok(());
             }
             rest = rest.strip_prefix(char::from(self.delimiter)).ok_or(
-                "text follows a closing quote; write a quote within a quoted cell as two quotes",
+                "text follows a closing quote; double a quote within quotes, or read Spark's files \
+                 with `Csv::spark`",
             )?;
         }
     }
-}
 
-fn closing_quote(bytes: &[u8], opening: usize) -> Option<usize> {
-    let mut at = opening + 1;
-    loop {
-        at += memchr(b'"', &bytes[at..])?;
-        if bytes.get(at + 1) != Some(&b'"') {
-            return Some(at);
+    fn closing_quote(self, bytes: &[u8], opening: usize) -> Option<usize> {
+        let escape = if self.dialect == Dialect::Spark { b'\\' } else { b'"' };
+        let mut at = opening + 1;
+        loop {
+            at += memchr2(b'"', escape, bytes.get(at..)?)?;
+            if bytes[at] == b'"' && bytes.get(at + 1) != Some(&b'"') {
+                return Some(at);
+            }
+            at += 2;
         }
-        at += 2;
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Either;
 
 use super::*;
+use crate::FileSource;
 use crate::testing::{Place, cut};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,7 +66,7 @@ fn without_a_header_cells_are_in_the_order_of_the_fields() {
     let named_like_a_field = read("cents,1,\n", Csv::<Sale>::new().optional_header());
     assert_eq!(named_like_a_field.unwrap()[0].shop_name, "cents");
     assert_eq!(read("a;b\n", Csv::<String>::new().without_header()).unwrap(), ["a;b"]);
-    assert!(Csv::<(u8, u8)>::new().plan_reading().is_err());
+    assert!(Csv::<(u8, u8)>::new().plan_reading(UTF_8).is_err());
 }
 
 #[test]
@@ -89,16 +90,16 @@ fn what_cannot_be_read_is_refused_with_its_line_and_cause() {
         (
             "shop_name;cents\n@;1\nb;1,5\n",
             "line 4",
-            "column `cents` has `1,5`, which is no plain whole number",
+            "column `cents` has `1,5`, which is not a whole number from",
         ),
         ("shop_name,cents\na\n", "line 2", "between `,`s: 1, not 2 (`shop_name,cents`)"),
         ("shop_name,cents\na,1,500\n", "line 2", "`a,1,500` has the wrong number of cells"),
         (
             "shop_name,price\na,1\n",
             "line 2",
-            "missing field `cents`; the columns are `shop_name,price`",
+            "column `cents` is missing; the columns are `shop_name,price`",
         ),
-        ("shop_name,cents,cents\na,1,2\n", "line 2", "duplicate field `cents`"),
+        ("shop_name,cents,cents\na,1,2\n", "line 2", "column `cents` appears twice"),
         ("shop_name,cents\n\"a,1\nb,2\n", "line 2", "a quote is never closed"),
         ("shop_name,cents\n\"a,1\n\"b\",2\n", "line 2", "text follows a closing quote"),
         ("shop_name,cents\ra,1\rb,x\r", "line 3", "has `x`"),
@@ -164,9 +165,117 @@ fn a_message_is_one_row() {
     assert!(format.decode(b"a,1,\nb,2,").is_err() && format.decode(b"").is_err());
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Sparse {
+    id: i64,
+    name: Option<String>,
+    n: Option<i64>,
+}
+
+fn sparse(id: i64, name: Option<&str>, n: Option<i64>) -> Sparse {
+    Sparse { id, name: name.map(String::from), n }
+}
+
+#[test]
+fn only_text_can_be_empty_without_being_none() {
+    let text = "id,name,n\n1,\"\",\"\"\n2,, \n3.0, ,5.00\n";
+    let expected =
+        [sparse(1, Some(""), None), sparse(2, None, None), sparse(3, Some(" "), Some(5))];
+    assert_eq!(read(text, Csv::<Sparse>::new()).unwrap(), expected);
+    let all_quoted = "\"id\",\"name\"\n\"2\",\"\"\n";
+    assert_eq!(read(all_quoted, Csv::<Sparse>::new()).unwrap(), expected[1..2]);
+    for (id, cause) in [
+        ("\"\"", "has no value"),
+        ("1.5", "not a whole number"),
+        ("1.23457E+11", "not a whole number"),
+        ("12.000", "not clearly 12 or 12000"),
+    ] {
+        let error = read(format!("id,name\n{id},a\n"), Csv::<Sparse>::new()).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn hives_text_has_nulls_and_no_quotes() {
+    let text = "1|\\N|\\N\n2|\"Big\" sale|\n3|\"|7\n4||8\n".replace('|', "\x01");
+    let expected = [
+        sparse(1, None, None),
+        sparse(2, Some("\"Big\" sale"), None),
+        sparse(3, Some("\""), Some(7)),
+        sparse(4, Some(""), Some(8)),
+    ];
+    assert_eq!(read(text, Csv::<Sparse>::hive()).unwrap(), expected);
+    let place = Place::local();
+    let lone = ["", "\"\"", " "].map(|text| (text.to_owned(),));
+    place.write("lone", Csv::hive(), &lone).unwrap();
+    assert_eq!(place.bytes(&place.files("lone")[0].path), b"\n\"\"\n \n");
+    for name in ["a\nb", "\x01", "\\N"] {
+        let error = place.write("out", Csv::hive(), &[sparse(1, Some(name), None)]).unwrap_err();
+        assert!(error.to_string().contains("cannot hold"), "{error}");
+    }
+}
+
+#[test]
+fn sparks_backslashes_escape_only_between_quotes() {
+    let text = r#"1,"say \"hi\"",@2,"5\"",@3,a\b,@4,"c:\\",@5,"\n",@"#.replace('@', "\n");
+    let names = read(text, Csv::<Sparse>::spark()).unwrap().into_iter().flat_map(|row| row.name);
+    assert_eq!(Vec::from_iter(names), [r#"say "hi""#, r#"5""#, r"a\b", r"c:\", r"\n"]);
+}
+
+#[test]
+fn a_formula_stays_text_only_in_files_for_spreadsheets() {
+    let (place, records) = (Place::local(), [sparse(-1, Some("=SUM(1,2)"), Some(-2))]);
+    place.write("people", Csv::new().for_spreadsheets(), &records).unwrap();
+    place.write("programs", Csv::new(), &records).unwrap();
+    let text = |name| String::from_utf8(place.bytes(&place.files(name)[0].path)).unwrap();
+    assert_eq!(text("people"), "\u{feff}id,name,n\n-1,\"'=SUM(1,2)\",-2\n");
+    assert_eq!(text("programs"), "id,name,n\n-1,\"=SUM(1,2)\",-2\n");
+}
+
+#[test]
+fn a_directory_gives_the_column_that_a_file_lacks() {
+    let place = Place::local();
+    place.put("csv/ID=1/name=a%2Fb/file", "n\n5\n");
+    place.put("csv/ID=2/name=c/file", "name,n\nown,6\n");
+    place.put("hive/name=__HIVE_DEFAULT_PARTITION__/file", "3\x017\n");
+    place.put("hive/name=d/n=9/file", "4\n");
+    let expected = [sparse(1, Some("a/b"), Some(5)), sparse(2, Some("own"), Some(6))];
+    assert_eq!(place.read("csv", Csv::<Sparse>::new()).unwrap(), expected);
+    let expected = [sparse(3, None, Some(7)), sparse(4, Some("d"), Some(9))];
+    assert_eq!(place.read("hive", Csv::<Sparse>::hive()).unwrap(), expected);
+}
+
+#[test]
+fn bytes_are_quoted_as_text_is() {
+    let mut row = Vec::new();
+    Csv::new().encode(&(c"a,b".to_owned(), 1), &mut row).unwrap();
+    assert_eq!(row, b"\"a,b\",1");
+}
+
+#[test]
+fn another_encoding_holds_for_the_header_the_rows_and_the_rejects() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct City {
+        #[serde(rename = "名")]
+        name: String,
+        n: u8,
+    }
+    let place = Place::local();
+    // The second byte of 東 is a `|`.
+    let text = encoding_rs::GBK.encode("名|n\n東京|1\n北京|x\n").0;
+    place.put("file", [&text[..], b"\x81|\x81"].concat());
+    let source = FileSource::new("unused", Csv::<City>::new().or_undecodable()).encoding("gbk");
+    let records = place.read_source(source, &place.files("file"), 1).unwrap();
+    let [Either::Left(good), Either::Right(bad), Either::Right(no_text)] = &records[..] else {
+        panic!("{records:?}")
+    };
+    assert_eq!((&*good.name, &*bad.text), ("東京", "北京|x"));
+    assert_eq!(no_text.reason, "it is no text in GBK");
+}
+
 fn cell() -> impl Strategy<Value = String> {
     let piece = prop_oneof![
-        40 => select(&["\n", "\r\n", "\r", "\"", ",", " ", "a", "é"][..]).prop_map(String::from),
+        40 => select(&["\n", "\r\n", "\r", "\"", "\\", ",", " ", "a", "é"][..]).prop_map(String::from),
         1 => Just("x".repeat(30_000)),
     ];
     vec(piece, 0..4).prop_map(|pieces| pieces.concat())
@@ -191,6 +300,23 @@ proptest! {
         let mut offsets: Vec<_> = cuts.iter().map(|at| at.index(bytes.len()) as u64).collect();
         offsets.sort_unstable();
         prop_assert!(place.read_restoring(format, &cut(&file, offsets), reads).unwrap() == rows);
+    }
+
+    #[test]
+    fn values_come_back_as_they_were(
+        texts in vec((prop::option::of(cell()), prop::option::of(cell())), 1..20),
+        numbers in vec((prop::option::of(prop::num::f64::ANY), prop::num::f32::ANY, any::<i128>()), 1..20),
+        is_spark: bool,
+    ) {
+        let place = Place::local();
+        let format = if is_spark { Csv::spark() } else { Csv::new() };
+        let format = format.delimiter(b',').without_header();
+        place.write("texts", format.clone(), &texts).unwrap();
+        prop_assert_eq!(place.read("texts", format).unwrap(), texts);
+        let format = Csv::new().without_header();
+        place.write("numbers", format.clone(), &numbers).unwrap();
+        let read = place.read("numbers", format).unwrap();
+        prop_assert_eq!(format!("{read:?}"), format!("{numbers:?}"));
     }
 
     #[test]

@@ -1,15 +1,20 @@
 //! Parquet.
 
+mod column;
+mod footer;
 mod ranges;
 mod reader;
+mod scalar;
 #[cfg(test)]
 mod tests;
+mod value;
 mod writer;
 
 use std::any::type_name;
 use std::marker::PhantomData;
 
 use arrow_schema::SchemaRef;
+use encoding_rs::{Encoding, UTF_8};
 use yarnflow_dataflow::runtime::size_of_record;
 use yarnflow_dataflow::{Data, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
@@ -67,7 +72,19 @@ impl<T: Data> ReadFormat for Parquet<T> {
     const SOURCE_NAME: &'static str = "read_parquet";
     type Reader = ParquetReader<T>;
 
-    fn open(&self, storage: &Storage, split: FileSplit) -> Result<Self::Reader> {
+    fn plan_reading(&self, encoding: &'static Encoding) -> Result<()> {
+        if encoding != UTF_8 {
+            return Err("Parquet's text is always UTF-8, so it takes no `encoding`".into());
+        }
+        Ok(())
+    }
+
+    fn open(
+        &self,
+        storage: &Storage,
+        split: FileSplit,
+        _: &'static Encoding,
+    ) -> Result<Self::Reader> {
         ParquetReader::open(storage, split)
     }
 }

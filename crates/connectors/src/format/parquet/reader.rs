@@ -3,36 +3,30 @@
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{
-    Date32Type, Int64Type, TimestampMicrosecondType, TimestampNanosecondType,
-};
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use arrow_array::RecordBatch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
-use serde_arrow::Deserializer;
 use yarnflow_dataflow::{Data, Progress, Result};
 use yarnflow_storage::Storage;
 
+use super::column::{Column, Group, Values};
+use super::footer;
 use super::ranges::{Ranges, range_of};
+use super::value::Value;
 use crate::error::FileError;
-use crate::format::shape::{Field, Shape};
+use crate::format::shape::Field;
+use crate::format::value::Misfit;
 use crate::format::{FileReader, Undecodable};
 use crate::source::{Compression, FileSplit};
 
 const MAX_BATCH_ROWS: i64 = 1024;
 /// Fewer rows are decoded at once if they would be larger than this.
 const BATCH_BYTES: i64 = 1 << 20;
-const MILLIS_PER_DAY: i64 = 86_400_000;
 
 /// Reads the rows of a [`FileSplit`].
 pub struct ParquetReader<T> {
@@ -41,8 +35,8 @@ pub struct ParquetReader<T> {
     file: Ranges,
     metadata: ArrowReaderMetadata,
     columns: ProjectionMask,
-    /// The field of each column that is read. It is empty if the record is no struct.
-    fields: Vec<Field>,
+    /// The fields that the file lacks and its directories give.
+    partitions: Vec<(Field, Option<String>)>,
     groups: VecDeque<RowGroup>,
     /// Those of the first group.
     batches: Option<ParquetRecordBatchReader>,
@@ -58,31 +52,23 @@ struct RowGroup {
 impl<T: Data> ParquetReader<T> {
     pub(super) fn open(storage: &Storage, split: FileSplit) -> Result<Self> {
         let refuse = |reason| FileError::Unreadable { path: split.path.clone(), reason }.for_good();
-        if Compression::of(&split.path).is_some() {
-            return Err(refuse(
-                "a Parquet file that is compressed as a whole cannot be read".into(),
-            ));
-        }
         let file = Ranges::new(storage, &split.path, split.file_length);
-        let metadata = load(&file).map_err(|error| file.unreadable(error))?;
+        let metadata = footer::load(&file).map_err(|error| match Compression::of(&split.path) {
+            Some(_) => file.unreadable("Parquet that is compressed as a whole cannot be read"),
+            None => file.unreadable(error),
+        })?;
 
         let names: Vec<_> = metadata.schema().fields().iter().map(|f| f.name().as_str()).collect();
         let wanted = Field::all_of::<T>();
         let found = Field::for_columns(&wanted, &names);
-        let fields: Vec<_> = found.iter().flatten().copied().collect();
-        if fields.is_empty() && !wanted.is_empty() {
+        let mut partitions = Field::partitions(&wanted, &split.path);
+        partitions.retain(|(field, _)| !found.contains(&Some(*field)));
+        // Otherwise a file of another table would give rows of nothing but `None`.
+        if found.iter().all(Option::is_none) && partitions.len() < wanted.len() {
             let (wanted, names) = (Field::list(&wanted), names.join(","));
             return Err(refuse(format!("it has none of the columns `{wanted}`, but `{names}`")));
         }
         let indexes = (0..names.len()).filter(|index| wanted.is_empty() || found[*index].is_some());
-        if let Some(index) =
-            indexes.clone().find(|i| nests_fine_time(&metadata.schema().fields()[*i]))
-        {
-            let name = names[index];
-            return Err(refuse(format!(
-                "the timestamps within its column `{name}` are not in milliseconds"
-            )));
-        }
         let columns = ProjectionMask::roots(metadata.parquet_schema(), indexes);
 
         let (mut groups, mut rows_before) = (Vec::new(), 0_u64);
@@ -103,7 +89,7 @@ impl<T: Data> ParquetReader<T> {
             file,
             metadata,
             columns,
-            fields,
+            partitions,
             groups,
             batches: None,
             records: PhantomData,
@@ -121,37 +107,26 @@ impl<T: Data> ParquetReader<T> {
             .build()
     }
 
-    /// The columns under the names of their fields, and in milliseconds for a `Timestamp`.
-    fn adapt(&self, batch: &RecordBatch) -> (Vec<FieldRef>, Vec<ArrayRef>) {
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns()).enumerate();
-        let adapt = |(index, (column, values)): (usize, (&FieldRef, &ArrayRef))| {
-            let Some(field) = self.fields.get(index) else {
-                return (column.clone(), values.clone());
+    /// Only the record's type knows whether a column is a partition's field under another name.
+    fn drop_aliased_partitions(&mut self, batch: &RecordBatch) {
+        while !self.partitions.is_empty() && batch.num_rows() > 0 {
+            let misfit =
+                T::deserialize(Value { column: &rows_of(batch, &self.partitions), row: 0 }).err();
+            let repeated = misfit.as_ref().and_then(Misfit::repeated);
+            match self.partitions.iter().position(|(field, _)| Some(field.name) == repeated) {
+                Some(index) => self.partitions.remove(index),
+                None => return,
             };
-            let values =
-                if field.shape == Shape::Time { in_millis(values) } else { values.clone() };
-            let column = column.as_ref().clone().with_name(field.name);
-            (Arc::new(column.with_data_type(values.data_type().clone())), values)
-        };
-        columns.map(adapt).unzip()
+        }
     }
 }
 
-fn in_millis(values: &ArrayRef) -> ArrayRef {
-    let millis = match values.data_type() {
-        DataType::Timestamp(TimeUnit::Microsecond, _) => {
-            values.as_primitive::<TimestampMicrosecondType>().unary(|t| t.div_euclid(1000))
-        }
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
-            values.as_primitive::<TimestampNanosecondType>().unary(|t| t.div_euclid(1_000_000))
-        }
-        DataType::Date32 => {
-            let days = values.as_primitive::<Date32Type>();
-            days.unary::<_, Int64Type>(|day| i64::from(day) * MILLIS_PER_DAY)
-        }
-        _ => return values.clone(),
-    };
-    Arc::new(millis)
+fn rows_of<'a>(batch: &'a RecordBatch, partitions: &'a [(Field, Option<String>)]) -> Column<'a> {
+    let mut group = Group::new(batch.schema_ref().fields(), batch.columns());
+    for (field, value) in partitions {
+        group.add_partition(field.name, value.as_deref());
+    }
+    Values::Struct(group).into()
 }
 
 /// How many rows of `group` to decode at once.
@@ -161,40 +136,6 @@ pub(super) fn batch_rows(group: &RowGroupMetaData) -> usize {
         group.columns().iter().filter_map(|chunk| chunk.unencoded_byte_array_data_bytes());
     let bytes = strings.fold(0, i64::saturating_add).max(group.total_byte_size());
     (BATCH_BYTES / (bytes / group.num_rows().max(1)).max(1)).clamp(1, MAX_BATCH_ROWS) as usize
-}
-
-/// Reads the footer. INT96 is taken as microseconds, since nanoseconds end in the year 2262.
-fn load(file: &Ranges) -> Result<ArrowReaderMetadata, ParquetError> {
-    // Without the writer's Arrow types, each Parquet type comes in one form.
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let metadata = ArrowReaderMetadata::load(file, options.clone())?;
-    let stored = metadata.parquet_schema().root_schema().get_fields();
-    let columns =
-        metadata.schema().fields().iter().zip(stored).map(|(column, stored)| {
-            match column.data_type() {
-                DataType::Timestamp(_, zone)
-                    if stored.is_primitive() && stored.get_physical_type() == Type::INT96 =>
-                {
-                    column
-                        .as_ref()
-                        .clone()
-                        .with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-                }
-                _ => column.as_ref().clone(),
-            }
-        });
-    let schema = Schema::new(columns.collect::<Vec<_>>());
-    if schema.fields() == metadata.schema().fields() {
-        return Ok(metadata);
-    }
-    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(Arc::new(schema)))
-}
-
-/// Whether a timestamp lies within `column` that a `Timestamp` would read in the wrong unit.
-fn nests_fine_time(column: &FieldRef) -> bool {
-    let is_fine = |inner: &&arrow_schema::Field| matches!(inner.data_type(), DataType::Timestamp(unit, _) if *unit != TimeUnit::Millisecond);
-    column.data_type().is_nested()
-        && Schema::new([column.clone()]).flattened_fields().iter().any(is_fine)
 }
 
 impl<T: Data> FileReader for ParquetReader<T> {
@@ -221,13 +162,15 @@ impl<T: Data> FileReader for ParquetReader<T> {
         };
         self.batches = Some(batches);
 
-        let (columns, values) = self.adapt(&batch.map_err(|error| self.file.unreadable(error))?);
-        let rows = Deserializer::from_arrow(&columns, &values);
-        for row in &rows.map_err(|error| self.file.unreadable(error))? {
+        let batch = batch.map_err(|error| self.file.unreadable(error))?;
+        self.drop_aliased_partitions(&batch);
+        let column = &rows_of(&batch, &self.partitions);
+        for row in (0..batch.num_rows()).map(|row| Value { column, row }) {
             self.split.rows_taken += 1;
             take(T::deserialize(row).map_err(|error| {
                 let number = rows_before.saturating_add(self.split.rows_taken);
-                Undecodable::new(format_args!("row {number} of {}", self.split.path), &error, &[])
+                let origin = format_args!("row {number} of {}", self.split.path);
+                Undecodable::new(origin, &error, row.to_string().as_bytes())
             }))?;
         }
         Ok(Progress::More)

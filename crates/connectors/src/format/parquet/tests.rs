@@ -1,7 +1,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int32Array, RecordBatch, TimestampMicrosecondArray};
+use arrow_array::types::{Date32Type, IntervalDayTimeType};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, Date32Array, Decimal128Array, FixedSizeBinaryArray, Float64Array,
+    Int32Array, IntervalDayTimeArray, ListArray, RecordBatch, StringArray, StructArray,
+    TimestampMicrosecondArray,
+};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
@@ -29,6 +34,7 @@ struct Everything {
     count: u64,
     ratio: Option<f64>,
     level: Level,
+    initial: char,
     tags: Vec<String>,
     labels: BTreeMap<String, i32>,
     inner: Inner,
@@ -46,13 +52,21 @@ struct Reading {
     missing: Option<u8>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct At<T> {
+    at: T,
+}
+
 /// A file of another writer: row groups of 2500 rows, microseconds, and a column to be left out.
 fn foreign(numbers: Int32Array) -> Vec<u8> {
     let micros = (0..numbers.len() as i64).map(|n| n * 1000 - 1);
     let times = TimestampMicrosecondArray::from_iter_values(micros).with_timezone("+02:00");
     let numbers: ArrayRef = Arc::new(numbers);
     let columns = [("other", numbers.clone()), ("Time", Arc::new(times)), ("N", numbers)];
-    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    file_of(RecordBatch::try_from_iter(columns).unwrap())
+}
+
+fn file_of(batch: RecordBatch) -> Vec<u8> {
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(2500)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(&batch).unwrap();
@@ -67,6 +81,7 @@ fn records_of_every_kind_come_back(place: &Place) {
         count: u64::MAX - n as u64,
         ratio: (n % 3 == 0).then_some(0.5),
         level: if n % 2 == 0 { Level::Low } else { Level::High },
+        initial: ['\t', 'é'][n as usize % 2],
         tags: vec![n.to_string(); n as usize % 3],
         labels: (0..n % 3).map(|i| (i.to_string(), i)).collect(),
         inner: Inner { flag: n % 5 == 0 },
@@ -91,14 +106,10 @@ fn any_cuts_and_restores_give_each_row_once(place: &Place) {
 }
 
 #[test]
-fn int96_reaches_the_year_9999_and_nested_microseconds_are_refused() {
+fn int96_reaches_the_year_9999_at_any_depth() {
     use parquet::data_type::{Int96, Int96Type};
     use parquet::file::writer::SerializedFileWriter;
 
-    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-    struct At<T> {
-        at: T,
-    }
     let place = Place::local();
     let put = |columns: &str| {
         let schema =
@@ -121,8 +132,98 @@ fn int96_reaches_the_year_9999_and_nested_microseconds_are_refused() {
     let at = Timestamp::from_millis(253_402_214_400_000);
     assert_eq!(place.read("file", Parquet::<At<Timestamp>>::new()).unwrap(), [At { at }]);
     put("required group at { required int96 at; }");
-    let error = place.read("file", Parquet::<At<At<Timestamp>>>::new()).unwrap_err();
-    assert!(error.to_string().ends_with("not in milliseconds"), "{error}");
+    let nested = place.read("file", Parquet::<At<At<Timestamp>>>::new()).unwrap();
+    assert_eq!(nested, [At { at: At { at } }]);
+}
+
+/// The one value of a column, or why it is undecodable.
+fn read_as<T: Data>(values: impl Array + 'static) -> Result<T, String> {
+    let place = Place::local();
+    place
+        .put("file", file_of(RecordBatch::try_from_iter([("at", Arc::new(values) as _)]).unwrap()));
+    match place.read("file", Parquet::<At<T>>::new().or_undecodable()).unwrap().remove(0) {
+        Either::Left(row) => Ok(row.at),
+        Either::Right(input) => Err(format!("{}; {}", input.reason, input.text)),
+    }
+}
+
+#[test]
+fn a_column_is_read_as_any_type_that_holds_its_value() {
+    let decimal = |units, scale| {
+        Decimal128Array::from(vec![units]).with_precision_and_scale(38, scale).unwrap()
+    };
+    let uuid = FixedSizeBinaryArray::try_from_iter([1_u128.to_be_bytes()].into_iter()).unwrap();
+    assert_eq!(read_as(BinaryArray::from_vec(vec![b"ann"])), Ok("ann".to_owned()));
+    assert_eq!(read_as(BinaryArray::from_vec(vec![b"\xff"])), Ok(vec![255_u8]));
+    assert_eq!(read_as(uuid), Ok("00000000-0000-0000-0000-000000000001".to_owned()));
+    assert_eq!(read_as(decimal(1250, 2)), Ok(12.5));
+    assert_eq!(read_as(decimal(1250, 2)), Ok("12.50".to_owned()));
+    assert_eq!(read_as(decimal(7000, 3)), Ok(7_i64));
+    assert_eq!(read_as(Int32Array::from(vec![5])), Ok(5.0));
+    assert_eq!(read_as(Float64Array::from(vec![5.0])), Ok(5_u8));
+    assert_eq!(read_as(Float64Array::from(vec![2_f64.powi(60)])), Ok(1_i64 << 60));
+    assert_eq!(read_as(Date32Array::from(vec![20_513])), Ok("2026-03-01".to_owned()));
+    assert_eq!(read_as(StringArray::from(vec!["1970-01-01 00:00:01"])), Ok(Timestamp::from(1000)));
+    let micros = TimestampMicrosecondArray::from(vec![1_000_001]).with_timezone("+00:00");
+    assert_eq!(read_as(micros), Ok("1970-01-01T00:00:01.000001Z".to_owned()));
+}
+
+#[test]
+fn names_and_times_are_adapted_at_any_depth() {
+    let days = ListArray::from_iter_primitive::<Date32Type, _, _>([Some([Some(1), None])]);
+    let group = || StructArray::try_from(vec![("AT", Arc::new(days.clone()) as ArrayRef)]).unwrap();
+    let at = vec![Some(Timestamp::from(86_400_000)), None];
+    assert_eq!(read_as(group()), Ok(At { at }));
+    let misfit = read_as::<At<Vec<Timestamp>>>(group()).unwrap_err();
+    let expected = r#"column `at.at[1]` has no value, which only an `Option` takes; {"at":{"AT":[86400000,null]}}"#;
+    assert_eq!(misfit, expected);
+}
+
+#[test]
+fn a_value_that_does_not_fit_is_named_with_what_would() {
+    let misfit = read_as::<u8>(Float64Array::from(vec![1.5])).unwrap_err();
+    assert!(misfit.starts_with("column `at` has `1.5`, which is not a whole number from 0 to 255"));
+    let interval = IntervalDayTimeArray::from(vec![IntervalDayTimeType::make_value(1, 0)]);
+    let misfit = read_as::<i64>(interval).unwrap_err();
+    assert!(misfit.starts_with("column `at` is of the type Interval"), "{misfit}");
+}
+
+#[test]
+fn a_directory_gives_the_column_that_a_file_lacks() {
+    let place = Place::local();
+    place.put("n=9/missing=4/file", foreign((0..1).collect()));
+    place.put("at=20260301/file", foreign((0..2).collect()));
+    let row = Reading { n: 0, time: (-1).into(), missing: Some(4) };
+    assert_eq!(place.read("n=9", Parquet::<Reading>::new()).unwrap(), [row]);
+    let rows = place.read("at=20260301", Parquet::<At<Timestamp>>::new()).unwrap();
+    assert_eq!(rows, vec![At { at: 1_772_323_200_000.into() }; 2]);
+}
+
+#[test]
+fn a_column_under_an_alias_outranks_its_directory_in_each_format() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Aliased {
+        #[serde(alias = "other")]
+        id: u8,
+        shop: u8,
+    }
+    let (place, expected) = (Place::local(), [Aliased { id: 7, shop: 2 }]);
+    place.put("parquet/shop=2/id=1/file", foreign((7..8).collect()));
+    place.put("csv/shop=2/id=1/file", "other\n7\n");
+    place.put("json/shop=2/id=1/file", r#"{"other": 7}"#);
+    assert_eq!(place.read("parquet", Parquet::<Aliased>::new()).unwrap(), expected);
+    assert_eq!(place.read("csv", crate::format::Csv::<Aliased>::new()).unwrap(), expected);
+    assert_eq!(place.read("json", crate::format::Json::<Aliased>::new()).unwrap(), expected);
+}
+
+#[test]
+fn a_footer_that_counts_no_rows_hides_none() {
+    let (place, mut file) = (Place::local(), foreign((0..3).collect()));
+    // In Thrift, the count of 3 and then the list of one row group.
+    let count = file.windows(4).rposition(|bytes| bytes == b"\x16\x06\x19\x1c").unwrap();
+    file[count + 1] = 0;
+    place.put("file", file);
+    assert_eq!(place.read("file", Parquet::<Reading>::new()).unwrap().len(), 3);
 }
 
 #[test]

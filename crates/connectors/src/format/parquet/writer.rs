@@ -18,7 +18,7 @@ use yarnflow_storage::{BlockingWriter, Status, Storage};
 use super::ranges::Ranges;
 use super::reader::batch_rows;
 use crate::format::OpenFile;
-use crate::format::shape::{Field, Shape};
+use crate::format::shape::Field;
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -39,7 +39,7 @@ pub(super) fn schema_of<T: Data>() -> Result<SchemaRef> {
         .bytes_as_large_binary(false);
     let fields = Field::all_of::<T>();
     let with_time = |column: FieldRef| {
-        if !fields.iter().any(|field| field.name == column.name() && field.shape == Shape::Time) {
+        if !fields.iter().any(|field| field.name == column.name() && field.is_time) {
             return column;
         }
         let time = DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into()));

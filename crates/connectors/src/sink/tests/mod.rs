@@ -49,6 +49,13 @@ fn publish(writer: &mut Writer, lines: &[&str]) {
     commit(writer, &prepared);
 }
 
+#[test]
+fn a_line_that_would_come_back_as_two_is_refused() {
+    let place = Place::local();
+    let error = open(&place, sink(&place)).write("a\nb".into(), None).unwrap_err();
+    assert!(error.to_string().contains(r"`a\nb` has a line break"), "{error}");
+}
+
 /// A line that does not wait in a buffer.
 fn long_line(start: &str) -> String {
     format!("{start}{}", "x".repeat(300_000))
@@ -56,7 +63,9 @@ fn long_line(start: &str) -> String {
 
 /// The directory and the text of each visible file, sorted.
 fn visible(place: &Place) -> Vec<(String, String)> {
-    let files = input_files(&place.storage, &place.root.join("out"), Expect::Matches).unwrap();
+    let files =
+        input_files(&place.storage, &place.root.join("out"), Expect::Matches, &Default::default())
+            .unwrap();
     let describe = |file: yarnflow_storage::Status| {
         let bytes = place.storage.block_on(place.storage.read(&file.path, u64::MAX)).unwrap();
         (place.relative(&file.path.parent().unwrap()).to_owned(), String::from_utf8(bytes).unwrap())

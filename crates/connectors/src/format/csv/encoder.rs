@@ -1,0 +1,116 @@
+//! Turns a record into a row.
+//!
+//! The `csv` crate spells numbers and joins cells. The quotes are ours, since it writes `None` and
+//! `Some("")` alike.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+
+use csv::{QuoteStyle, WriterBuilder};
+use serde::ser::{Error, Serialize, Serializer};
+use yarnflow_dataflow::Result;
+
+use super::Settings;
+use super::syntax::{Dialect, HIVE_NULL, Syntax};
+use crate::format::value::{Spelled, Spelling, excerpt};
+
+/// What a spreadsheet takes for the start of a formula.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+/// Spells the text of one row.
+struct Quoting {
+    syntax: Syntax,
+    guards_formulas: bool,
+    has_written_text: Cell<bool>,
+}
+
+/// Appends `record`, with no line break.
+pub(super) fn encode(
+    settings: &Settings,
+    record: &impl Serialize,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let (start, syntax) = (out.len(), settings.syntax());
+    let guards_formulas = settings.is_for_spreadsheets;
+    let quoting = Quoting { syntax, guards_formulas, has_written_text: Cell::new(false) };
+    let mut builder = WriterBuilder::new();
+    builder.delimiter(syntax.delimiter).has_headers(false).quote_style(QuoteStyle::Never);
+    let mut writer = builder.buffer_capacity(256).from_writer(&mut *out);
+    writer.serialize(Spelled::new(record, &quoting))?;
+    writer.flush()?;
+    drop(writer);
+    out.pop();
+
+    if syntax.is_all_none(&out[start..]) && quoting.has_written_text.get() {
+        // The row starts with `Some("")`, and a space keeps it from being taken for no values.
+        out.insert(start + 2, b' ');
+    } else if syntax.is_blank(&out[start..]) {
+        // Readers skip a blank row, so give its first cell quotes.
+        out.splice(start..start, *b"\"\"");
+    } else if syntax.dialect == Dialect::Hive && out[start..] == *b"\"\"" {
+        // The crate gives a lone empty cell quotes, which are text to Hive.
+        out.truncate(if quoting.has_written_text.get() { out.len() } else { start });
+    }
+    Ok(())
+}
+
+/// The row that names the fields of `record`, with its line break.
+pub(super) fn header(settings: &Settings, record: &impl Serialize) -> Result<Vec<u8>> {
+    let syntax = Syntax { dialect: Dialect::Standard, ..settings.syntax() };
+    let mut writer = WriterBuilder::new().delimiter(syntax.delimiter).from_writer(Vec::new());
+    writer.serialize(record)?;
+    let mut rows = writer.into_inner()?;
+    rows.truncate(syntax.end_of_row(&rows).map_or(0, |end| end + 1));
+    Ok(rows)
+}
+
+impl Quoting {
+    fn spell<'a>(&self, text: &'a str, is_optional: bool) -> Result<Cow<'a, str>, String> {
+        let Syntax { delimiter, dialect, .. } = self.syntax;
+        let ends_cell = |byte| byte == delimiter || byte == b'\n' || byte == b'\r';
+        if dialect == Dialect::Hive {
+            if text == HIVE_NULL || text.bytes().any(ends_cell) {
+                let text = excerpt(text);
+                return Err(format!("Hive's text has no quotes, and so cannot hold `{text}`"));
+            }
+            return Ok(text.into());
+        }
+        let text = match self.guards_formulas
+            && text.trim_start_matches(' ').starts_with(FORMULA_STARTS)
+        {
+            true => Cow::from(format!("'{text}")),
+            false => Cow::from(text),
+        };
+        let looks_blank = text.trim_ascii().is_empty() && (is_optional || !text.is_empty());
+        let needs_quotes = looks_blank || text.bytes().any(|it| ends_cell(it) || it == b'"');
+        Ok(match dialect {
+            _ if !needs_quotes => text,
+            Dialect::Spark => {
+                format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")).into()
+            }
+            _ => format!("\"{}\"", text.replace('"', "\"\"")).into(),
+        })
+    }
+}
+
+impl Spelling for &Quoting {
+    fn text<S: Serializer>(self, text: &str, is_optional: bool, to: S) -> Result<S::Ok, S::Error> {
+        let cell = self.spell(text, is_optional).map_err(S::Error::custom)?;
+        self.has_written_text.set(self.has_written_text.get() || !cell.is_empty());
+        to.serialize_str(&cell)
+    }
+
+    fn bytes<S: Serializer>(
+        self,
+        bytes: &[u8],
+        is_optional: bool,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        let no_text = |_| S::Error::custom("CSV cannot hold bytes that are not UTF-8");
+        self.text(str::from_utf8(bytes).map_err(no_text)?, is_optional, to)
+    }
+
+    fn none<S: Serializer>(self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(if self.syntax.dialect == Dialect::Hive { HIVE_NULL } else { "" })
+    }
+}

@@ -1,0 +1,218 @@
+//! Reads JSON whose values are spelled otherwise than their fields would write them.
+
+use std::fmt::{self, Display};
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::format::value::{
+    Cell, Entries, Misfit, Origin, Whole, is_timestamp, visit_millis, whole_numbers,
+};
+
+/// As in `serde_json`.
+const MAX_DEPTH: u8 = 128;
+
+pub(super) type Members<'a> = Vec<(&'a RawValue, &'a RawValue)>;
+
+/// A value whose syntax has been checked. A number keeps all of its digits until a field takes it.
+#[derive(Clone, Copy)]
+pub(super) struct Lenient<'a> {
+    json: &'a RawValue,
+    /// Members that an object has unless it names them itself.
+    defaults: &'a [(&'a RawValue, &'a RawValue)],
+    depth: u8,
+}
+
+impl<'a> Lenient<'a> {
+    pub(super) fn new(json: &'a RawValue, defaults: &'a Members<'a>) -> Self {
+        Self { json, defaults, depth: 0 }
+    }
+
+    fn starts_with(self, character: char) -> bool {
+        self.json.get().starts_with(character)
+    }
+
+    /// Escapes stay as they are, since no number or time needs any.
+    fn cell(self) -> Cell<'a> {
+        let text = self.json.get();
+        match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(string) => Cell::label(Some(string)),
+            None if text == "null" => Cell::label(None),
+            None => Cell { text, origin: Origin::Number },
+        }
+    }
+
+    fn whole<T: Whole>(self) -> Result<T, Misfit> {
+        self.cell().whole()
+    }
+
+    fn misfit(self, wanted: &str) -> Misfit {
+        if self.starts_with('n') { Misfit::null() } else { Misfit::of(self.json.get(), wanted) }
+    }
+
+    /// Makes the values within this one.
+    fn inner(self) -> Result<impl Fn(&'a RawValue) -> Self, Misfit> {
+        if self.depth == MAX_DEPTH {
+            return Err(Misfit::new(format_args!("is nested more than {MAX_DEPTH} deep")));
+        }
+        Ok(move |json| Self { json, defaults: &[], depth: self.depth + 1 })
+    }
+
+    fn members(self) -> Result<Entries<impl Iterator<Item = (Self, Self)>, Self, Self>, Misfit> {
+        let members = self.json.deserialize_map(MembersVisitor);
+        let (mut members, inner) = (members.map_err(|_| self.misfit("an object"))?, self.inner()?);
+        for default in self.defaults {
+            if members.iter().all(|(name, _)| name.get() != default.0.get()) {
+                members.push(*default);
+            }
+        }
+        Ok(Entries::new(members.into_iter().map(move |(name, value)| (inner(name), inner(value)))))
+    }
+}
+
+/// For a member's name.
+impl Display for Lenient<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cell().fmt(f)
+    }
+}
+
+struct MembersVisitor;
+
+impl<'de> Visitor<'de> for MembersVisitor {
+    type Value = Members<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| object.next_entry().transpose()).collect()
+    }
+}
+
+/// The position that `serde_json` gives would be one within the value.
+fn refusal(error: serde_json::Error) -> Misfit {
+    let message = error.to_string();
+    Misfit::custom(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
+}
+
+macro_rules! as_it_is {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+            self.json.$method(visitor).map_err(refusal)
+        }
+    )*};
+}
+
+macro_rules! as_cell {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+            self.cell().$method(visitor)
+        }
+    )*};
+}
+
+macro_rules! as_text {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+            if self.starts_with('{') || self.starts_with('[') {
+                Err(self.misfit("text"))
+            } else if self.json.get().contains('\\') {
+                visitor.visit_string(serde_json::from_str(self.json.get()).map_err(refusal)?)
+            } else {
+                self.cell().$method(visitor)
+            }
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Lenient<'de> {
+    type Error = Misfit;
+
+    whole_numbers!();
+    as_it_is!(deserialize_any deserialize_bytes deserialize_byte_buf deserialize_unit);
+    as_cell!(deserialize_bool deserialize_f32 deserialize_f64 deserialize_ignored_any);
+    as_text!(deserialize_str deserialize_string deserialize_char deserialize_identifier);
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        if self.starts_with('n') { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        if is_timestamp::<V>() {
+            visit_millis(visitor, self.cell().millis()?)
+        } else if name.starts_with("$serde_json") {
+            self.json.deserialize_newtype_struct(name, visitor).map_err(refusal)
+        } else {
+            visitor.visit_newtype_struct(self)
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        let items = serde_json::from_str::<Vec<&RawValue>>(self.json.get());
+        let (items, inner) = (items.map_err(|_| self.misfit("an array"))?, self.inner()?);
+        Entries::new(items.into_iter().map(|item| (None::<&str>, inner(item)))).visit_all(visitor)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Misfit> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        self.members()?.visit_named(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        match self.starts_with('[') {
+            true => self.deserialize_seq(visitor),
+            false => self.deserialize_map(visitor),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        if self.starts_with('{') {
+            let count = self.json.deserialize_map(MembersVisitor).map_or(0, |it| it.len());
+            if count != 1 {
+                return Err(self.misfit("an object whose one member names a variant"));
+            }
+            visitor.visit_enum(MapAccessDeserializer::new(self.members()?))
+        } else if self.json.get().contains('\\') {
+            self.json.deserialize_enum(name, variants, visitor).map_err(refusal)
+        } else {
+            self.cell().deserialize_enum(name, variants, visitor)
+        }
+    }
+}
