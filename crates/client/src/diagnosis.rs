@@ -47,6 +47,10 @@ pub enum FindingKind {
     Backpressure,
     /// A split holds event time back.
     Watermark,
+    /// Records came too late, and were dropped.
+    DroppedRecords,
+    /// Records had a time far ahead of the clock, which the watermark did not follow.
+    FutureRecords,
     /// One that this client is too old to know. The message still tells.
     Other,
 }
@@ -109,6 +113,8 @@ impl FindingKind {
             rest::FindingKind::Checkpoint => Self::Checkpoint,
             rest::FindingKind::Backpressure => Self::Backpressure,
             rest::FindingKind::Watermark => Self::Watermark,
+            rest::FindingKind::DroppedRecords => Self::DroppedRecords,
+            rest::FindingKind::FutureRecords => Self::FutureRecords,
             rest::FindingKind::Other => Self::Other,
         }
     }
@@ -124,6 +130,8 @@ impl fmt::Display for FindingKind {
             Self::Checkpoint => "checkpoint",
             Self::Backpressure => "backpressure",
             Self::Watermark => "watermark",
+            Self::DroppedRecords => "dropped-records",
+            Self::FutureRecords => "future-records",
             Self::Other => "other",
         })
     }

@@ -67,6 +67,13 @@ pub struct Operator {
     pub positional: bool,
 }
 
+impl Operator {
+    /// An operator that no executable holds, for tests and simulations.
+    pub fn stand_in(id: OperatorId, name: impl Into<String>) -> Self {
+        Self { id, name: name.into(), fingerprint: 0, positional: false }
+    }
+}
+
 /// An index into [`JobGraph::vertices`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VertexId(pub u32);
@@ -118,12 +125,7 @@ impl JobGraph {
     /// at these parallelisms, in one slot group and with no edges.
     pub fn stand_in(parallelisms: &[u32]) -> Self {
         let vertex = |(index, &parallelism)| Vertex {
-            operators: vec![Operator {
-                id: OperatorId::from_bits(index),
-                name: format!("op{index}"),
-                fingerprint: 0,
-                positional: false,
-            }],
+            operators: vec![Operator::stand_in(OperatorId::from_bits(index), format!("op{index}"))],
             parallelism,
             slot_group: "default".into(),
         };

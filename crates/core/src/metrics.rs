@@ -123,5 +123,11 @@ pub struct CounterSample {
 /// The counter in which a window counts the records that came too late for it.
 pub const LATE_RECORDS: &str = "late_records";
 
+/// The counter of those late records that the job did not ask for, and that are therefore lost.
+pub const DROPPED_RECORDS: &str = "dropped_records";
+
+/// The counter of the records whose time was too far ahead of the clock to move the watermark.
+pub const FUTURE_RECORDS: &str = "future_records";
+
 /// The counter in which a source keeps how many records it has yet to read. It also falls.
 pub const PENDING_RECORDS: &str = "pending_records";

@@ -10,7 +10,7 @@ const REGENERATE: &str = "YARNFLOW_REGENERATE=1 cargo test -p yarnflow-core --te
 /// Each key goes under the first heading that has a prefix of it, or else under "Coordination".
 #[rustfmt::skip]
 const SECTIONS: &[(&str, &[&str])] = &[
-    ("The job", &["execution.target", "execution.buffer", "parallelism.", "pipeline.", "yarnflow.job", "yarnflow.exchange"]),
+    ("The job", &["execution.target", "execution.buffer", "parallelism.", "pipeline.", "yarnflow.job", "yarnflow.exchange", "yarnflow.watermark"]),
     ("Executables and containers", &[
         "yarnflow.entrypoint", "yarnflow.taskexecutor", "yarnflow.nodes", "yarnflow.single",
         "jobmanager.memory", "taskmanager.memory", "taskmanager.numberOf", "slotmanager.number",

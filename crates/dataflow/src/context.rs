@@ -26,6 +26,8 @@ pub struct Context {
     pub(crate) consumers: u32,
     pub(crate) key_groups: u32,
     pub(crate) config: Arc<Config>,
+    /// `yarnflow.watermark.max-ahead`, which is needed for every batch.
+    pub(crate) max_ahead: Duration,
 }
 
 impl Context {
@@ -69,6 +71,12 @@ impl Context {
     /// The processing time: this machine's clock, or a test's.
     pub(crate) fn now(&self) -> Timestamp {
         self.service::<TestClock>().map_or_else(Timestamp::now, TestClock::now)
+    }
+
+    /// The latest event time that may move a watermark. A test's clock starts in 1970, so the
+    /// machine's counts there too.
+    pub(crate) fn latest_credible_time(&self) -> Timestamp {
+        self.now().max(Timestamp::now()) + self.max_ahead
     }
 
     /// When the task must be polled for something that is due at the processing time `due`.
@@ -116,6 +124,7 @@ impl Context {
             consumers: 0,
             key_groups: parallelism,
             config: Arc::default(),
+            max_ahead: Duration::MAX,
         }
     }
 }

@@ -6,7 +6,8 @@ use crate::Timestamp;
 
 /// Judges, from the records of one split, how far event time has come.
 pub trait WatermarkGenerator<T>: Clone + Send + Sync + 'static {
-    /// Sees a record and its time.
+    /// Sees a record and its time, unless that is more than `yarnflow.watermark.max-ahead` after
+    /// the clock's.
     fn observe(&mut self, record: &T, time: Timestamp);
 
     /// The latest time for which no further record is expected. It is asked every

@@ -77,6 +77,8 @@ keys! {
     /// How often watermarks are emitted, besides every 100,000 records. With 0, one follows every
     /// record that raises it.
     WATERMARK_INTERVAL: Duration = "pipeline.auto-watermark-interval", default "50ms";
+    /// How far a record's time may be ahead of the worker's clock and still move the watermark.
+    WATERMARK_MAX_AHEAD: Duration = "yarnflow.watermark.max-ahead", default "5min";
     /// Sends records over TCP even between the tasks of one worker, to test that they serialise.
     FORCE_TCP: bool = "yarnflow.exchange.force-tcp", default "false";
     /// How much the master and the workers log. Unset, it is `info` on YARN and `warn` locally.

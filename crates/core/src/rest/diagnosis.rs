@@ -40,6 +40,10 @@ pub enum FindingKind {
     Backpressure,
     /// A split holds event time back.
     Watermark,
+    /// Records came too late, and were dropped.
+    DroppedRecords,
+    /// Records had a time far ahead of the clock, which the watermark did not follow.
+    FutureRecords,
     /// One that only a newer master knows.
     #[serde(other)]
     Other,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
+use yarnflow_core::metrics::FUTURE_RECORDS;
 
 use super::{Collector, Operator, Signal, SplitEvent, SplitId};
-use crate::runtime::metrics::{OperatorGauges, Slowest};
+use crate::runtime::metrics::Slowest;
 use crate::runtime::{Activity, Batch};
 use crate::{Context, Data, Result, Timestamp, WatermarkGenerator, Watermarks};
 
@@ -69,7 +69,7 @@ pub(crate) struct EventTime<T, F, G> {
     ending: Vec<(Instant, Timestamp)>,
     interval: Duration,
     due: Instant,
-    gauges: Arc<OperatorGauges>,
+    context: Context,
     /// The records since the last watermark.
     unmarked: usize,
     records: PhantomData<fn(T)>,
@@ -90,7 +90,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             ending: Vec::new(),
             interval: context.config.get(&keys::WATERMARK_INTERVAL),
             due: Instant::now(),
-            gauges: Arc::clone(&context.gauges),
+            context: context.clone(),
             unmarked: 0,
             records: PhantomData,
         }
@@ -130,7 +130,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             watermark: track.watermark,
             silent: track.quiet_since.is_some(),
         });
-        self.gauges.waits_for(each.min_by_key(|slowest| slowest.watermark));
+        self.context.gauges.waits_for(each.min_by_key(|slowest| slowest.watermark));
     }
 
     fn follow(&mut self, event: SplitEvent, out: &mut Collector<T>) -> Result<()> {
@@ -172,7 +172,11 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
         (track.quiet_since, track.idle) = (None, false);
         batch.times.clear();
         batch.times.extend(batch.records.iter().map(&self.time_of));
-        observe(&mut track.generator, &batch.records, &batch.times);
+        let latest = self.context.latest_credible_time();
+        let ahead = observe(&mut track.generator, &batch.records, &batch.times, latest);
+        if ahead > 0 {
+            self.context.counter(FUTURE_RECORDS).add(ahead);
+        }
         out.emit_batch(batch)
     }
 
@@ -181,9 +185,23 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
     }
 }
 
-/// As a function of its own, it can keep the generator in registers.
-fn observe<T>(generator: &mut impl WatermarkGenerator<T>, records: &[T], times: &[Timestamp]) {
-    records.iter().zip(times).for_each(|(record, time)| generator.observe(record, *time));
+/// Shows the generator the records up to the time `latest`, and counts the others. As a function
+/// of its own, it can keep the generator in registers.
+fn observe<T>(
+    generator: &mut impl WatermarkGenerator<T>,
+    records: &[T],
+    times: &[Timestamp],
+    latest: Timestamp,
+) -> u64 {
+    let mut ahead = 0;
+    for (record, &time) in records.iter().zip(times) {
+        if time <= latest {
+            generator.observe(record, time);
+        } else {
+            ahead += 1;
+        }
+    }
+    ahead
 }
 
 impl<T: Data, F, G: WatermarkGenerator<T>> Operator for EventTime<T, F, G>
@@ -238,7 +256,7 @@ where
     }
 
     fn finish(&mut self, _: &mut Collector<T>) -> Result<()> {
-        self.gauges.waits_for(None);
+        self.context.gauges.waits_for(None);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod trial;
 
 use std::sync::Arc;
 
+use yarnflow_core::config::keys;
 use yarnflow_core::graph::{self, EdgeId};
 use yarnflow_core::{Config, JobGraph};
 
@@ -90,6 +91,7 @@ impl Plan {
             consumers: first_consumer.map_or(0, |to| graph.vertex(to).parallelism),
             key_groups: graph.key_groups,
             config: self.config.clone(),
+            max_ahead: self.config.get(&keys::WATERMARK_MAX_AHEAD),
         }
     }
 

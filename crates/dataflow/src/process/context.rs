@@ -50,7 +50,7 @@ impl<'a, K: Key> KeyContext<'a, K> {
     }
 
     /// How far event time has come. It is [`Timestamp::MAX`] at the end of the input, so a timer
-    /// that always sets another must stop there. After a restore it starts again from the lowest.
+    /// that always sets another must stop there. A restore keeps it.
     pub fn watermark(&self) -> Timestamp {
         self.scope.watermark
     }

@@ -93,8 +93,6 @@ pub(super) struct ProcessOperator<D: Dispatch<P>, P> {
     dispatcher: D,
     function: P,
     scope: Scope<D::Key>,
-    /// The watermark at the checkpoint, which the windows after this operator still have.
-    restored_watermark: Timestamp,
 }
 
 impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> ProcessOperator<D, P> {
@@ -111,19 +109,15 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> ProcessOperator<D, P> {
             tables: states.tables,
             event_timers: Timers::restore(restore, "event-time timers")?,
             clock_timers: Timers::restore(restore, "processing-time timers")?,
-            watermark: Timestamp::MIN,
+            watermark: restore.watermark()?,
         };
-        Ok(Self { dispatcher, function, scope, restored_watermark: restore.watermark()? })
-    }
-
-    fn highest_watermark(&self) -> Timestamp {
-        self.scope.watermark.max(self.restored_watermark)
+        Ok(Self { dispatcher, function, scope })
     }
 
     fn fire(&mut self, timer: Timer, key: &D::Key, out: &mut Collector<P::Out>) -> Result<()> {
         let (time, output_time) = match timer {
             Timer::EventTime(time) => (time, time),
-            Timer::ProcessingTime(due) => match self.highest_watermark() {
+            Timer::ProcessingTime(due) => match self.scope.watermark {
                 Timestamp::MIN => (Timestamp::MIN, due),
                 watermark => (Timestamp::MIN, watermark + Duration::from_millis(1)),
             },
@@ -150,6 +144,7 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> Operator for ProcessOperator<
 
     fn signal(&mut self, signal: Signal, out: &mut Collector<P::Out>) -> Result<()> {
         if let Signal::Watermark(watermark) = signal {
+            let watermark = watermark.max(self.scope.watermark);
             self.scope.watermark = watermark;
             while let Some((time, key)) = self.scope.event_timers.pop_due(watermark) {
                 self.fire(Timer::EventTime(time), &key, out)?;
@@ -185,7 +180,7 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> Operator for ProcessOperator<
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         self.scope.tables.iter_mut().for_each(|table| table.snapshot(snapshot));
-        snapshot.watermark(self.highest_watermark());
+        snapshot.watermark(self.scope.watermark);
         self.scope.event_timers.snapshot(snapshot);
         self.scope.clock_timers.snapshot(snapshot);
         Ok(())

@@ -55,9 +55,25 @@ impl Restore {
         Ok(value)
     }
 
-    /// What [`Snapshot::watermark`](super::Snapshot::watermark) stored in the first task.
+    /// The highest watermark that was stored for this task's key groups. One that is stored as a
+    /// broadcast holds for all groups.
     pub(crate) fn watermark(&mut self) -> Result<Timestamp> {
-        Ok(self.broadcast(WATERMARK)?.unwrap_or(Timestamp::MIN))
+        let mut highest = Timestamp::MIN;
+        for state in self.claim(WATERMARK, |scope| *scope != StateScope::Items)? {
+            self.decode_each(&state.label, &state.bytes, |stored| {
+                if stored > self.context.latest_credible_time() {
+                    tracing::warn!(
+                        "`{}` forgets its stored watermark of {stored} ms, which is far ahead of \
+                         the clock and would make every record late",
+                        self.context.operator
+                    );
+                } else {
+                    highest = highest.max(stored);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(highest)
     }
 
     /// Fails if the state was stored for windows of another size, slide or offset. Call it
@@ -158,4 +174,50 @@ fn next_section<'a>(rest: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
 
 fn misfit(label: &StateLabel, reason: impl Display) -> Error {
     Restore::refusal(&label.name, reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use yarnflow_core::checkpoint::{Barrier, BarrierKind};
+    use yarnflow_core::{CheckpointId, OperatorId, graph};
+
+    use super::*;
+    use crate::state::Snapshot;
+
+    const KEY_GROUPS: u32 = 6;
+
+    fn task(subtask: u32, parallelism: u32) -> Context {
+        let context = Context::detached(subtask, parallelism, "test", true, Vec::new());
+        Context { key_groups: KEY_GROUPS, ..context }
+    }
+
+    #[test]
+    fn a_task_restores_the_highest_watermark_of_its_own_key_groups() {
+        let kind = BarrierKind::Checkpoint;
+        let barrier = Barrier { id: CheckpointId(1), kind, directory: String::new() };
+        let operator = graph::Operator::stand_in(OperatorId::from_bits(1), "window");
+        let mut pending = Vec::new();
+        for (subtask, watermark) in (0..).zip([10, 30, 20]) {
+            Snapshot::new(&barrier, &operator, &task(subtask, 3), &mut pending)
+                .watermark(watermark.into());
+        }
+        let stored = Vec::from_iter(pending.into_iter().map(|state| {
+            let mut bytes = Vec::new();
+            (state.encode)(&mut bytes).unwrap();
+            RestoredState { label: state.label, bytes }
+        }));
+        let restored = |parallelism| {
+            Vec::from_iter((0..parallelism).map(|subtask| {
+                let needed = stored
+                    .iter()
+                    .filter(|state| state.label.is_needed_by(subtask, parallelism, KEY_GROUPS));
+                let mut restore =
+                    Restore::new(needed.cloned().collect(), task(subtask, parallelism));
+                restore.watermark().unwrap().as_millis()
+            }))
+        };
+        assert_eq!(restored(3), [10, 30, 20]);
+        assert_eq!(restored(6), [10, 10, 30, 30, 20, 20]);
+        assert_eq!(restored(1), [30]);
+    }
 }

@@ -60,21 +60,16 @@ impl<'a> Snapshot<'a> {
 
     /// Stores a value that is the same in every task. It is encoded on another thread.
     pub(crate) fn broadcast<T: Data>(&mut self, name: &str, value: Arc<T>) {
-        if self.context.subtask() == 0 && self.barrier.kind != BarrierKind::Final {
-            let encode = move |out: &mut dyn Write| {
-                let mut bytes = Vec::new();
-                encode(&mut bytes, &*value).map_err(io::Error::other)?;
-                out.write_all(&bytes)
-            };
-            self.add(name, StateScope::Broadcast, Box::new(encode));
+        if self.context.subtask() == 0 {
+            self.add_value(name, StateScope::Broadcast, value);
         }
     }
 
-    /// Stores an operator's watermark, so that after a restore what was late stays late. A job that
-    /// is resumed after it was drained starts its time afresh.
+    /// Stores the watermark of this task's key groups, so that after a restore what was late stays
+    /// late. A job that is resumed after it was drained starts its time afresh.
     pub(crate) fn watermark(&mut self, watermark: Timestamp) {
         if watermark < Timestamp::MAX {
-            self.broadcast(WATERMARK, Arc::new(watermark));
+            self.add_value(WATERMARK, StateScope::Keyed(self.owned_groups()), Arc::new(watermark));
         }
     }
 
@@ -92,8 +87,7 @@ impl<'a> Snapshot<'a> {
         if self.barrier.kind == BarrierKind::Final {
             return;
         }
-        let Context { parallelism, key_groups, .. } = *self.context;
-        let owned = key_groups_of(self.context.subtask(), parallelism, key_groups);
+        let (key_groups, owned) = (self.context.key_groups, self.owned_groups());
         let (scope, fill) = (StateScope::Keyed(owned.clone()), freeze());
         let operator = self.operator.name.clone();
         let encode = move |out: &mut dyn Write| {
@@ -105,6 +99,21 @@ impl<'a> Snapshot<'a> {
             writer.write_to(out)
         };
         self.add(name, scope, Box::new(encode));
+    }
+
+    fn owned_groups(&self) -> Range<u32> {
+        key_groups_of(self.context.subtask(), self.context.parallelism, self.context.key_groups)
+    }
+
+    fn add_value<T: Data>(&mut self, name: &str, scope: StateScope, value: Arc<T>) {
+        if self.barrier.kind != BarrierKind::Final {
+            let encode = move |out: &mut dyn Write| {
+                let mut bytes = Vec::new();
+                encode(&mut bytes, &*value).map_err(io::Error::other)?;
+                out.write_all(&bytes)
+            };
+            self.add(name, scope, Box::new(encode));
+        }
     }
 
     fn add(&mut self, name: &str, scope: StateScope, encode: StateEncoder) {

@@ -1,6 +1,6 @@
 //! What a windowed aggregate emits.
 
-use yarnflow_core::metrics::LATE_RECORDS;
+use yarnflow_core::metrics::{DROPPED_RECORDS, LATE_RECORDS};
 
 use super::Window;
 use crate::sealed::Sealed;
@@ -69,6 +69,8 @@ impl<K, T: Data, R: Rows<K, T>> Rows<K, T> for WithLate<R> {
 /// Counts an operator's late records, and makes sure that none is dropped silently.
 pub(crate) struct LateRecords {
     counter: Counter,
+    /// Only an operator that has dropped a record has this counter.
+    dropped_counter: Option<Counter>,
     context: Context,
     dropped: u64,
     logged: u64,
@@ -77,7 +79,7 @@ pub(crate) struct LateRecords {
 impl LateRecords {
     pub(crate) fn new(context: &Context) -> Self {
         let counter = context.counter(LATE_RECORDS);
-        Self { counter, context: context.clone(), dropped: 0, logged: 0 }
+        Self { counter, dropped_counter: None, context: context.clone(), dropped: 0, logged: 0 }
     }
 
     /// Counts one, and emits its `row` if the job wants late records.
@@ -88,6 +90,7 @@ impl LateRecords {
             return out.emit(row);
         }
         self.dropped += 1;
+        self.dropped_counter.get_or_insert_with(|| self.context.counter(DROPPED_RECORDS)).add(1);
         if self.dropped >= self.logged.saturating_mul(10) {
             self.log();
         }

@@ -153,7 +153,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
     type In = T;
     type Out = R::Row<A::Output>;
 
-    /// The restored watermark is the first task's, which may have been ahead of this one's.
+    /// After a change of parallelism, the watermark may be ahead of what some keys have seen.
     fn start(&mut self, out: &mut Collector<Self::Out>) -> Result<()> {
         self.advance(out)
     }

@@ -49,7 +49,9 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
     ) -> Result<Self> {
         restore.window_shape(grid.shape())?;
         let mut restored = BTreeMap::<_, Slices<_, _>>::new();
+        let latest = context.latest_credible_time();
         restore.keyed(SLICES, |key, (stored, watermark, state): Stored<A::Accumulator>| {
+            let watermark = if watermark <= latest { watermark } else { Timestamp::MIN };
             let slice = grid.slice_of(stored.start.as_millis().into());
             restored
                 .entry(watermark)

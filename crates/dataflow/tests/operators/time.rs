@@ -1,8 +1,11 @@
 //! Watermarks and processing time.
 
+use yarnflow_dataflow::process::{KeyContext, Process};
 use yarnflow_dataflow::testing::TestJob;
 use yarnflow_dataflow::window::Windows;
-use yarnflow_dataflow::{Aggregations, Result, Stream, Timestamp, WatermarkGenerator, Watermarks};
+use yarnflow_dataflow::{
+    Aggregations, Collector, Result, Stream, Timestamp, WatermarkGenerator, Watermarks,
+};
 
 use crate::ms;
 
@@ -78,5 +81,62 @@ fn records_keep_their_times_when_one_fans_out_over_many_batches() -> Result<()> 
     let mut counts = job.finish()?;
     counts.sort_unstable();
     assert_eq!(counts, [(0, 300), (10, 1100), (20, 2500)]);
+    Ok(())
+}
+
+fn in_a_year() -> i64 {
+    (Timestamp::now() + ms(365 * 86_400_000)).as_millis()
+}
+
+#[test]
+fn a_time_far_ahead_of_the_clock_is_counted_and_makes_no_record_late() -> Result<()> {
+    let mut job = TestJob::new(|times: Stream<i64>| {
+        counts(times.event_time(|time| *time, Watermarks::ascending()))
+    })?;
+    let future = in_a_year();
+    [1, future, 2, 10].into_iter().try_for_each(|time| job.send(time))?;
+    assert_eq!(job.output(), [(0, 2)]);
+    assert_eq!([job.counter("future_records"), job.counter("late_records")], [1, 0]);
+    assert_eq!(job.finish()?, [(10, 1), (future / 10 * 10, 1)]);
+    Ok(())
+}
+
+#[test]
+fn a_stored_watermark_far_ahead_of_the_clock_is_forgotten() -> Result<()> {
+    for windows in [Windows::tumbling(ms(10)), Windows::session(ms(10))] {
+        let mut job = TestJob::new(move |timed: Stream<u8>| {
+            timed.window_all(windows).count().map(|(_, count)| count)
+        })?;
+        let future = in_a_year();
+        job.send_at(future, 0)?;
+        job.watermark(future - 1)?;
+        job.restart(2)?;
+        [1, 2].into_iter().try_for_each(|time| job.send_at(time, 0))?;
+        job.watermark(20)?;
+        assert_eq!((job.output(), job.finish()?), (vec![2], vec![1]));
+    }
+    Ok(())
+}
+
+/// Emits the watermark for each record.
+struct Watch;
+
+impl Process<u8, u8> for Watch {
+    type Out = i64;
+
+    fn process(&mut self, _: u8, cx: &mut KeyContext<u8>, out: &mut Collector<i64>) -> Result<()> {
+        out.emit(cx.watermark().as_millis());
+        Ok(())
+    }
+}
+
+#[test]
+fn a_process_function_keeps_its_watermark_across_a_restart() -> Result<()> {
+    let mut job = TestJob::new(|keys: Stream<u8>| keys.key_by(|key| key).process(|_| Ok(Watch)))?;
+    job.watermark(50)?;
+    job.restart(3)?;
+    job.watermark(10)?;
+    (0..9).try_for_each(|key| job.send(key))?;
+    assert_eq!(job.output(), [50; 9]);
     Ok(())
 }

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use yarnflow_core::JobStatus;
+use yarnflow_core::config::keys;
 use yarnflow_core::graph::{Operator, TaskId, VertexId};
-use yarnflow_core::metrics::Laggard;
+use yarnflow_core::metrics::{DROPPED_RECORDS, FUTURE_RECORDS, Laggard};
 use yarnflow_core::rest::{Diagnosis, Finding, FindingKind};
 use yarnflow_core::task::TaskState;
 use yarnflow_jobmaster::{CheckpointRecord, Fate};
@@ -40,6 +41,8 @@ impl Observation {
             add(FindingKind::Backpressure, &mut self.vertices().filter_map(|v| self.hold_up(v)));
             add(FindingKind::Watermark, &mut self.vertices().flat_map(|v| self.stalled_time(v)));
         }
+        add(FindingKind::DroppedRecords, &mut self.dropped_records());
+        add(FindingKind::FutureRecords, &mut self.future_records());
         Diagnosis { state: self.job.status, restarts: self.job.restarts, findings }
     }
 
@@ -176,6 +179,32 @@ impl Observation {
             operator.name,
             laggard.stalled.as_secs(),
         )
+    }
+
+    fn dropped_records(&self) -> impl Iterator<Item = String> {
+        self.counted(DROPPED_RECORDS).map(|(operator, count)| {
+            format!(
+                "`{operator}` has dropped {count} late record(s); allow more disorder in \
+                 `Watermarks::bounded`, or take them from `with_late`"
+            )
+        })
+    }
+
+    fn future_records(&self) -> impl Iterator<Item = String> {
+        self.counted(FUTURE_RECORDS).map(|(operator, count)| {
+            format!(
+                "`{operator}` has seen {count} record(s) whose time is further ahead of the clock \
+                 than `{}` allows; they do not move the watermark",
+                keys::WATERMARK_MAX_AHEAD.name()
+            )
+        })
+    }
+
+    /// Each operator that has raised the counter `name`, with the sum over its tasks.
+    fn counted(&self, name: &str) -> impl Iterator<Item = (&str, u64)> {
+        let counters = self.counters().into_iter();
+        let raised = counters.filter(move |&((_, found), count)| found == name && count > 0);
+        raised.map(|((operator, _), count)| (operator, count))
     }
 
     /// The running tasks of which there is a meaningful measurement.

@@ -102,6 +102,16 @@ impl Observation {
         self.tasks.iter().flatten()
     }
 
+    /// The sum of each counter over all tasks, by its operator and its name.
+    pub(crate) fn counters(&self) -> BTreeMap<(&str, &str), u64> {
+        let mut sums = BTreeMap::<_, u64>::new();
+        for counter in self.tasks().flat_map(|task| &task.sample.counters) {
+            let sum = sums.entry((counter.operator.as_str(), counter.name.as_str())).or_default();
+            *sum = sum.saturating_add(counter.value);
+        }
+        sums
+    }
+
     /// The operator that takes a vertex's input. Its id also stands for the vertex.
     pub(crate) fn head_of(&self, vertex: VertexId) -> OperatorId {
         self.graph.vertex(vertex).operators[0].id

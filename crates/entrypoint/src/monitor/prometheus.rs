@@ -1,6 +1,5 @@
 //! The whole job's metrics, in Prometheus's text format.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
 
@@ -132,18 +131,13 @@ impl Observation {
         });
         sheet.counter("operator_records_in", "Records given to an operator's tasks", records);
 
-        let mut counters = BTreeMap::<_, f64>::new();
-        for counter in self.measured().flat_map(|task| &task.sample.counters) {
-            *counters.entry((&counter.operator, &counter.name)).or_default() +=
-                counter.value as f64;
-        }
         let (mut late, mut pending, mut own) = (Vec::new(), Vec::new(), Vec::new());
-        for ((operator, name), value) in counters {
-            let operator = ("operator", operator.clone());
-            match name.as_str() {
+        for ((operator, name), value) in self.counters() {
+            let (operator, value) = (("operator", operator.to_owned()), value as f64);
+            match name {
                 LATE_RECORDS => late.push((vec![operator], value)),
                 PENDING_RECORDS => pending.push((vec![operator], value)),
-                _ => own.push((vec![operator, ("name", name.clone())], value)),
+                _ => own.push((vec![operator, ("name", name.to_owned())], value)),
             }
         }
         sheet.counter("operator_late_records", "Records that came too late for a window", late);

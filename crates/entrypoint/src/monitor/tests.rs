@@ -27,8 +27,7 @@ struct Scene {
 impl Scene {
     fn new() -> Self {
         let vertex = |(index, name): (u128, &str)| {
-            let (id, name) = (OperatorId::from_bits(index), name.into());
-            let operators = vec![Operator { id, name, fingerprint: 0, positional: false }];
+            let operators = vec![Operator::stand_in(OperatorId::from_bits(index), name)];
             Vertex { operators, parallelism: 2, slot_group: String::new() }
         };
         let partitioning = Partitioning::Hash;
@@ -101,6 +100,23 @@ fn laggard(split: &str, watermark: i64, seconds: u32) -> Option<Laggard> {
 #[test]
 fn a_healthy_job_has_no_findings() {
     Scene::new().check(&[]);
+}
+
+#[test]
+fn dropped_records_and_times_far_ahead_are_added_up_over_the_tasks() {
+    let mut scene = Scene::new();
+    let counter =
+        |name: &str, value| CounterSample { operator: "parse".into(), name: name.into(), value };
+    scene.task(1, 0).counters = vec![counter("dropped_records", 2), counter("late_records", 9)];
+    scene.task(1, 1).counters = vec![counter("dropped_records", 3), counter("future_records", 1)];
+    let findings = scene.observe().diagnose().findings;
+    let [dropped, future] = &findings[..] else { panic!("{findings:?}") };
+    assert_eq!(
+        [dropped.kind, future.kind],
+        [FindingKind::DroppedRecords, FindingKind::FutureRecords]
+    );
+    assert!(dropped.message.starts_with("`parse` has dropped 5 late"), "{dropped:?}");
+    assert!(future.message.starts_with("`parse` has seen 1 record"), "{future:?}");
 }
 
 #[test]
