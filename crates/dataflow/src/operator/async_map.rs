@@ -213,6 +213,7 @@ where
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        snapshot.items(STATE, self.calls.values().map(|call| (&call.record, call.time)))
+        let in_flight = self.calls.values().map(|call| (call.record.clone(), call.time));
+        snapshot.items(STATE, &Vec::from_iter(in_flight))
     }
 }

@@ -1,21 +1,32 @@
 //! The end of a chain: spreads records over an edge's channels.
+//!
+//! A job must give one result wherever its tasks run, although only records for another worker
+//! need encoding. So a record moves by pointer only if its type is proved to hide nothing from
+//! serde, and a sample of all records takes the round trip that would refuse them on a cluster.
 
-use std::any::Any;
-use std::{iter, mem};
+use std::any::{Any, type_name};
+use std::collections::HashMap;
+use std::{iter, mem, slice};
 
 use yarnflow_core::checkpoint::owner_of;
 use yarnflow_core::{Failure, FailureKind};
 
 use super::node::guard;
 use super::{Control, Signal, Stage};
+use crate::data::has_only_serialised_fields;
 use crate::key::KeyGrouper;
 use crate::runtime::{
-    Activity, AnyBatch, Batch, Event, Halt, MAX_RECORD_BYTES, Outlet, size_of_record,
+    Activity, AnyBatch, Batch, Event, Halt, MAX_RECORD_BYTES, Outlet, round_trip, size_of_record,
 };
-use crate::{Data, KeySelector, Result, Timestamp};
+use crate::{Data, Error, Key, KeySelector, Result, Timestamp};
 
 /// A barrier waits behind every record in a channel, so tiny records fill a batch early too.
 const MAX_RECORDS: usize = 4096;
+
+/// So many bytes of an exchange's first records are audited.
+const AUDITED_BYTES: usize = 256 << 10;
+/// After those, one record in about so many is.
+const AUDIT_INTERVAL: usize = 8192;
 
 /// What an [`Exchange`] is made from.
 pub(crate) struct ExchangeSetup {
@@ -33,6 +44,12 @@ pub(crate) trait Router<T>: 'static {
     const TO_ALL: bool = false;
 
     fn route(&mut self, record: &T) -> Result<u32>;
+
+    /// Fails if `record` may not be routed as its likes are. `copy` is what another worker would
+    /// get. With `remember`, later records are compared with this one.
+    fn audit(&mut self, _record: &T, _copy: &T, _remember: bool) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Routes to each channel in turn.
@@ -68,30 +85,95 @@ impl<T> Router<T> for ToAll {
 }
 
 /// Routes to the owner of the record's key group.
-pub(crate) struct ByKey<S> {
+pub(crate) struct ByKey<S, K> {
     selector: S,
     grouper: KeyGrouper,
     owners: Box<[u32]>,
+    /// The groups of the first keys.
+    audited: HashMap<K, u32>,
 }
 
-impl<S> ByKey<S> {
+impl<S, K> ByKey<S, K> {
     pub(crate) fn new(selector: S, setup: &ExchangeSetup) -> Self {
         let groups = setup.key_groups;
         let owners = (0..groups).map(|group| owner_of(group, setup.channels, groups)).collect();
-        Self { selector, grouper: KeyGrouper::new(groups), owners }
+        Self { selector, grouper: KeyGrouper::new(groups), owners, audited: HashMap::new() }
     }
 }
 
-impl<T, S: KeySelector<T>> Router<T> for ByKey<S> {
+impl<T, S: KeySelector<T>> Router<T> for ByKey<S, S::Key> {
     #[inline]
     fn route(&mut self, record: &T) -> Result<u32> {
         let group = self.grouper.group(&*self.selector.key(record))?;
         Ok(self.owners[group as usize])
     }
+
+    fn audit(&mut self, record: &T, copy: &T, remember: bool) -> Result<()> {
+        let key = self.selector.key(record);
+        if key != self.selector.key(copy) {
+            return Err(bad_key::<S::Key>(
+                "it changes when its record is serialised, or when it is selected again. Do not \
+                 take it from a field with `#[serde(skip)]`, the clock or a random number",
+            ));
+        }
+        let group = self.grouper.group(&*key)?;
+        match self.audited.get(&*key) {
+            Some(&earlier) if earlier != group => Err(bad_key::<S::Key>(
+                "two that are equal are serialised differently, and would give a row each. Key by \
+                 a normal form, such as the text in lower case",
+            )),
+            None if remember => {
+                self.audited.insert(key.into_owned(), group);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn bad_key<K: Key>(reason: &str) -> Error {
+    let message = format!("a `{}` cannot be this key: {reason}", type_name::<K>());
+    Failure::new(FailureKind::Unrecoverable, message).into()
+}
+
+/// Chooses the records to audit.
+#[derive(Default)]
+struct Auditor {
+    audited_bytes: usize,
+    records_since: usize,
+}
+
+impl Auditor {
+    fn audit<T: Data>(&mut self, records: &[T], router: &mut impl Router<T>) -> Result<()> {
+        let mut first = 0;
+        while first < records.len() && self.audited_bytes < AUDITED_BYTES {
+            self.audited_bytes += size_of_record(&records[first]).max(size_of::<u128>());
+            first += 1;
+        }
+        self.records_since += records.len();
+        let sample = match (first, records) {
+            (1.., _) => &records[..first],
+            (0, [.., last]) if self.records_since >= AUDIT_INTERVAL => slice::from_ref(last),
+            (0, _) => return Ok(()),
+        };
+        self.records_since = 0;
+        let copies = round_trip(sample).map_err(unnamed)?;
+        iter::zip(sample, &copies)
+            .try_for_each(|(record, copy)| router.audit(record, copy, first > 0))
+    }
+}
+
+/// The failure in `halt`, so that [`guard`] puts the producer's name on it.
+fn unnamed(halt: Halt) -> Error {
+    match halt {
+        Halt::Failed(failure) => failure,
+        Halt::Canceled => halt.into(),
+    }
 }
 
 pub(crate) struct Exchange<T, R> {
     router: R,
+    auditor: Auditor,
     /// The channel of each record of the batch in hand.
     routes: Vec<u32>,
     channels: Channels<T>,
@@ -105,9 +187,8 @@ struct Channels<T> {
     outlet: Box<dyn Outlet>,
     batches: Vec<Batch<T>>,
     batch_bytes: usize,
-    /// Whether a batch has shown that it survives the wire. Channels within a process never
-    /// encode, so without this check a job could pass on a laptop and fail on the cluster.
-    checked: bool,
+    /// Whether records may move within the process as they are. The first one decides.
+    by_pointer: Option<bool>,
 }
 
 impl<T: Data, R: Router<T>> Exchange<T, R> {
@@ -116,10 +197,18 @@ impl<T: Data, R: Router<T>> Exchange<T, R> {
             batch_bytes: setup.outlet.batch_bytes(),
             outlet: setup.outlet,
             batches: vec![Batch::default(); setup.channels as usize],
-            checked: false,
+            by_pointer: None,
         };
-        let (producer, routes) = (setup.producer, Vec::new());
-        Box::new(Self { router, routes, channels, producer, input_ended: false, finished: false })
+        let (producer, routes, auditor) = (setup.producer, Vec::new(), Auditor::default());
+        Box::new(Self {
+            router,
+            auditor,
+            routes,
+            channels,
+            producer,
+            input_ended: false,
+            finished: false,
+        })
     }
 }
 
@@ -166,11 +255,10 @@ impl<T: Data> Channels<T> {
     }
 
     fn send(&mut self, channel: usize) -> Result<()> {
-        let batch = mem::take(&mut self.batches[channel]);
-        if !mem::replace(&mut self.checked, true)
-            && let Err(Halt::Failed(failure)) = batch.check_round_trip()
-        {
-            return Err(failure);
+        let mut batch = mem::take(&mut self.batches[channel]);
+        let prove = || batch.records.first().is_some_and(has_only_serialised_fields);
+        if !*self.by_pointer.get_or_insert_with(prove) && self.outlet.is_local(channel) {
+            batch.records = round_trip(&batch.records).map_err(unnamed)?;
         }
         let spare = self.outlet.send(channel, Box::new(batch))?;
         if let Some(Ok(spare)) = spare.map(|spare| (spare as Box<dyn Any>).downcast()) {
@@ -197,8 +285,9 @@ impl<T: Data> Channels<T> {
 impl<T: Data, R: Router<T>> Stage for Exchange<T, R> {
     fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
         let batch = Batch::<T>::downcast(batch);
-        let Self { router, routes, channels, producer, .. } = self;
+        let Self { router, auditor, routes, channels, producer, .. } = self;
         guard(producer, || {
+            auditor.audit(&batch.records, router)?;
             // With all routes known in advance, no record's stores wait for its key to be hashed.
             routes.resize(batch.records.len(), 0);
             for (record, route) in batch.records.iter().zip(&mut *routes) {

@@ -78,7 +78,7 @@ impl<T: Data, W: SinkWriter<T>> Operator for Writer<T, W> {
         if !self.hands_over {
             self.prepared.extend(self.writer.prepare()?.into_iter().map(|new| (checkpoint, new)));
         }
-        snapshot.items(HELD, self.writer.held())?;
+        snapshot.items(HELD, &self.writer.held())?;
         self.writer.stored(checkpoint, snapshot.is_for_recovery())?;
         let recovery = self.writer.recovery().filter(|_| snapshot.is_for_recovery());
         let prepared = self.prepared.iter().map(|(_, committable)| committable);

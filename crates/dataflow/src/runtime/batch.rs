@@ -8,9 +8,12 @@ use std::mem::{self, ManuallyDrop, MaybeUninit};
 use bincode::config::Config;
 use bincode::enc::write::SizeWriter;
 use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use yarnflow_core::{Failure, FailureKind};
 
 use super::Halt;
+use crate::data::{READS_BACK_OTHERWISE, SYMMETRY_RULE, encode_alike, is_standard};
 use crate::{Data, Timestamp};
 
 /// The largest record that may cross an exchange.
@@ -100,13 +103,43 @@ impl<T: Data> Batch<T> {
         let mut times = self.times.drain(..);
         self.records.drain(..).map(move |record| (record, times.next().unwrap_or(Timestamp::MIN)))
     }
+}
 
-    /// Fails unless the records would arrive whole at another worker.
-    pub(crate) fn check_round_trip(&self) -> Result<(), Halt> {
-        let mut bytes = Vec::new();
-        self.encode(&mut bytes)?;
-        Self::default().decode(&bytes)
+/// `records` as they would arrive at another worker.
+pub(crate) fn round_trip<T: Data>(records: &[T]) -> Result<Vec<T>, Halt> {
+    let mut bytes = Vec::with_capacity(size_of_val(records) + size_of::<u64>());
+    write::<T>(&records, &mut bytes)?;
+    match read_records(&bytes)? {
+        (copies, []) => Ok(copies),
+        _ => Err(unsendable::<T>(READS_BACK_OTHERWISE)),
     }
+}
+
+/// Appends a part of a batch of `T`s.
+fn write<T>(part: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Halt> {
+    bincode::serde::encode_into_std_write(part, out, wire()).map(drop).map_err(unsendable::<T>)
+}
+
+/// Reads a part of a batch of `T`s, and returns it with the bytes that follow it.
+fn read<T, P: DeserializeOwned>(bytes: &[u8]) -> Result<(P, &[u8]), Halt> {
+    let (part, used) =
+        bincode::serde::borrow_decode_from_slice(bytes, wire()).map_err(unsendable::<T>)?;
+    Ok((part, &bytes[used..]))
+}
+
+/// The bytes name no types, so a job's own `Deserialize` could misread them without an error.
+/// Its records are therefore encoded once more, and must give the same bytes.
+fn read_records<T: Data>(bytes: &[u8]) -> Result<(Vec<T>, &[u8]), Halt> {
+    let (records, rest) = read::<T, Vec<T>>(bytes)?;
+    if !is_standard::<T>() {
+        let written = &bytes[..bytes.len() - rest.len()];
+        let mut again = Vec::with_capacity(written.len());
+        write::<T>(&records, &mut again)?;
+        if !encode_alike(written, &again) {
+            return Err(unsendable::<T>(READS_BACK_OTHERWISE));
+        }
+    }
+    Ok((records, rest))
 }
 
 impl<T: Data> AnyBatch for Batch<T> {
@@ -114,19 +147,17 @@ impl<T: Data> AnyBatch for Batch<T> {
         let runs = self.times.chunk_by(Timestamp::eq).flat_map(|run| run.chunks(u8::MAX.into()));
         let runs: Vec<Run> = runs.map(|run| (run.len() as u8, run[0])).collect();
         out.reserve(self.bytes + size_of_val(&runs[..]) + 2 * size_of::<u64>());
-        bincode::serde::encode_into_std_write((&self.records, runs), out, wire())
-            .map(drop)
-            .map_err(unsendable::<T>)
+        write::<T>(&(&self.records, runs), out)
     }
 
     fn decode(&mut self, bytes: &[u8]) -> Result<(), Halt> {
-        let ((records, runs), used): ((Vec<T>, Vec<Run>), _) =
-            bincode::serde::borrow_decode_from_slice(bytes, wire()).map_err(unsendable::<T>)?;
+        let (records, rest) = read_records(bytes)?;
+        let (runs, rest) = read::<T, Vec<Run>>(rest)?;
         let timed: usize = runs.iter().map(|&(count, _)| usize::from(count)).sum();
-        if used != bytes.len() || !(runs.is_empty() || timed == records.len()) {
-            return Err(unsendable::<T>("it reads back otherwise than it was written"));
+        if !rest.is_empty() || !(runs.is_empty() || timed == records.len()) {
+            return Err(unsendable::<T>(READS_BACK_OTHERWISE));
         }
-        (self.records, self.bytes) = (records, used);
+        (self.records, self.bytes) = (records, bytes.len());
         self.times.clear();
         for (count, time) in runs {
             self.times.extend(iter::repeat_n(time, count.into()));
@@ -165,8 +196,9 @@ pub fn size_of_record<T: Data>(record: &T) -> usize {
 #[cold]
 fn unsendable<T>(cause: impl Display) -> Halt {
     let message = format!(
-        "a `{}` cannot travel between workers ({cause}). Records travel without field names, so \
-         they cannot use serde's `flatten`, `untagged`, `tag` or `skip_serializing_if`",
+        "a `{}` cannot travel between workers ({cause}). {SYMMETRY_RULE}. Records travel without \
+         field names, so they cannot use serde's `flatten`, `untagged`, `tag` or \
+         `skip_serializing_if`",
         type_name::<T>()
     );
     Failure::new(FailureKind::Unrecoverable, message).into()
@@ -174,7 +206,7 @@ fn unsendable<T>(cause: impl Display) -> Halt {
 
 #[cfg(test)]
 mod tests {
-    use serde::{Deserialize, Serialize};
+    use serde::Deserialize;
 
     use super::*;
 
@@ -209,8 +241,7 @@ mod tests {
             #[serde(skip_serializing_if = "Option::is_none")]
             note: Option<u8>,
         }
-        let batch = Batch { records: vec![Sparse { note: None }], ..Batch::default() };
-        let message = batch.check_round_trip().unwrap_err().to_string();
+        let message = round_trip(&[Sparse { note: None }]).err().unwrap().to_string();
         assert!(message.contains("Sparse` cannot travel between workers"), "{message}");
     }
 }

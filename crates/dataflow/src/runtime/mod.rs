@@ -20,8 +20,8 @@ use yarnflow_core::Failure;
 use yarnflow_core::checkpoint::{Barrier, StateLabel};
 use yarnflow_core::graph::TaskId;
 
-pub(crate) use batch::Batch;
 pub use batch::{AnyBatch, MAX_RECORD_BYTES, Payload, size_of_record};
+pub(crate) use batch::{Batch, round_trip};
 pub use chain::Chain;
 pub use interrupts::Interrupts;
 pub use watermarks::{Change, WatermarkValve};
@@ -109,6 +109,9 @@ pub trait Outlet {
     /// How many bytes of records make a full batch. A batch passes it by at most one record.
     fn batch_bytes(&self) -> usize;
 
+    /// Whether the batches of `channel` are handed over as they are, without being encoded.
+    fn is_local(&self, channel: usize) -> bool;
+
     /// Sends a batch, and blocks while the channel is full. It may return an empty batch that it
     /// was given earlier, for reuse.
     fn send(
@@ -122,6 +125,7 @@ pub trait Outlet {
 }
 
 /// Encodes a state as it was at its barrier. It can run on any thread, while the task goes on.
+/// An error that holds a [`Failure`] would recur at every checkpoint.
 pub type StateEncoder = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
 
 /// One state of a snapshot, not yet written.

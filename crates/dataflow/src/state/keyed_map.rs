@@ -51,7 +51,7 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
     }
 
     pub(crate) fn snapshot(&mut self, snapshot: &mut Snapshot<'_>, name: &str) {
-        snapshot.keyed(name, || {
+        snapshot.keyed::<(K, V), _>(name, || {
             let entries = self.freeze();
             move |writer| entries.iter().try_for_each(|(key, value)| writer.put(key, value))
         });

@@ -10,6 +10,7 @@ mod restore;
 mod scheduled;
 mod size;
 mod snapshot;
+mod value_writer;
 
 pub(crate) use hash_table::Place;
 pub(crate) use keyed_map::{KeyedMap, LOOKAHEAD};

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateLabel, StateScope, key_groups_of};
-use yarnflow_core::{CheckpointId, graph};
+use yarnflow_core::{CheckpointId, Failure, FailureKind, graph};
 
-use super::codec::{self, encode};
+use super::codec;
+use super::value_writer::ValueWriter;
 use super::{WATERMARK, WINDOW_SHAPE};
 use crate::key::KeyGrouper;
 use crate::runtime::{PendingState, StateEncoder};
-use crate::{Context, Data, Key, Result, Timestamp};
+use crate::{Context, Data, Error, Key, Result, Timestamp};
 
 /// Takes the named states of one operator in one task.
 pub(crate) struct Snapshot<'a> {
@@ -43,14 +44,14 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Stores items that any task can take over. They are encoded at once.
-    pub(crate) fn items(
+    pub(crate) fn items<'i, T: Data>(
         &mut self,
         name: &str,
-        items: impl IntoIterator<Item: Serialize>,
+        items: impl IntoIterator<Item = &'i T>,
     ) -> Result<()> {
-        let mut bytes = Vec::new();
+        let (mut bytes, mut writer) = (Vec::new(), ValueWriter::of::<T>());
         for item in items {
-            encode(&mut bytes, &item)?;
+            writer.write(&mut bytes, item)?;
         }
         if !bytes.is_empty() {
             self.add(name, StateScope::Items, Box::new(move |out| out.write_all(&bytes)));
@@ -78,9 +79,9 @@ impl<'a> Snapshot<'a> {
         self.broadcast(WINDOW_SHAPE, Arc::new(shape));
     }
 
-    /// Stores keyed state. `freeze` runs at once, unless the checkpoint needs no keyed state, and
+    /// Stores keyed state whose entries read back as `E`. `freeze` runs at once, unless the checkpoint needs no keyed state, and
     /// must be quick. What it returns runs on another thread, while the task goes on.
-    pub(crate) fn keyed<F>(&mut self, name: &str, freeze: impl FnOnce() -> F)
+    pub(crate) fn keyed<E: Data, F>(&mut self, name: &str, freeze: impl FnOnce() -> F)
     where
         F: FnOnce(&mut KeyedWriter) -> Result<()> + Send + 'static,
     {
@@ -92,10 +93,9 @@ impl<'a> Snapshot<'a> {
         let operator = self.operator.name.clone();
         let encode = move |out: &mut dyn Write| {
             let sections = vec![Vec::new(); owned.len()];
-            let mut writer = KeyedWriter { grouper: KeyGrouper::new(key_groups), owned, sections };
-            fill(&mut writer).map_err(|error| {
-                io::Error::other(format!("the state of `{operator}` cannot be stored: {error}"))
-            })?;
+            let (grouper, values) = (KeyGrouper::new(key_groups), ValueWriter::of::<E>());
+            let mut writer = KeyedWriter { grouper, values, owned, sections };
+            fill(&mut writer).map_err(|error| unstorable(&operator, &error))?;
             writer.write_to(out)
         };
         self.add(name, scope, Box::new(encode));
@@ -107,9 +107,11 @@ impl<'a> Snapshot<'a> {
 
     fn add_value<T: Data>(&mut self, name: &str, scope: StateScope, value: Arc<T>) {
         if self.barrier.kind != BarrierKind::Final {
+            let operator = self.operator.name.clone();
             let encode = move |out: &mut dyn Write| {
                 let mut bytes = Vec::new();
-                encode(&mut bytes, &*value).map_err(io::Error::other)?;
+                let written = ValueWriter::of::<T>().write(&mut bytes, &*value);
+                written.map_err(|error| unstorable(&operator, &error))?;
                 out.write_all(&bytes)
             };
             self.add(name, scope, Box::new(encode));
@@ -130,9 +132,16 @@ impl<'a> Snapshot<'a> {
     }
 }
 
+/// The error of a [`StateEncoder`] whose state no later attempt could store either.
+fn unstorable(operator: &str, cause: &Error) -> io::Error {
+    let message = format!("its state cannot be stored: {cause}");
+    io::Error::other(Failure::new(FailureKind::Unrecoverable, message).in_operator(operator))
+}
+
 /// Sorts the entries of a keyed state into their key groups.
 pub(crate) struct KeyedWriter {
     grouper: KeyGrouper,
+    values: ValueWriter,
     owned: Range<u32>,
     sections: Vec<Vec<u8>>,
 }
@@ -147,7 +156,7 @@ impl KeyedWriter {
                 .into());
         }
         let section = &mut self.sections[(group - self.owned.start) as usize];
-        Ok(encode(section, &(key, value))?)
+        self.values.write(section, &(key, value))
     }
 
     fn write_to(self, out: &mut dyn Write) -> io::Result<()> {

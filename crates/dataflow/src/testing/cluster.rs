@@ -201,6 +201,10 @@ impl Outlet for Queues {
         64 * 1024
     }
 
+    fn is_local(&self, _: usize) -> bool {
+        true
+    }
+
     fn send(
         &mut self,
         channel: usize,

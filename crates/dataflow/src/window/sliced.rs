@@ -252,7 +252,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         let (grid, watermark) = (self.grid, self.watermark);
         snapshot.watermark(watermark);
         snapshot.window_shape(grid.shape());
-        snapshot.keyed(SLICES, || {
+        snapshot.keyed::<(S::Key, Stored<A::Accumulator>), _>(SLICES, || {
             let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {
                 (clamp(&grid.slice_of(*start)), table.freeze())
             };

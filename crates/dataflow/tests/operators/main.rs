@@ -6,6 +6,7 @@ mod evolution;
 mod flink;
 mod joins;
 mod process;
+mod records;
 mod script;
 mod time;
 mod windows;

@@ -53,6 +53,10 @@ impl Outlet for EdgeOutlet {
         self.budget.batch_bytes
     }
 
+    fn is_local(&self, channel: usize) -> bool {
+        matches!(self.channels[channel].destination, Destination::Local(..))
+    }
+
     fn send(
         &mut self,
         channel: usize,

@@ -1,5 +1,6 @@
 //! A task's loop.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use yarnflow_core::CheckpointId;
@@ -46,7 +47,7 @@ impl<'a> Runner<'a> {
     pub(super) fn new(
         task: &'a Task,
         chain: &'a mut Chain,
-        mailbox: &'a Mailbox,
+        mailbox: &'a Arc<Mailbox>,
         inputs: &'a [Origin],
         doorbells: &'a Doorbells,
     ) -> Self {
@@ -56,7 +57,7 @@ impl<'a> Runner<'a> {
             mailbox,
             inputs,
             doorbells,
-            snapshots: SnapshotWriter::new(&task.shared, &task.reporter),
+            snapshots: SnapshotWriter::new(&task.shared, &task.reporter, mailbox),
             alignment: Alignment::new(inputs.len()),
             watermarks: WatermarkValve::new(inputs.len()),
             pacer: Pacer::new(Instant::now()),

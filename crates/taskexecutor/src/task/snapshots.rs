@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::mpsc;
-use yarnflow_core::checkpoint::{Barrier, StateData, StatePart};
+use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateData, StatePart};
 use yarnflow_core::task::{Directive, Snapshot};
-use yarnflow_core::{CheckpointId, describe};
+use yarnflow_core::{CheckpointId, Failure, FailureKind, describe};
 use yarnflow_dataflow::runtime::PendingState;
 use yarnflow_storage::{Storage, StoragePath};
 
 use super::{Reporter, Shared, describe_panic};
+use crate::exchange::Mailbox;
 
 const GIVEN_UP: &str = "the checkpoint was given up";
 
@@ -38,9 +39,14 @@ pub(super) struct SnapshotWriter {
 }
 
 impl SnapshotWriter {
-    pub(super) fn new(shared: &Arc<Shared>, reporter: &Arc<Reporter>) -> Self {
+    pub(super) fn new(
+        shared: &Arc<Shared>,
+        reporter: &Arc<Reporter>,
+        mailbox: &Arc<Mailbox>,
+    ) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
-        shared.runtime.spawn(serve(queue, Arc::clone(shared), Arc::clone(reporter)));
+        let (reporter, mailbox) = (Arc::clone(reporter), Arc::clone(mailbox));
+        shared.runtime.spawn(serve(queue, Arc::clone(shared), reporter, mailbox));
         Self { jobs }
     }
 
@@ -55,11 +61,13 @@ async fn serve(
     mut queue: mpsc::UnboundedReceiver<Job>,
     shared: Arc<Shared>,
     reporter: Arc<Reporter>,
+    mailbox: Arc<Mailbox>,
 ) {
     let mut next = queue.recv().await;
     while let Some(job) = next.take() {
-        let (shared, reporter) = (Arc::clone(&shared), Arc::clone(&reporter));
-        let mut writing = tokio::task::spawn_blocking(move || job.answer(&shared, &reporter));
+        let (shared, reporter, mailbox) = (shared.clone(), reporter.clone(), mailbox.clone());
+        let mut writing =
+            tokio::task::spawn_blocking(move || job.answer(&shared, &reporter, &mailbox));
         loop {
             tokio::select! {
                 biased;
@@ -79,18 +87,34 @@ struct Job {
 }
 
 impl Job {
-    fn answer(self, shared: &Shared, reporter: &Reporter) {
+    fn answer(self, shared: &Shared, reporter: &Reporter, mailbox: &Mailbox) {
         let checkpoint = self.barrier.id;
         let Shared { storage, horizon, .. } = shared;
-        let outcome =
-            StoragePath::parse(&self.barrier.directory).map_err(|error| describe(&error)).and_then(
-                |path| Directory { checkpoint, path, storage, horizon }.write_all(self.states),
-            );
-        // A write that cancellation cut short is no failure of the checkpoint.
-        if !shared.interrupts.is_canceled() {
-            reporter.snapshot(Snapshot { checkpoint, outcome });
+        let outcome = StoragePath::parse(&self.barrier.directory)
+            .map_err(|error| declined(describe(&error)))
+            .and_then(|path| {
+                Directory { checkpoint, path, storage, horizon }.write_all(self.states)
+            });
+        match outcome {
+            // A write that cancellation cut short is no failure of the checkpoint.
+            _ if shared.interrupts.is_canceled() => {}
+            // A restart would not help. A savepoint is only declined, and the job runs on.
+            Err(failure)
+                if failure.kind == FailureKind::Unrecoverable
+                    && self.barrier.kind == BarrierKind::Checkpoint =>
+            {
+                mailbox.break_off(&failure);
+            }
+            _ => {
+                let outcome = outcome.map_err(|failure| failure.to_string());
+                reporter.snapshot(Snapshot { checkpoint, outcome });
+            }
         }
     }
+}
+
+fn declined(reason: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::Checkpoint, reason)
 }
 
 /// The directory of one checkpoint.
@@ -103,7 +127,7 @@ struct Directory<'a> {
 
 impl Directory<'_> {
     /// Leaves either all files or none. The master cannot know of any before it has the answer.
-    fn write_all(&self, states: Vec<PendingState>) -> Result<Vec<StatePart>, String> {
+    fn write_all(&self, states: Vec<PendingState>) -> Result<Vec<StatePart>, Failure> {
         let mut parts = Vec::new();
         let written = states.into_iter().try_for_each(|state| {
             parts.push(self.write(state)?);
@@ -111,22 +135,27 @@ impl Directory<'_> {
         });
         let reason = match written {
             Ok(()) if !self.horizon.has_passed(self.checkpoint) => return Ok(parts),
-            Ok(()) => GIVEN_UP.to_owned(),
+            Ok(()) => declined(GIVEN_UP),
             Err(reason) => reason,
         };
         parts.iter().for_each(|part| self.remove(&part.data));
         Err(reason)
     }
 
-    fn write(&self, PendingState { label, encode }: PendingState) -> Result<StatePart, String> {
+    fn write(&self, PendingState { label, encode }: PendingState) -> Result<StatePart, Failure> {
+        let mut lasting = None;
         let written = self.storage.write_state(&self.path, |output| {
             let mut output = UntilGivenUp { output, directory: self };
             catch_unwind(AssertUnwindSafe(|| encode(&mut output)))
                 .unwrap_or_else(|panic| Err(io::Error::other(describe_panic(&*panic))))
+                .inspect_err(|error| {
+                    lasting = error.get_ref().and_then(|it| it.downcast_ref()).cloned()
+                })
         });
         match written {
             Ok(data) => Ok(StatePart { label, data }),
-            Err(error) => Err(format!("operator `{}`: {}", label.operator_name, describe(&error))),
+            Err(error) => Err(lasting
+                .unwrap_or_else(|| declined(describe(&error)).in_operator(label.operator_name))),
         }
     }
 
@@ -194,6 +223,7 @@ mod tests {
         let path = StoragePath::local(root).unwrap();
         Directory { checkpoint: CheckpointId(1), path, storage, horizon }
             .write_all(encoders.into_iter().map(state).collect())
+            .map_err(|failure| failure.to_string())
     }
 
     #[test]

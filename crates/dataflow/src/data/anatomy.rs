@@ -1,0 +1,160 @@
+//! Proofs that serde sees all of a value, so that a copy by pointer equals a copy by encoding.
+//!
+//! Serde does not tell of a field that it skips, and such a field can hide in a struct's padding.
+//! So these functions only ever prove that there is none, and `false` means "not known".
+
+use std::any::type_name;
+use std::fmt::Display;
+use std::ops::Range;
+
+use serde::ser::{self, Impossible, Serialize};
+
+/// The crates whose types are known to read back as they were written.
+const STANDARD_CRATES: [&str; 5] =
+    ["core", "alloc", "std", "yarnflow_dataflow", "yarnflow_connectors"];
+
+/// Whether `T` is built only from primitives and from the types of Rust's library and of Yarnflow.
+pub(crate) fn is_standard<T: ?Sized>() -> bool {
+    let mut paths = type_name::<T>().split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+    paths.all(|path| path.split_once("::").is_none_or(|(root, _)| STANDARD_CRATES.contains(&root)))
+}
+
+/// Whether every value of this type consists only of what it serialises: it is
+/// [standard](is_standard), a tuple of such values, or a struct that they fill without a gap.
+pub(crate) fn has_only_serialised_fields<T: Serialize + ?Sized>(value: &T) -> bool {
+    if is_standard::<T>() {
+        return true;
+    }
+    let mut fields = Fields { memory: memory_of(value), covered: 0 };
+    let is_tuple = type_name::<T>().starts_with('(');
+    value.serialize(&mut fields).is_ok() && (is_tuple || fields.covered == fields.memory.len())
+}
+
+fn memory_of<T: ?Sized>(value: &T) -> Range<usize> {
+    let start = std::ptr::from_ref(value).addr();
+    start..start + size_of_val(value)
+}
+
+/// Adds up the sizes of the fields that a struct or tuple serialises from its own memory.
+struct Fields {
+    memory: Range<usize>,
+    covered: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the value may hold more than it serialises")]
+struct Unproven;
+
+impl ser::Error for Unproven {
+    fn custom<T: Display>(_: T) -> Self {
+        Self
+    }
+}
+
+type Result<T = ()> = std::result::Result<T, Unproven>;
+
+impl Fields {
+    fn add<T: Serialize + ?Sized>(&mut self, field: &T) -> Result {
+        let Range { start, end } = memory_of(field);
+        self.covered += end - start;
+        let is_inside = self.memory.start <= start && end <= self.memory.end;
+        if is_inside && has_only_serialised_fields(field) { Ok(()) } else { Err(Unproven) }
+    }
+}
+
+/// One value of an option, an enum or a collection says nothing about the others, and a type that
+/// is serialised as a primitive may hold anything.
+macro_rules! unproven {
+    ($($method:ident $(<$generic:ident>)? ($($argument:ty),*) $(-> $compound:ident)?;)*) => {$(
+        fn $method $(<$generic: Serialize + ?Sized>)? (self, $(_: $argument),*)
+            -> Result $(<Self::$compound>)?
+        {
+            Err(Unproven)
+        }
+    )*};
+}
+
+impl ser::Serializer for &mut Fields {
+    type Ok = ();
+    type Error = Unproven;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeStruct = Self;
+    type SerializeSeq = Impossible<(), Unproven>;
+    type SerializeMap = Impossible<(), Unproven>;
+    type SerializeTupleVariant = Impossible<(), Unproven>;
+    type SerializeStructVariant = Impossible<(), Unproven>;
+
+    unproven! {
+        serialize_bool(bool);
+        serialize_u8(u8);
+        serialize_u16(u16);
+        serialize_u32(u32);
+        serialize_u64(u64);
+        serialize_i8(i8);
+        serialize_i16(i16);
+        serialize_i32(i32);
+        serialize_i64(i64);
+        serialize_f32(f32);
+        serialize_f64(f64);
+        serialize_char(char);
+        serialize_str(&str);
+        serialize_bytes(&[u8]);
+        serialize_unit();
+        serialize_none();
+        serialize_some<T>(&T);
+        serialize_seq(Option<usize>) -> SerializeSeq;
+        serialize_map(Option<usize>) -> SerializeMap;
+        serialize_unit_variant(&'static str, u32, &'static str);
+        serialize_newtype_variant<T>(&'static str, u32, &'static str, &T);
+        serialize_tuple_variant(&'static str, u32, &'static str, usize) -> SerializeTupleVariant;
+        serialize_struct_variant(&'static str, u32, &'static str, usize) -> SerializeStructVariant;
+    }
+
+    fn serialize_unit_struct(self, _: &'static str) -> Result {
+        Ok(())
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, field: &T) -> Result {
+        self.add(field)
+    }
+
+    fn serialize_tuple(self, _: usize) -> Result<Self> {
+        Ok(self)
+    }
+
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self> {
+        Ok(self)
+    }
+
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self> {
+        Ok(self)
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+macro_rules! compounds {
+    ($($trait:ident::$method:ident($($name:ty)?);)*) => {$(
+        impl ser::$trait for &mut Fields {
+            type Ok = ();
+            type Error = Unproven;
+
+            fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? field: &T) -> Result {
+                self.add(field)
+            }
+
+            fn end(self) -> Result {
+                Ok(())
+            }
+        }
+    )*};
+}
+
+compounds! {
+    SerializeTuple::serialize_element();
+    SerializeTupleStruct::serialize_field();
+    SerializeStruct::serialize_field(&'static str);
+}
