@@ -47,8 +47,8 @@ impl Environment {
 
     /// The items of a collection or iterator, in order, from one task.
     ///
-    /// A restored job skips the items that it had already emitted, so every clone of `items` must
-    /// give the same ones.
+    /// A restored job skips the items that it had already emitted, so `items` must give the same
+    /// ones first in every process. If it does not, as a `HashSet` would not, the restore fails.
     pub fn iter<I>(&self, items: I) -> Stream<I::Item>
     where
         I: IntoIterator<Item: Data> + Clone + Send + Sync + 'static,

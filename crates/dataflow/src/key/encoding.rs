@@ -6,8 +6,8 @@ use serde::ser::{self, Serialize};
 
 /// A key's own `Serialize` failed.
 #[derive(Debug, thiserror::Error)]
-#[error("a key cannot be serialised: {0}")]
-pub(super) struct EncodeError(String);
+#[error("a value cannot be serialised: {0}")]
+pub(crate) struct EncodeError(String);
 
 impl ser::Error for EncodeError {
     fn custom<T: Display>(message: T) -> Self {
@@ -18,11 +18,11 @@ impl ser::Error for EncodeError {
 type Result<T = ()> = std::result::Result<T, EncodeError>;
 
 #[derive(Default)]
-pub(super) struct Encoder(Vec<u8>);
+pub(crate) struct Encoder(Vec<u8>);
 
 impl Encoder {
     #[inline]
-    pub(super) fn encode(&mut self, key: &impl Serialize) -> Result<&[u8]> {
+    pub(crate) fn encode(&mut self, key: &impl Serialize) -> Result<&[u8]> {
         self.0.clear();
         key.serialize(&mut *self)?;
         Ok(&self.0)

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sealed::Sealed;
 use crate::{Key, Result, Text};
-use encoding::Encoder;
+pub(crate) use encoding::Encoder;
 
 /// Takes the key from a record. [`Stream::key_by`](crate::Stream::key_by) makes one of a closure.
 pub trait KeySelector<T>: Sealed + Clone + Send + Sync + 'static {
