@@ -29,7 +29,7 @@ pub struct AsyncCalls {
 
 impl AsyncCalls {
     /// Results keep the order of their records. Each task has at most `capacity` records under
-    /// way, and each call may take `timeout`.
+    /// way, and each call may take `timeout`. A checkpoint waits for the calls that are under way.
     pub fn ordered(capacity: usize, timeout: Duration) -> Self {
         Self { ordered: true, capacity, timeout }
     }
@@ -103,12 +103,7 @@ where
     }
 
     fn begin(&mut self, record: T, time: Timestamp, out: &mut Collector<U>) -> Result<()> {
-        while self.calls.len() >= self.settings.capacity {
-            if let Ok(reply) = self.replies.1.recv_timeout(HEED_INTERVAL) {
-                self.settle(reply, out)?;
-            }
-            out.heed()?;
-        }
+        self.wait_until_fewer_than(self.settings.capacity, out)?;
         let Some(runtime) = &self.runtime.0 else { return Ok(()) };
         let _inside = runtime.enter();
         let (future, timeout) = ((self.call)(record.clone()), self.settings.timeout);
@@ -126,6 +121,16 @@ where
         });
         self.calls.insert(id, Call { record, time, result: None });
         self.next_id += 1;
+        Ok(())
+    }
+
+    fn wait_until_fewer_than(&mut self, calls: usize, out: &mut Collector<U>) -> Result<()> {
+        while self.calls.len() >= calls {
+            if let Ok(reply) = self.replies.1.recv_timeout(HEED_INTERVAL) {
+                self.settle(reply, out)?;
+            }
+            out.heed()?;
+        }
         Ok(())
     }
 
@@ -210,6 +215,12 @@ where
 
     fn is_done(&self, input_ended: bool) -> bool {
         input_ended && self.calls.is_empty()
+    }
+
+    /// After a change of parallelism, a stored call could be made in another task than the later
+    /// calls for its key or split. So ordered calls are finished, and none is stored.
+    fn before_barrier(&mut self, out: &mut Collector<U>) -> Result<()> {
+        if self.settings.ordered { self.wait_until_fewer_than(1, out) } else { Ok(()) }
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {

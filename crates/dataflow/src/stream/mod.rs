@@ -126,9 +126,9 @@ impl<T: Data> Stream<T> {
 
     /// Calls `call` for each record, and awaits many of its futures at once.
     ///
-    /// The futures run on a tokio runtime of the task's own. Records whose calls are in flight are
-    /// part of a checkpoint, and are called again after a restore. An error or a timeout fails the
-    /// job.
+    /// The futures run on a tokio runtime of the task's own. A checkpoint waits for ordered calls.
+    /// Unordered ones that are in flight are part of it, and are made again after a restore. An
+    /// error or a timeout fails the job.
     ///
     /// ```
     /// # use std::time::Duration;

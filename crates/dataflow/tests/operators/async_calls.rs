@@ -123,3 +123,23 @@ fn a_call_that_takes_too_long_fails_the_job() -> Result<()> {
     assert!(message.contains("map_async") && message.contains("longer than 5ms"), "{message}");
     Ok(())
 }
+
+#[test]
+fn ordered_calls_keep_the_order_of_each_key_across_a_rescale() -> Result<()> {
+    let mut job = TestJob::new(|numbers: Stream<i64>| {
+        let counts = numbers.key_by_value(|n| n % 2).running().count();
+        counts.map_async(AsyncCalls::ordered(20, PATIENCE), async |(key, count)| {
+            tokio::time::sleep(ms(60 / count as i64)).await;
+            Ok::<_, Error>((key, count))
+        })
+    })?;
+    (0..10).try_for_each(|n| job.send(n))?;
+    job.restart(3)?;
+    (0..10).try_for_each(|n| job.send(n))?;
+    let results = job.finish()?;
+    for key in 0..2 {
+        let counts = results.iter().filter(|(found, _)| *found == key).map(|(_, count)| *count);
+        assert!(counts.eq(1..=10), "{results:?}");
+    }
+    Ok(())
+}
