@@ -65,12 +65,15 @@ pub struct Operator {
     pub fingerprint: u64,
     /// Whether it can have state and has no uid, so that its id comes from its place in the job.
     pub positional: bool,
+    /// Set if only its order tells it from a *twin*: a positional operator with the same kind,
+    /// inputs and name. It is a hash that changes whenever the two may have changed places.
+    pub twin_signature: Option<u64>,
 }
 
 impl Operator {
     /// An operator that no executable holds, for tests and simulations.
     pub fn stand_in(id: OperatorId, name: impl Into<String>) -> Self {
-        Self { id, name: name.into(), fingerprint: 0, positional: false }
+        Self { id, name: name.into(), fingerprint: 0, positional: false, twin_signature: None }
     }
 }
 

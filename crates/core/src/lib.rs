@@ -33,7 +33,7 @@ pub use ids::{
     AllocationId, Attempt, CheckpointId, JobId, OperatorId, ParseIdError, TriggerId, WorkerId,
 };
 pub use job::{JobOutcome, JobResult, JobStatus};
-pub use positions::{Displaced, Positions};
+pub use positions::{Displaced, Position, Positions};
 pub use secret::Secret;
 pub use step::Step;
 

@@ -16,6 +16,7 @@
 use std::{hint, mem};
 
 use crate::sealed::Sealed;
+use crate::state::Signature;
 use crate::{Data, Result, Stream};
 
 /// Computes one value from many records, a record at a time.
@@ -41,6 +42,12 @@ pub trait Aggregate<T>: Clone + Send + Sync + 'static {
     #[inline]
     fn finish(&self, accumulator: Self::Accumulator) -> Self::Output {
         self.output(&accumulator)
+    }
+
+    /// What its accumulator means.
+    #[doc(hidden)]
+    fn signature(&self) -> Signature {
+        Signature::of(None)
     }
 }
 
@@ -111,7 +118,7 @@ pub fn count<T>() -> impl Aggregate<T, Accumulator = u64, Output = u64> {
 pub fn sum<T, N: Number>(
     number: impl Fn(&T) -> N + Clone + Send + Sync + 'static,
 ) -> impl Aggregate<T, Accumulator = N, Output = N> {
-    Combine(number, |total: &mut N, next: &N| {
+    Combine("sum", number, |total: &mut N, next: &N| {
         *total = total.checked_sum(*next).ok_or("the sum overflows")?;
         Ok(())
     })
@@ -121,14 +128,14 @@ pub fn sum<T, N: Number>(
 pub fn min<T, V: Data + PartialOrd>(
     value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
 ) -> impl Aggregate<T, Accumulator = V, Output = V> {
-    Combine(value, |least: &mut V, next: &V| keep(least, next, V::lt))
+    Combine("min", value, |least: &mut V, next: &V| keep(least, next, V::lt))
 }
 
 /// See [`Aggregations::max`].
 pub fn max<T, V: Data + PartialOrd>(
     value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
 ) -> impl Aggregate<T, Accumulator = V, Output = V> {
-    Combine(value, |greatest: &mut V, next: &V| keep(greatest, next, V::gt))
+    Combine("max", value, |greatest: &mut V, next: &V| keep(greatest, next, V::gt))
 }
 
 /// Keeps the records themselves, for computations that need all of them at once.
@@ -197,6 +204,10 @@ impl<T> Aggregate<T> for Count {
     fn output(&self, count: &u64) -> u64 {
         *count
     }
+
+    fn signature(&self) -> Signature {
+        Signature::of(Some("count"))
+    }
 }
 
 #[derive(Clone)]
@@ -229,9 +240,9 @@ impl<T: Data> Aggregate<T> for Records {
     }
 }
 
-/// Takes a value from each record, and combines the values.
+/// Has a name, takes a value from each record, and combines the values.
 #[derive(Clone)]
-struct Combine<F, C>(F, C);
+struct Combine<F, C>(&'static str, F, C);
 
 impl<T, V: Data, F, C> Aggregate<T> for Combine<F, C>
 where
@@ -243,22 +254,26 @@ where
 
     #[inline]
     fn start(&self, record: &T) -> Result<V> {
-        Ok((self.0)(record))
+        Ok((self.1)(record))
     }
 
     #[inline]
     fn add(&self, so_far: &mut V, record: &T) -> Result<()> {
-        (self.1)(so_far, &(self.0)(record))
+        (self.2)(so_far, &(self.1)(record))
     }
 
     #[inline]
     fn merge(&self, so_far: &mut V, other: &V) -> Result<()> {
-        (self.1)(so_far, other)
+        (self.2)(so_far, other)
     }
 
     #[inline]
     fn output(&self, so_far: &V) -> V {
         so_far.clone()
+    }
+
+    fn signature(&self) -> Signature {
+        Signature::of(Some(self.0))
     }
 }
 
@@ -317,6 +332,10 @@ macro_rules! tuples {
             #[inline]
             fn output(&self, parts: &Self::Accumulator) -> Self::Output {
                 ($(self.$index.output(&parts.$index),)+)
+            }
+
+            fn signature(&self) -> Signature {
+                Signature::join([$(self.$index.signature()),+])
             }
         }
     )*};

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{Collector, Operator};
 use crate::runtime::{AnyBatch, Batch};
-use crate::state::{KeyedMap, LOOKAHEAD, Place, Restore, Snapshot};
+use crate::state::{KeyedMap, LOOKAHEAD, Place, Restore, Signature, Snapshot};
 use crate::{Aggregate, Data, KeySelector, Result, Timestamp};
 
 const STATE: &str = "accumulators";
@@ -17,6 +17,10 @@ pub(crate) trait Accumulate<T>: Clone + Send + Sync + 'static {
     fn first(&self, record: &T) -> Result<Self::State>;
     fn next(&self, state: &mut Self::State, record: &T) -> Result<()>;
     fn value(&self, state: &Self::State) -> Self::Value;
+
+    fn signature(&self) -> Signature {
+        Signature::of(None)
+    }
 }
 
 /// Lets an [`Aggregate`] accumulate.
@@ -40,6 +44,10 @@ impl<T, A: Aggregate<T>> Accumulate<T> for Mergeable<A> {
     #[inline]
     fn value(&self, state: &Self::State) -> Self::Value {
         self.0.output(state)
+    }
+
+    fn signature(&self) -> Signature {
+        self.0.signature()
     }
 }
 
@@ -81,6 +89,7 @@ pub(crate) struct KeyedAggregate<T, S: KeySelector<T>, A: Accumulate<T>, const R
 
 impl<T, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> KeyedAggregate<T, S, A, RUNNING> {
     pub(crate) fn open(selector: S, aggregate: A, restore: &mut Restore) -> Result<Self> {
+        restore.signature(&aggregate.signature())?;
         let states = KeyedMap::restore(restore, STATE)?;
         Ok(Self { selector, aggregate, states, places: Vec::new(), records: PhantomData })
     }
@@ -131,6 +140,7 @@ impl<T: Data, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> Operator
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        snapshot.signature(self.aggregate.signature());
         self.states.snapshot(snapshot, STATE);
         Ok(())
     }

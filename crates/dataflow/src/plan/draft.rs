@@ -1,5 +1,6 @@
 //! A job while it is being described.
 
+use std::any::{TypeId, type_name};
 use std::sync::Arc;
 use std::time::Duration;
 use std::vec;
@@ -36,6 +37,8 @@ pub(crate) struct Step {
     /// What it does. Operator ids are derived from this, so it can never change.
     pub(crate) kind: String,
     pub(crate) name: String,
+    /// The type of its operator, and that type's name.
+    pub(super) code: (TypeId, &'static str),
     pub(crate) uid: Option<String>,
     pub(crate) parallelism: Option<u32>,
     pub(crate) slot_group: Option<String>,
@@ -92,6 +95,7 @@ impl Step {
         Self {
             name: kind.clone(),
             kind,
+            code: (TypeId::of::<O>(), type_name::<O>()),
             uid: None,
             parallelism: None,
             slot_group: None,

@@ -6,11 +6,11 @@ use std::mem;
 use std::sync::Arc;
 
 use yarnflow_core::config::keys;
-use yarnflow_core::graph::{InvalidGraph, Program};
+use yarnflow_core::graph::{InvalidGraph, Operator, Program};
 use yarnflow_core::launch::PlanRequest;
 use yarnflow_core::{Config, JobGraph, JobId};
 
-use super::identity::identify;
+use super::identity::{Twins, identify};
 use super::layout::Layout;
 use super::{Draft, Plan};
 use crate::{Environment, Error, Result};
@@ -41,6 +41,9 @@ pub enum PlanError {
     /// Two operators were given one uid.
     #[error("two operators have the uid `{0}`")]
     DuplicateUid(String),
+    /// The executable's digest is needed, and it cannot be read.
+    #[error("cannot read this executable, to tell operators without a uid apart")]
+    Executable(#[source] std::io::Error),
     /// A chain has too many operators.
     #[error("a chain has over {MAX_CHAIN_LENGTH} operators; divide it with `new_chain`")]
     LongChain,
@@ -86,14 +89,17 @@ impl Jobs {
         let name = config.get(&keys::PIPELINE_NAME).or(selected);
         let draft = self.describe(program, Draft::default())?;
         let name = name.unwrap_or_else(|| default_name.to_owned());
-        complete(draft, JobId::random(), name, program, config)
+        let identities = identify(&draft.steps, Twins::Sign(program, &draft.planned))?;
+        complete(draft, identities, JobId::random(), name, program, config)
     }
 
     /// Plans a submitted job again, in a worker, and refuses it if the result differs.
     pub fn rebuild(&self, graph: &JobGraph, config: &Config) -> Result<Plan, PlanError> {
         let replay = Draft { replay: Some(graph.planned.clone().into_iter()), ..Draft::default() };
         let draft = self.describe(&graph.program, replay)?;
-        let plan = complete(draft, graph.id, graph.name.clone(), &graph.program, config)?;
+        let identities = identify(&draft.steps, Twins::Copy(graph))?;
+        let plan =
+            complete(draft, identities, graph.id, graph.name.clone(), &graph.program, config)?;
         match first_difference(graph, &plan.graph) {
             Some(operator) => Err(PlanError::Mismatch(operator)),
             None => Ok(Plan { graph: graph.clone(), ..plan }),
@@ -120,13 +126,13 @@ impl Jobs {
 
 fn complete(
     draft: Draft,
+    identities: Vec<Operator>,
     id: JobId,
     name: String,
     program: &Program,
     config: &Config,
 ) -> Result<Plan, PlanError> {
     let Draft { steps, planned, local_paths, .. } = draft;
-    let identities = identify(&steps)?;
     let Layout { vertices, edges, heads, targets, .. } = Layout::of(&steps, &identities, config);
     if vertices.iter().any(|vertex| vertex.operators.len() > MAX_CHAIN_LENGTH) {
         return Err(PlanError::LongChain);

@@ -8,7 +8,7 @@ use yarnflow_core::config::keys;
 use yarnflow_core::{Failure, FailureKind};
 
 use super::codec::{self, Decoder};
-use super::{WATERMARK, WINDOW_SHAPE};
+use super::{SIGNATURE, Signature, WATERMARK, WINDOW_SHAPE};
 use crate::key::KeyGrouper;
 use crate::runtime::RestoredState;
 use crate::{Context, Error, Key, Result, Timestamp};
@@ -87,6 +87,20 @@ impl Restore {
             _ => return Ok(()),
         };
         Err(Self::refusal(WINDOW_SHAPE, reason))
+    }
+
+    /// Fails if the accumulators were stored by another aggregate than `planned`.
+    pub(crate) fn signature(&mut self, planned: &Signature) -> Result<()> {
+        match self.broadcast::<Signature>(SIGNATURE)? {
+            Some(stored) if stored.contradicts(planned) => Err(Self::refusal(
+                SIGNATURE,
+                format!(
+                    "the aggregate has changed from `{stored}` to `{planned}`; to start it empty, \
+                     give it a new `uid` and pass `--allowNonRestoredState`"
+                ),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Calls `take` with each entry of this task's key groups.

@@ -10,7 +10,7 @@ use yarnflow_core::{CheckpointId, Failure, FailureKind, graph};
 
 use super::codec;
 use super::value_writer::ValueWriter;
-use super::{WATERMARK, WINDOW_SHAPE};
+use super::{SIGNATURE, Signature, WATERMARK, WINDOW_SHAPE};
 use crate::key::KeyGrouper;
 use crate::runtime::{PendingState, StateEncoder};
 use crate::{Context, Data, Error, Key, Result, Timestamp};
@@ -77,6 +77,11 @@ impl<'a> Snapshot<'a> {
     /// Stores the size, slide and offset of the windows that the keyed state belongs to.
     pub(crate) fn window_shape(&mut self, shape: [i128; 3]) {
         self.broadcast(WINDOW_SHAPE, Arc::new(shape));
+    }
+
+    /// Stores what the accumulators in the keyed state mean.
+    pub(crate) fn signature(&mut self, signature: Signature) {
+        self.broadcast(SIGNATURE, Arc::new(signature));
     }
 
     /// Stores keyed state whose entries read back as `E`. `freeze` runs at once, unless the checkpoint needs no keyed state, and

@@ -55,6 +55,7 @@ impl<T: Data, S: KeySelector<T>> Aggregations<T> for CountWindowed<T, S> {
         stream.then_stateful("count_window", move |_, restore| {
             let (selector, aggregate) = (selector.clone(), aggregate.clone());
             restore.window_shape([size.into(), slide.into(), 0])?;
+            restore.signature(&aggregate.signature())?;
             let tallies = KeyedMap::restore(restore, STATE)?;
             Ok(Counting { size, slide, selector, aggregate, tallies, records: PhantomData })
         })
@@ -134,6 +135,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         snapshot.window_shape([self.size.into(), self.slide.into(), 0]);
+        snapshot.signature(self.aggregate.signature());
         self.tallies.snapshot(snapshot, STATE);
         Ok(())
     }

@@ -56,6 +56,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
         context: &Context,
         restore: &mut Restore,
     ) -> Result<Self> {
+        restore.signature(&aggregate.signature())?;
         let [gap, lateness] =
             [gap, lateness].map(|millis| Duration::from_millis(millis.unsigned_abs()));
         Ok(Self {
@@ -177,6 +178,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         snapshot.watermark(self.watermark);
+        snapshot.signature(self.aggregate.signature());
         self.timelines.snapshot(snapshot, SESSIONS);
         Ok(())
     }

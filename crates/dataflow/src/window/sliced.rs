@@ -48,6 +48,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         restore: &mut Restore,
     ) -> Result<Self> {
         restore.window_shape(grid.shape())?;
+        restore.signature(&aggregate.signature())?;
         let mut restored = BTreeMap::<_, Slices<_, _>>::new();
         let latest = context.latest_credible_time();
         restore.keyed(SLICES, |key, (stored, watermark, state): Stored<A::Accumulator>| {
@@ -251,6 +252,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let (grid, watermark) = (self.grid, self.watermark);
         snapshot.watermark(watermark);
+        snapshot.signature(self.aggregate.signature());
         snapshot.window_shape(grid.shape());
         snapshot.keyed::<(S::Key, Stored<A::Accumulator>), _>(SLICES, || {
             let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::testing::{TestJob, TestSavepoint};
 use yarnflow_dataflow::window::Windows;
-use yarnflow_dataflow::{Aggregations, Data, Result, Stream};
+use yarnflow_dataflow::{Aggregations, Data, Result, Stream, aggregate};
 
 use crate::ms;
 
@@ -168,4 +168,65 @@ fn an_operator_that_is_added_upstream_of_its_like_does_not_take_its_state() {
         keep(visits.map(|(user, _)| user), |_: &mut Account| {})
     };
     assert_refused(longer, "could reach another operator");
+}
+
+#[test]
+fn the_state_of_one_aggregate_is_refused_by_another_of_the_same_type() -> Result<()> {
+    fn check<G: Aggregations<u64> + 'static>(group: fn(Stream<u64>) -> G) -> Result<()> {
+        let count = move |numbers| group(numbers).count().uid("total").map(drop);
+        let sum = move |numbers| group(numbers).sum(|n| *n).uid("total").map(drop);
+        let mut job = TestJob::new(count)?;
+        job.send_at(1, 7)?;
+        let savepoint = job.savepoint()?;
+        TestJob::resume(&savepoint, 2, count)?;
+        let message = TestJob::resume(&savepoint, 2, sum).unwrap_err().to_string();
+        assert!(message.contains("changed from `count` to `sum`"), "{message}");
+        Ok(())
+    }
+    check(|numbers| numbers.key_by(|n| n).running())?;
+    check(|numbers| numbers.key_by(|n| n).count_window(5))?;
+    check(|numbers| numbers.window_all(Windows::tumbling(ms(10))))?;
+    check(|numbers| numbers.window_all(Windows::session(ms(10))))
+}
+
+#[test]
+fn the_parts_of_a_tuple_cannot_change_places_but_may_become_the_jobs_own() -> Result<()> {
+    let running = |numbers: Stream<u64>| numbers.key_by_value(|_| ()).running();
+    let (min, max) = (|| aggregate::min(u64::clone), || aggregate::max(u64::clone));
+    let mut job = TestJob::new(move |numbers| running(numbers).aggregate((min(), max())))?;
+    [3, 8].into_iter().try_for_each(|n| job.send(n))?;
+    let savepoint = job.savepoint()?;
+    let swapped = TestJob::resume(&savepoint, 1, move |n| running(n).aggregate((max(), min())));
+    assert!(swapped.unwrap_err().to_string().contains("from `min, max` to `max, min`"));
+    let mut own = TestJob::resume(&savepoint, 1, move |n| running(n).fold((0, 0), |_, _| {}))?;
+    own.send(0)?;
+    assert_eq!(own.output(), [((), (3, 8))]);
+    Ok(())
+}
+
+/// Two sums that have no uid and the same input. It gives the deposits as negative numbers.
+fn twins(amounts: Stream<i64>, swapped: bool, names: [&str; 2]) -> Stream<i64> {
+    let keyed = amounts.key_by_value(|_| ());
+    let deposits = || keyed.clone().running().sum(|amount| -amount).name(names[0]);
+    let visits = || keyed.clone().running().sum(|_| 1).name(names[1]);
+    let both = if swapped { visits().union(deposits()) } else { deposits().union(visits()) };
+    both.map(|(_, total)| total)
+}
+
+#[test]
+fn twins_that_change_places_are_refused_and_can_be_named_afterwards() -> Result<()> {
+    let mut job = TestJob::new(|amounts| twins(amounts, false, ["sum"; 2]))?;
+    job.send(100)?;
+    job.restart(2)?;
+    let unnamed = job.savepoint()?;
+    let swapped = TestJob::resume(&unnamed, 1, |amounts| twins(amounts, true, ["sum"; 2]));
+    let message = swapped.unwrap_err().to_string();
+    assert!(message.contains("give each a different `name`"), "{message}");
+
+    const NAMES: [&str; 2] = ["deposits", "visits"];
+    let mut job = TestJob::resume(&unnamed, 1, |amounts| twins(amounts, false, NAMES))?;
+    job.send(100)?;
+    assert_eq!(crate::sorted(job.output()), [-200, 2]);
+    assert!(TestJob::resume(&job.savepoint()?, 1, |amounts| twins(amounts, true, NAMES)).is_err());
+    Ok(())
 }

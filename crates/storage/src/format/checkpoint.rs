@@ -2,7 +2,7 @@
 
 use yarnflow_core::checkpoint::{BarrierKind, StateData, StateLabel, StatePart, StateScope};
 use yarnflow_core::graph::MAX_PARALLELISM;
-use yarnflow_core::{CheckpointId, JobGraph, JobId, OperatorId, Positions};
+use yarnflow_core::{CheckpointId, JobGraph, JobId, OperatorId, Position, Positions};
 
 use super::proto::state_part::{Data, Scope};
 use super::{Format, FormatError, Record, each, id_bits, id_bytes, invalid, proto};
@@ -128,12 +128,14 @@ fn decode_kind(stored: proto::CheckpointKind) -> Result<BarrierKind, FormatError
     }
 }
 
-fn encode_position((operator, name): (&OperatorId, &String)) -> proto::Position {
-    proto::Position { operator: id_bytes(operator.to_bits()), name: name.clone() }
+fn encode_position((operator, position): (&OperatorId, &Position)) -> proto::Position {
+    let Position { name, twin_signature } = position.clone();
+    proto::Position { operator: id_bytes(operator.to_bits()), name, twin_signature }
 }
 
-fn decode_position(stored: proto::Position) -> Result<(OperatorId, String), FormatError> {
-    Ok((OperatorId::from_bits(id_bits(&stored.operator)?), stored.name))
+fn decode_position(stored: proto::Position) -> Result<(OperatorId, Position), FormatError> {
+    let proto::Position { operator, name, twin_signature } = stored;
+    Ok((OperatorId::from_bits(id_bits(&operator)?), Position { name, twin_signature }))
 }
 
 fn encode_part(StatePart { label, data }: StatePart) -> proto::StatePart {

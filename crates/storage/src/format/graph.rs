@@ -53,6 +53,7 @@ fn encode_vertex(vertex: &Vertex) -> proto::Vertex {
         name: operator.name.clone(),
         fingerprint: operator.fingerprint,
         positional: operator.positional,
+        twin_signature: operator.twin_signature,
     };
     proto::Vertex {
         operators: vertex.operators.iter().map(operator).collect(),
@@ -63,8 +64,14 @@ fn encode_vertex(vertex: &Vertex) -> proto::Vertex {
 
 fn decode_vertex(stored: proto::Vertex) -> Result<Vertex, FormatError> {
     let operator = |stored: proto::Operator| {
-        let proto::Operator { id, name, fingerprint, positional } = stored;
-        Ok(Operator { id: OperatorId::from_bits(id_bits(&id)?), name, fingerprint, positional })
+        let proto::Operator { id, name, fingerprint, positional, twin_signature } = stored;
+        Ok(Operator {
+            id: OperatorId::from_bits(id_bits(&id)?),
+            name,
+            fingerprint,
+            positional,
+            twin_signature,
+        })
     };
     Ok(Vertex {
         operators: each(stored.operators, operator)?,

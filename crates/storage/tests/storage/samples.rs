@@ -20,6 +20,7 @@ pub(crate) fn graph() -> JobGraph {
             name: name.into(),
             fingerprint: u64::MAX - u64::from(id),
             positional: id == 2,
+            twin_signature: None,
         }],
         parallelism: 2,
         slot_group: "default".into(),
