@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use yarnflow_core::{Failure, FailureKind};
+
 use crate::{Context, Result, Sink, SinkWriter, Timestamp};
 
 /// Writes to a pipe are atomic up to 4 KiB, so lines of several workers do not run into each other.
@@ -29,7 +31,10 @@ pub(crate) struct Lines(Vec<u8>);
 impl Lines {
     fn print(&mut self) -> Result<()> {
         if !self.0.is_empty() {
-            io::stdout().write_all(&self.0)?;
+            io::stdout().write_all(&self.0).map_err(|error| {
+                // A restarted task would inherit the same output.
+                Failure::new(FailureKind::Unrecoverable, format!("cannot print: {error}"))
+            })?;
             self.0.clear();
         }
         Ok(())
