@@ -6,6 +6,9 @@ use yarnflow_core::describe;
 use crate::error::During;
 use crate::{CreateOptions, Error, FormatError, Record, Storage, StoragePath};
 
+/// The mode of records and of state files. Both hold the job's data, whatever directory they are in.
+pub(crate) const PRIVATE_FILE: u32 = 0o600;
+
 impl Storage {
     /// Reads and verifies a record.
     pub async fn read_record<R: Record>(&self, path: &StoragePath) -> Result<R, Error> {
@@ -32,7 +35,8 @@ impl Storage {
             return Err(FormatError::TooLarge { length, limit }).during("write", target);
         }
         let draft = scratch.join(&format!(".{}", unique_name(target.name())));
-        let options = CreateOptions { parents: false, ..CreateOptions::default() };
+        let options =
+            CreateOptions { mode: PRIVATE_FILE, parents: false, ..CreateOptions::default() };
         let published = async {
             self.write(&draft, bytes.clone(), options).await?;
             self.rename(&draft, target).await

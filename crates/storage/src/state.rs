@@ -8,7 +8,7 @@ use yarnflow_core::checkpoint::StateData;
 
 use crate::error::{During, Fault};
 use crate::format::{Format, HEADER_BYTES};
-use crate::publish::unique_name;
+use crate::publish::{PRIVATE_FILE, unique_name};
 use crate::{
     BlockingWriter, CreateOptions, Error, ErrorKind, FormatError, MANIFEST_FILE, Manifest, Storage,
     StoragePath,
@@ -171,7 +171,8 @@ impl<'a> StateWriter<'a> {
 impl Write for StateWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.file.is_none() && self.inline.len() + bytes.len() > MAX_INLINE_BYTES {
-            let file = self.storage.create_blocking(self.path, CreateOptions::default())?;
+            let options = CreateOptions { mode: PRIVATE_FILE, ..CreateOptions::default() };
+            let file = self.storage.create_blocking(self.path, options)?;
             let start = [FORMAT.header(), std::mem::take(&mut self.inline)].concat();
             self.file.insert(file).write_all(&start)?;
         }

@@ -26,7 +26,7 @@ use crate::checkpoint::DIRECTORY_PREFIX;
 use crate::{Checkpoint, Publication, PublishError};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// The umask decides who else may read checkpoints.
+/// A directory may be shared, so the umask decides. The files in it are private.
 pub(crate) const DIRECTORY_MODE: u32 = 0o777;
 
 /// One job's checkpoints in storage.
