@@ -58,6 +58,7 @@ impl Submission {
 
         let mut request = PlanRequest { program: job.program.clone(), config };
         let graph = plan(&planner, &request, events).await?;
+        request.config.settle_for(&graph);
         events.emit(Event::Planned { job_id: JobId(graph.id), name: graph.name.clone() });
 
         if request.config.get(&keys::TARGET) == Target::YarnPerJob {

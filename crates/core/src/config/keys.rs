@@ -249,7 +249,8 @@ keys! {
 
     /// State is always in memory. `rocksdb` is accepted with a warning that says so.
     STATE_BACKEND: StateBackend = "state.backend.type" | "state.backend", default "hashmap";
-    /// The time between checkpoints. Unset, a job takes only its final one.
+    /// The time between checkpoints, or 0 for only the final one. Unset, it is 10 s for a job that
+    /// never ends, and 0 for a bounded one.
     CHECKPOINT_INTERVAL: Option<Duration> = "execution.checkpointing.interval";
     /// The least time from the end of one checkpoint to the start of the next.
     CHECKPOINT_MIN_PAUSE: Duration = "execution.checkpointing.min-pause", default "0ms";

@@ -156,6 +156,14 @@ impl Config {
         self.get(&keys::CHECKPOINT_INTERVAL).filter(|interval| !interval.is_zero())
     }
 
+    /// Adds the defaults that depend on the job. One that never ends would commit no output without
+    /// periodic checkpoints, and could not survive a failure.
+    pub fn settle_for(&mut self, graph: &crate::JobGraph) {
+        if !graph.bounded {
+            self.0.entry(keys::CHECKPOINT_INTERVAL.name.into()).or_insert_with(|| "10s".into());
+        }
+    }
+
     /// Every setting, fit to be shown: the value of a key that sounds secret is hidden.
     pub fn redacted(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| {

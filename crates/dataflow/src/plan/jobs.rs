@@ -149,7 +149,9 @@ fn complete(
         edges,
     };
     graph.validate()?;
-    Ok(Plan { graph, config: Arc::new(config.clone()), steps, identities, heads, targets })
+    let mut config = config.clone();
+    config.settle_for(&graph);
+    Ok(Plan { graph, config: Arc::new(config), steps, identities, heads, targets })
 }
 
 /// The name of the first operator that is not the same, and in the same place, in both graphs.
