@@ -159,7 +159,11 @@ impl Task {
         self.answered = Some(barrier.id);
         self.stopped_at = barrier.kind.ends_job().then_some(barrier.id);
         if env.storage.is_down(env.agenda.now) {
-            return Snapshot { checkpoint: barrier.id, outcome: Err("storage is down".into()) };
+            return Snapshot {
+                checkpoint: barrier.id,
+                outcome: Err("storage is down".into()),
+                dropped_records: 0,
+            };
         }
         // Only large state is written by the task itself.
         if env.agenda.chance(20) {
@@ -167,6 +171,10 @@ impl Task {
         }
         let state = Rc::new(self.state.clone());
         let capture = Capture { task: self.id, barrier: (self.session, barrier.id), state };
-        Snapshot { checkpoint: barrier.id, outcome: Ok(vec![capture.into_part(&mut env.captures)]) }
+        Snapshot {
+            checkpoint: barrier.id,
+            outcome: Ok(vec![capture.into_part(&mut env.captures)]),
+            dropped_records: 0,
+        }
     }
 }

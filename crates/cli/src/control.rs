@@ -1,7 +1,7 @@
 //! `cancel`, `stop` and `savepoint`.
 
 use serde_json::{Value, json};
-use yarnflow_client::{JobHandle, JobStatus};
+use yarnflow_client::{JobHandle, JobResult, JobStatus};
 
 use crate::console::Console;
 use crate::failure::Failure;
@@ -70,6 +70,19 @@ pub(crate) fn about(job: &JobHandle, mut fields: Value) -> Value {
     fields
 }
 
+/// Says what a job that has ended has lost, and how to resume it.
+pub(crate) fn show_epilogue(result: &JobResult, console: &Console) {
+    if let dropped @ 1.. = result.dropped_records() {
+        console.note(format_args!("warning: the job dropped {dropped} late record(s)"));
+    }
+    if let Some(Ok(path)) = result.checkpoint().map(shlex::try_quote) {
+        console.note(format_args!(
+            "The job's last checkpoint is kept. To resume from it:\n    \
+             yarnflow run -s {path} OPTIONS EXECUTABLE ARGUMENTS"
+        ));
+    }
+}
+
 pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<(), Failure> {
     // In `cancel -s ID`, what was read as the directory is the job.
     if let (None, Some(directory)) = (cancel.job.id, &mut cancel.with_savepoint)
@@ -86,7 +99,8 @@ pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<
             return Err(Failure::Message(format!("job {name} had already ended: it {result}")));
         }
         console.line(format_args!("Cancelled job {name}."));
-        console.json(about(&job, json!({"savepoint": null})));
+        show_epilogue(&result, console);
+        console.json(about(&job, json!({"savepoint": null, "checkpoint": result.checkpoint()})));
         return Ok(());
     };
     let path = job.cancel_with_savepoint(directory.as_deref()).await?;

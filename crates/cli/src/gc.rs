@@ -32,6 +32,7 @@ pub(crate) async fn gc(mut gc: Gc, console: &Console) -> Result<(), Failure> {
             GarbageKind::Staging => "staging",
             GarbageKind::Executable => "executable",
             GarbageKind::Key => "key",
+            GarbageKind::Checkpoints => "checkpoints",
             _ => "other",
         };
         match failure {

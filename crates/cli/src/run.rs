@@ -179,11 +179,14 @@ fn conclude(job: &JobHandle, result: &JobResult, console: &mut Console) -> Resul
 }
 
 fn report_end(job: &JobHandle, result: &JobResult, console: &Console) {
+    control::show_epilogue(result, console);
     let end = json!({
         "event": "ended",
         "status": result.status().to_string(),
         "runtime_ms": result.runtime().map(|runtime| runtime.as_millis()),
         "diagnostics": result.diagnostics().map(|text| console.disguised(text)),
+        "checkpoint": result.checkpoint(),
+        "dropped_records": result.dropped_records(),
     });
     console.json(about(job, end));
 }

@@ -27,6 +27,9 @@ pub enum GarbageKind {
     Executable,
     /// The records of a [job key](crate::Job::key) that has nothing to resume from.
     Key,
+    /// The checkpoints that a job left in the default directory, once they are older than
+    /// `yarnflow.gc.checkpoint-age`.
+    Checkpoints,
 }
 
 impl Client {
@@ -35,7 +38,7 @@ impl Client {
     ///
     /// Jobs may run and be deployed meanwhile. What YARN cannot vouch for goes only once it is older
     /// than `yarnflow.gc.min-age`, and nothing goes unless YARN answers. Savepoints stay, and so do
-    /// checkpoints in a checkpoint directory or of a job key.
+    /// checkpoints in a configured directory or of a job key.
     pub async fn gc(&self) -> Result<Vec<Garbage>> {
         let (descriptor, leftovers) = survey(self).await?;
         let mut garbage = Vec::new();
@@ -68,6 +71,7 @@ impl Garbage {
             LeftoverKind::Staging(_) => GarbageKind::Staging,
             LeftoverKind::Executable => GarbageKind::Executable,
             LeftoverKind::Key => GarbageKind::Key,
+            LeftoverKind::Checkpoints => GarbageKind::Checkpoints,
         };
         Self { path: leftover.path.to_string(), kind, failure }
     }

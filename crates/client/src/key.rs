@@ -7,7 +7,6 @@ use yarnflow_yarn::{ApplicationReport, Succession, YarnClusterDescriptor};
 
 use crate::error::{Error, ErrorKind, Result, in_storage};
 use crate::event::{Event, Events};
-use crate::job::set;
 use crate::submission::Submission;
 use crate::{ApplicationId, Client, JobHandle, yarn};
 
@@ -34,8 +33,8 @@ pub(crate) enum Course {
     Start(Succession, Option<StoragePath>),
 }
 
-/// Refuses what a key cannot promise, and lets a key's checkpoints outlive its job by default.
-pub(crate) fn settle(config: &mut Config, resume: bool) -> Result<()> {
+/// Refuses what a key cannot promise.
+pub(crate) fn check(config: &Config, resume: bool) -> Result<()> {
     let refuse = |message| Err(Error::new(ErrorKind::Configuration, message));
     if !config.is_set(&keys::JOB_KEY) {
         return if resume { refuse("only a job with a job key can resume") } else { Ok(()) };
@@ -45,9 +44,6 @@ pub(crate) fn settle(config: &mut Config, resume: bool) -> Result<()> {
     }
     if resume && config.get(&keys::RESTORE_PATH).is_some() {
         return refuse("a job either resumes or starts from a given savepoint, not both");
-    }
-    if !config.is_set(&keys::CHECKPOINT_RETENTION) {
-        set(config, &keys::CHECKPOINT_RETENTION, "RETAIN_ON_CANCELLATION")?;
     }
     Ok(())
 }
@@ -113,14 +109,12 @@ async fn latest(
 
 #[cfg(test)]
 mod tests {
-    use yarnflow_core::config::Retention;
-
     use super::*;
 
-    fn settled(settings: &[(&str, &str)], resume: bool) -> Result<Config> {
+    fn checked(settings: &[(&str, &str)], resume: bool) -> Result<()> {
         let mut config = Config::default();
         settings.iter().for_each(|(key, value)| config.set(key, *value).unwrap());
-        settle(&mut config, resume).map(|()| config)
+        check(&config, resume)
     }
 
     const KEY: (&str, &str) = ("yarnflow.job-key", "orders");
@@ -133,18 +127,8 @@ mod tests {
             (&[KEY], false, "`local`"),
             (&[KEY, ON_YARN, ("execution.savepoint.path", "/s")], true, "not both"),
         ] {
-            let error = settled(settings, resume).unwrap_err();
+            let error = checked(settings, resume).unwrap_err();
             assert!(error.to_string().contains(reason), "{error}");
         }
-    }
-
-    #[test]
-    fn a_key_retains_checkpoints_unless_told_otherwise() {
-        let retention = |settings: &[(&str, &str)]| -> Retention {
-            settled(settings, false).unwrap().get(&keys::CHECKPOINT_RETENTION)
-        };
-        let none = (keys::CHECKPOINT_RETENTION.name(), "NO_EXTERNALIZED_CHECKPOINTS");
-        assert_eq!(retention(&[KEY, ON_YARN, none]), retention(&[ON_YARN]));
-        assert_ne!(retention(&[KEY, ON_YARN]), retention(&[ON_YARN]));
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use yarnflow_core::JobOutcome;
+use yarnflow_core::{Epilogue, JobOutcome};
 
 /// Where a job is in its life. It prints under Flink's names, such as `RUNNING`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,12 +66,13 @@ pub struct JobResult {
     pub(crate) diagnostics: Option<String>,
     /// The savepoint at which the job was stopped, where that is known.
     pub(crate) savepoint: Option<String>,
+    pub(crate) epilogue: Epilogue,
 }
 
 impl JobResult {
     pub(crate) fn new(status: JobStatus, runtime: Option<Duration>, diagnostics: &str) -> Self {
         let diagnostics = Some(diagnostics.trim().to_owned()).filter(|text| !text.is_empty());
-        Self { status, runtime, diagnostics, savepoint: None }
+        Self { status, runtime, diagnostics, savepoint: None, epilogue: Epilogue::default() }
     }
 
     pub(crate) fn of(result: &yarnflow_core::JobResult) -> Self {
@@ -79,7 +80,8 @@ impl JobResult {
             JobOutcome::Failed(failure) => failure.to_string(),
             JobOutcome::Finished | JobOutcome::Canceled => String::new(),
         };
-        Self::new(JobStatus::of(result.outcome.status()), Some(result.runtime), &diagnostics)
+        let (status, epilogue) = (JobStatus::of(result.outcome.status()), result.epilogue.clone());
+        Self { epilogue, ..Self::new(status, Some(result.runtime), &diagnostics) }
     }
 
     /// [`JobStatus::Finished`], [`JobStatus::Canceled`] or [`JobStatus::Failed`].
@@ -101,6 +103,16 @@ impl JobResult {
     /// Why the job failed or was killed: the operator and its message, or YARN's diagnostics.
     pub fn diagnostics(&self) -> Option<&str> {
         self.diagnostics.as_deref()
+    }
+
+    /// The checkpoint that a job which did not finish has left. Start from it as from a savepoint.
+    pub fn checkpoint(&self) -> Option<&str> {
+        self.epilogue.checkpoint.as_deref()
+    }
+
+    /// How many late records the job dropped under its last master, up to its last checkpoint.
+    pub fn dropped_records(&self) -> u64 {
+        self.epilogue.dropped_records
     }
 }
 

@@ -52,7 +52,7 @@ impl Submission {
         events: &Events,
     ) -> Result<Self> {
         config.settle().into_iter().for_each(|notice| events.warn(notice));
-        key::settle(&mut config, job.resume)?;
+        key::check(&config, job.resume)?;
         let mut local_paths = resolve_paths(client, &mut config).await?;
         let Executables { planner, entrypoint, taskexecutor } = executables(job, &config).await?;
 

@@ -4,7 +4,7 @@ use tokio::time::Instant;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::JOB_GRAPH_FILE;
 use yarnflow_core::rest::STOPPED_AT;
-use yarnflow_core::{Config, JobGraph, describe};
+use yarnflow_core::{Config, Epilogue, JobGraph, describe};
 use yarnflow_yarn::{
     ApplicationReport, ApplicationState, FinalStatus, JobFiles, QueueCheck, UploadProgress,
     YarnApplication, YarnClusterDescriptor,
@@ -228,10 +228,17 @@ pub(crate) async fn locate(application: &YarnApplication) -> Result<Whereabouts>
     {
         report.diagnostics += &format!("\nThe job's first failure was: {first}");
     }
+    let mut result = result(&report);
+    // A master that was killed or has crashed could not name its checkpoint.
+    if report.state != ApplicationState::Finished
+        && let Ok(Some(checkpoint)) = application.last_checkpoint().await
+    {
+        result.epilogue.checkpoint = Some(checkpoint.to_string());
+    }
     if let Err(error) = application.delete_staging().await {
         tracing::warn!("the files of {} remain: {}", report.id, describe(&error));
     }
-    Ok(Whereabouts::Ended(result(&report)))
+    Ok(Whereabouts::Ended(result))
 }
 
 pub(crate) async fn kill(application: &YarnApplication, reason: &str) -> Result<()> {
@@ -266,15 +273,17 @@ pub(crate) async fn report(application: &YarnApplication) -> Result<ApplicationR
 
 /// The result of an application that has ended.
 pub(crate) fn result(report: &ApplicationReport) -> JobResult {
-    let runtime = Some(report.runtime);
-    match report.final_status {
+    let (runtime, mut diagnostics) = (Some(report.runtime), report.diagnostics.as_str());
+    let epilogue = Epilogue::split_off(&mut diagnostics);
+    let result = match report.final_status {
         FinalStatus::Succeeded => JobResult {
-            savepoint: report.diagnostics.split_once(STOPPED_AT).map(|(_, path)| path.to_owned()),
+            savepoint: diagnostics.split_once(STOPPED_AT).map(|(_, path)| path.to_owned()),
             ..JobResult::new(JobStatus::Finished, runtime, "")
         },
-        FinalStatus::Killed => JobResult::new(JobStatus::Canceled, runtime, &report.diagnostics),
-        _ => JobResult::new(JobStatus::Failed, runtime, &report.diagnostics),
-    }
+        FinalStatus::Killed => JobResult::new(JobStatus::Canceled, runtime, diagnostics),
+        _ => JobResult::new(JobStatus::Failed, runtime, diagnostics),
+    };
+    JobResult { epilogue, ..result }
 }
 
 pub(crate) fn in_yarn(what: impl Into<String>) -> impl FnOnce(yarnflow_yarn::Error) -> Error {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, JobId};
+use crate::{Epilogue, Failure, JobId};
 
 /// Where a job is in its life, under Flink's names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,4 +76,6 @@ pub struct JobResult {
     pub outcome: JobOutcome,
     /// How long it ran.
     pub runtime: Duration,
+    /// What else its user must hear.
+    pub epilogue: Epilogue,
 }

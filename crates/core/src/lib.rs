@@ -16,6 +16,7 @@ pub mod task;
 pub mod worker;
 
 mod certificate;
+mod epilogue;
 mod epoch;
 mod failure;
 mod ids;
@@ -26,6 +27,7 @@ mod step;
 
 pub use certificate::Certificate;
 pub use config::Config;
+pub use epilogue::Epilogue;
 pub use epoch::Epoch;
 pub use failure::{Failure, FailureKind, describe, describe_panic};
 pub use graph::JobGraph;

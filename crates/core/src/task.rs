@@ -166,6 +166,8 @@ pub struct Snapshot {
     pub checkpoint: CheckpointId,
     /// The state that the task has durably written, or why it could not.
     pub outcome: Result<Vec<StatePart>, String>,
+    /// How many late records it had dropped by the barrier, in this attempt.
+    pub dropped_records: u64,
 }
 
 #[cfg(test)]

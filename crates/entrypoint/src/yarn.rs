@@ -25,8 +25,9 @@ use crate::zookeeper::{Candidate, ElectionError};
 pub fn yarn_main() -> ExitCode {
     master::main(async {
         let terminated = process::sigterm().map_err(Error::Runtime)?;
-        let files = master::load(Path::new("."), LogLevel::Info)?;
+        let mut files = master::load(Path::new("."), LogLevel::Info)?;
         let context = MasterContext::load().map_err(Error::Register)?;
+        files.config.default_checkpoints_to(context.default_checkpoint_directory().to_string());
         let has_key = files.config.is_set(&keys::JOB_KEY);
         let tokens = context.tokens().cloned();
         tokio::select! {
@@ -160,7 +161,8 @@ impl YarnJobClusterEntrypoint {
 
     /// Tells YARN how the job ended. Until it knows, it may start another attempt from staging.
     async fn finish(&self, application: ApplicationMaster, ending: &Ending) -> Result<(), Error> {
-        let (status, diagnostics) = final_report(ending);
+        let (status, mut diagnostics) = final_report(ending);
+        ending.result.epilogue.append_to(&mut diagnostics);
         application.unregister(status, &diagnostics).await.map_err(Error::Unregister)?;
         tracing::info!("unregistered from YARN as {status:?}");
         if let Err(error) = patiently(|| self.delete_files()).await {

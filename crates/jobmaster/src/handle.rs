@@ -93,6 +93,7 @@ impl JobHandle {
             job: self.job,
             outcome: JobOutcome::Failed(Failure::new(FailureKind::Unrecoverable, CRASHED)),
             runtime: Duration::ZERO,
+            epilogue: <_>::default(),
         })
     }
 

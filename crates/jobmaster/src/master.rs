@@ -290,7 +290,8 @@ impl JobMaster {
         }
         self.checkpoints.finish(&outcome);
         self.pool.require(now, 0, &mut out.calls);
-        self.result = Some(JobResult { job: self.graph.id, outcome, runtime: now - self.started });
+        let (runtime, epilogue) = (now - self.started, self.checkpoints.epilogue(&outcome));
+        self.result = Some(JobResult { job: self.graph.id, outcome, runtime, epilogue });
     }
 
     fn require_slots(&mut self, now: Instant, out: &mut Outbox<Effect>) {

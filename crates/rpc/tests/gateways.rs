@@ -153,7 +153,7 @@ fn update(inline_bytes: usize) -> TaskUpdate {
         attempt: Attempt(3),
         task: TaskId { vertex: VertexId(2), subtask: 1 },
         state,
-        snapshot: Some(Snapshot { checkpoint: CheckpointId(5), outcome }),
+        snapshot: Some(Snapshot { checkpoint: CheckpointId(5), outcome, dropped_records: 3 }),
     };
     let reports = vec![
         report(TaskState::Exhausted, Ok(parts)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use yarnflow_core::config::keys;
+use yarnflow_core::config::{Retention, keys};
 use yarnflow_core::launch::{CONFIG_FILE, SEALED_SECRET_FILE};
 use yarnflow_core::{Config, Epoch, Failure, Secret};
 use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
@@ -95,6 +95,15 @@ impl YarnApplication {
     pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
         let Some(records) = self.records().await? else { return Ok(None) };
         Ok(records.first_failure().await?)
+    }
+
+    /// The newest checkpoint that its masters have published, while its files last.
+    pub async fn last_checkpoint(&self) -> Result<Option<StoragePath>, Error> {
+        let Some(config) = self.uploaded_config().await? else { return Ok(None) };
+        let is_kept = config.checkpoint_interval().is_some()
+            && config.get(&keys::CHECKPOINT_RETENTION) == Retention::OnFailureOrCancellation;
+        let Some(records) = self.records().await?.filter(|_| is_kept) else { return Ok(None) };
+        Ok(records.newest_checkpoint().await?.map(|pointer| pointer.directory))
     }
 
     /// The records of the application's masters, while its files last and it owns the job.

@@ -4,7 +4,8 @@
 //!
 //! - `<id>/`, the master's files, until the job ends;
 //! - `<id>.log`, a detached job's output, which its processes keep locked while they live;
-//! - `<id>.result`, once a job that was detached or attached to has ended.
+//! - `<id>.result`, once a job that was detached or attached to has ended;
+//! - `checkpoints/<id>/`, unless the job's settings name another place for them.
 //!
 //! Everything here blocks, for the few microseconds that a small local file takes.
 
@@ -74,6 +75,10 @@ impl JobDirectory {
         self.path.with_extension("log")
     }
 
+    pub(super) fn default_checkpoint_directory(&self) -> PathBuf {
+        self.path.with_file_name("checkpoints")
+    }
+
     fn kept_result_path(&self) -> PathBuf {
         self.path.with_extension("result")
     }
@@ -131,6 +136,20 @@ impl JobDirectory {
         let _ = fs::remove_dir_all(&self.path);
     }
 
+    /// Removes the checkpoints that ended jobs left more than `age` ago, except the one to `restore`.
+    pub(super) fn sweep_checkpoints(&self, age: Duration, restore: Option<&str>) {
+        for entry in self.default_checkpoint_directory().read_dir().into_iter().flatten().flatten()
+        {
+            let job = entry.file_name().to_string_lossy().into_owned();
+            let found = entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
+            let is_needed = self.path.with_file_name(&job).exists()
+                || restore.is_some_and(|path| path.contains(&job));
+            if found > Some(age) && !is_needed {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
     /// Removes what other jobs left long ago. Whatever fails is tried again next time.
     pub(super) fn sweep_others(&self) {
         let entries = self.path.parent().and_then(|root| root.read_dir().ok());
@@ -181,6 +200,28 @@ mod tests {
         JobDirectory::under(&missing, JobId::random()).unwrap();
         fs::create_dir(&ordinary).unwrap();
         assert_eq!(missing.metadata().unwrap().mode(), ordinary.metadata().unwrap().mode());
+    }
+
+    #[test]
+    fn old_checkpoints_go_unless_their_job_runs_or_they_are_resumed() {
+        let temporary = tempfile::tempdir().unwrap();
+        let jobs = [1, 2, 3, 4]
+            .map(|id| JobDirectory::under(temporary.path(), JobId::from_bits(id)).unwrap());
+        let paths =
+            jobs.each_ref().map(|it| it.default_checkpoint_directory().join(it.job.to_string()));
+        paths.iter().for_each(|path| fs::create_dir_all(path).unwrap());
+        let [_recent, running, resumed, _old] = &paths;
+        for path in &paths[1..] {
+            File::open(path)
+                .unwrap()
+                .set_modified(SystemTime::now() - 2 * KEEP_ENDED_JOBS)
+                .unwrap();
+        }
+        fs::create_dir(jobs[0].path.with_file_name(running.file_name().unwrap())).unwrap();
+
+        jobs[0].sweep_checkpoints(KEEP_ENDED_JOBS, resumed.join("chk-3").to_str());
+
+        assert_eq!(paths.map(|path| path.exists()), [true, true, true, false]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use std::time::Duration;
 use yarnflow_core::JobId;
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::SlotLayout;
+use yarnflow_storage::StoragePath;
 
 use self::directory::JobDirectory;
 use self::process::{Exit, MasterProcess};
@@ -41,6 +42,10 @@ pub(crate) async fn deploy(
         let set = submission.config.set(keys::SLOTS_PER_WORKER.name(), slots.to_string());
         set.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
     }
+    let checkpoints = JobDirectory::of(submission.graph.id)?.default_checkpoint_directory();
+    let checkpoints =
+        StoragePath::local(checkpoints).context(ErrorKind::Io, "cannot use `TMPDIR`")?;
+    submission.config.default_checkpoints_to(checkpoints.to_string());
     let cluster = LocalCluster::start(&submission, client.user(), detached)?;
     *started = Some(Cluster::Local(cluster.clone()));
 
@@ -72,6 +77,12 @@ impl LocalCluster {
         if detached {
             let own = directory.clone();
             tokio::task::spawn_blocking(move || own.sweep_others());
+        }
+        if submission.config.checkpoint_interval().is_some() {
+            let (own, config) = (directory.clone(), &submission.config);
+            let (age, restore) =
+                (config.get(&keys::GC_CHECKPOINT_AGE), config.get(&keys::RESTORE_PATH));
+            tokio::task::spawn_blocking(move || own.sweep_checkpoints(age, restore.as_deref()));
         }
         let start = || {
             let unwritable = format!("cannot write to `{}`", directory.path.display());

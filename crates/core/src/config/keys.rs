@@ -163,6 +163,8 @@ keys! {
     /// How old a file must be for `gc` to remove it, unless YARN reports its application ended. It
     /// must exceed the longest upload.
     GC_MIN_AGE: Duration = "yarnflow.gc.min-age", default "1h";
+    /// How long the last checkpoint of a job that has ended stays in the default directory.
+    GC_CHECKPOINT_AGE: Duration = "yarnflow.gc.checkpoint-age", default "7d";
     /// The application's name. Unset, it is the job's.
     YARN_NAME: Option<String> = "yarn.application.name";
     /// The application's type.
@@ -258,14 +260,14 @@ keys! {
     CHECKPOINT_TIMEOUT: Duration = "execution.checkpointing.timeout", default "10min";
     /// How many checkpoints in a row may fail before the job does.
     CHECKPOINT_TOLERATED_FAILURES: u32 = "execution.checkpointing.tolerable-failed-checkpoints", default "0";
-    /// Where checkpoints go, under `<job id>/chk-<n>`. Unset, they go to the job's directory and
-    /// end with the job.
+    /// Where checkpoints go, under `<job id>/chk-<n>`. Unset, it is `.yarnflow/checkpoints-<user>`
+    /// on YARN, and a directory under `TMPDIR` for a local job.
     CHECKPOINT_DIRECTORY: Option<String> = "execution.checkpointing.dir" | "state.checkpoints.dir" | "state.backend.fs.checkpointdir";
     /// How many completed checkpoints are kept.
     CHECKPOINTS_RETAINED: NonZeroU32 = "execution.checkpointing.num-retained" | "state.checkpoints.num-retained", default "1";
     /// Whether checkpoints outlive a job that did not finish: `RETAIN_ON_CANCELLATION`,
     /// `DELETE_ON_CANCELLATION` (kept only after a failure) or `NO_EXTERNALIZED_CHECKPOINTS`.
-    CHECKPOINT_RETENTION: Retention = "execution.checkpointing.externalized-checkpoint-retention", default "NO_EXTERNALIZED_CHECKPOINTS";
+    CHECKPOINT_RETENTION: Retention = "execution.checkpointing.externalized-checkpoint-retention", default "RETAIN_ON_CANCELLATION";
     /// Where savepoints go when a command names no directory.
     SAVEPOINT_DIRECTORY: Option<String> = "execution.checkpointing.savepoint-dir" | "state.savepoints.dir";
     /// The savepoint or retained checkpoint to start from.

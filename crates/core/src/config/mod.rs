@@ -156,6 +156,22 @@ impl Config {
         self.get(&keys::CHECKPOINT_INTERVAL).filter(|interval| !interval.is_zero())
     }
 
+    /// Whether the job's checkpoints must outlive it, and no setting gives them a place to. Its own
+    /// directory, which holds them otherwise, ends with it unless it has a key.
+    pub fn lacks_checkpoint_directory(&self) -> bool {
+        self.checkpoint_interval().is_some()
+            && self.get(&keys::CHECKPOINT_RETENTION) != Retention::Never
+            && !self.is_set(&keys::CHECKPOINT_DIRECTORY)
+            && !self.is_set(&keys::JOB_KEY)
+    }
+
+    /// Sends the checkpoints to the URL `directory`, if they [lack one](Self::lacks_checkpoint_directory).
+    pub fn default_checkpoints_to(&mut self, directory: String) {
+        if self.lacks_checkpoint_directory() {
+            self.0.insert(keys::CHECKPOINT_DIRECTORY.name.into(), directory);
+        }
+    }
+
     /// Adds the defaults that depend on the job. One that never ends would commit no output without
     /// periodic checkpoints, and could not survive a failure.
     pub fn settle_for(&mut self, graph: &crate::JobGraph) {

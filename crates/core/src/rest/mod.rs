@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::diagnosis::{Diagnosis, Finding, FindingKind};
 pub use self::logs::{LogChunk, LogFile, Logs, MASTER_CONTAINER};
-use crate::{CheckpointId, Failure, JobId, JobOutcome, JobResult, JobStatus, TriggerId};
+use crate::{CheckpointId, Epilogue, Failure, JobId, JobOutcome, JobResult, JobStatus, TriggerId};
 
 /// Precedes the savepoint's path in YARN's diagnostics of a job that was stopped.
 pub const STOPPED_AT: &str = "Stopped with the savepoint ";
@@ -121,6 +121,8 @@ pub struct ExecutionResult {
     #[serde(flatten)]
     status: ApplicationStatus,
     net_runtime: u64,
+    #[serde(flatten)]
+    epilogue: Epilogue,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,7 +141,7 @@ impl From<JobResult> for ExecutionResult {
             JobOutcome::Failed(failure) => ApplicationStatus::Failed(failure),
         };
         let net_runtime = result.runtime.as_millis().try_into().unwrap_or(u64::MAX);
-        Self { id: result.job, status, net_runtime }
+        Self { id: result.job, status, net_runtime, epilogue: result.epilogue }
     }
 }
 
@@ -150,7 +152,8 @@ impl From<ExecutionResult> for JobResult {
             ApplicationStatus::Canceled => JobOutcome::Canceled,
             ApplicationStatus::Failed(failure) => JobOutcome::Failed(failure),
         };
-        Self { job: result.id, outcome, runtime: Duration::from_millis(result.net_runtime) }
+        let runtime = Duration::from_millis(result.net_runtime);
+        Self { job: result.id, outcome, runtime, epilogue: result.epilogue }
     }
 }
 
@@ -280,7 +283,9 @@ mod tests {
         let failed = JobOutcome::Failed(Failure::new(FailureKind::Operator, "no").in_operator("m"));
         for outcome in [JobOutcome::Finished, JobOutcome::Canceled, failed] {
             let runtime = Duration::from_millis(7);
-            let result = JobResult { job: JobId::from_bits(1), outcome, runtime };
+            let epilogue =
+                Epilogue { dropped_records: 3, checkpoint: Some("file:///chk-1".into()) };
+            let result = JobResult { job: JobId::from_bits(1), outcome, runtime, epilogue };
             let text = serde_json::to_string(&ExecutionResult::from(result.clone())).unwrap();
             let read: ExecutionResult = serde_json::from_str(&text).unwrap();
             assert_eq!(JobResult::from(read), result);

@@ -45,6 +45,16 @@ impl Counters {
         self.0.lock().entry((operator.to_owned(), name.to_owned())).or_default().clone()
     }
 
+    /// The sum of all operators' counters of that name.
+    pub fn sum(&self, name: &str) -> u64 {
+        let counters = self.0.lock();
+        counters
+            .iter()
+            .filter(|((_, found), _)| found == name)
+            .map(|(_, count)| count.value())
+            .sum()
+    }
+
     /// The operator, name and value of every counter.
     pub fn read(&self) -> Vec<(String, String, u64)> {
         let counters = self.0.lock();

@@ -28,8 +28,8 @@ pub use watermarks::{Change, WatermarkValve};
 
 use crate::Timestamp;
 pub use crate::plan::{Jobs, Plan, PlanError};
-pub use crate::state::StateSizes;
 use crate::state::codec;
+pub use crate::state::{Signature, StateSizes};
 pub use crate::stream::CommitStage;
 
 /// `value` as a checkpoint stores it, for a connector's golden files.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateLabel, StateScope, key_groups_of};
 use yarnflow_core::{CheckpointId, Failure, FailureKind, graph};
 
@@ -44,7 +45,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Stores items that any task can take over. They are encoded at once.
-    pub(crate) fn items<'i, T: Data>(
+    pub(crate) fn items<'i, T: Serialize + DeserializeOwned + 'i>(
         &mut self,
         name: &str,
         items: impl IntoIterator<Item = &'i T>,

@@ -3,11 +3,12 @@
 use std::any::type_name;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use yarnflow_core::{Failure, FailureKind};
 
 use super::codec::{Decoder, encode};
+use crate::Result;
 use crate::data::{READS_BACK_OTHERWISE, SYMMETRY_RULE, encode_alike, is_standard};
-use crate::{Data, Result};
 
 /// So many bytes of each state are read back at each checkpoint. All would treble its cost.
 const CHECKED_BYTES: usize = 256 << 10;
@@ -22,7 +23,7 @@ pub(super) struct ValueWriter {
 
 impl ValueWriter {
     /// For values that are restored as `T`.
-    pub(super) fn of<T: Data>() -> Self {
+    pub(super) fn of<T: Serialize + DeserializeOwned>() -> Self {
         Self {
             check: check::<T>,
             bytes_to_check: if is_standard::<T>() { 0 } else { CHECKED_BYTES },
@@ -41,7 +42,7 @@ impl ValueWriter {
     }
 }
 
-fn check<T: Data>(written: &[u8]) -> Result<()> {
+fn check<T: Serialize + DeserializeOwned>(written: &[u8]) -> Result<()> {
     let mut again = Vec::with_capacity(written.len());
     let cause = match Decoder::new(written).value().and_then(|copy: T| encode(&mut again, &copy)) {
         Ok(()) if encode_alike(written, &again) => return Ok(()),

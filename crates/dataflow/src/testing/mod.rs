@@ -140,8 +140,7 @@ impl<I: Data, O: Data> TestJob<I, O> {
 
     /// The sum of all operators' counters of that name, such as `late_records`.
     pub fn counter(&self, name: &str) -> u64 {
-        let counters = self.surroundings.counters.read().into_iter();
-        counters.filter(|(_, found, _)| found == name).map(|(_, _, count)| count).sum()
+        self.surroundings.counters.sum(name)
     }
 
     /// Ends the input, waits for calls in flight, and takes the remaining results.

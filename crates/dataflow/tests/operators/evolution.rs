@@ -205,7 +205,7 @@ fn the_parts_of_a_tuple_cannot_change_places_but_may_become_the_jobs_own() -> Re
 }
 
 /// Two sums that have no uid and the same input. It gives the deposits as negative numbers.
-fn twins(amounts: Stream<i64>, swapped: bool, names: [&str; 2]) -> Stream<i64> {
+fn two_sums(amounts: Stream<i64>, swapped: bool, names: [&str; 2]) -> Stream<i64> {
     let keyed = amounts.key_by_value(|_| ());
     let deposits = || keyed.clone().running().sum(|amount| -amount).name(names[0]);
     let visits = || keyed.clone().running().sum(|_| 1).name(names[1]);
@@ -215,18 +215,20 @@ fn twins(amounts: Stream<i64>, swapped: bool, names: [&str; 2]) -> Stream<i64> {
 
 #[test]
 fn twins_that_change_places_are_refused_and_can_be_named_afterwards() -> Result<()> {
-    let mut job = TestJob::new(|amounts| twins(amounts, false, ["sum"; 2]))?;
+    let mut job = TestJob::new(|amounts| two_sums(amounts, false, ["sum"; 2]))?;
     job.send(100)?;
     job.restart(2)?;
     let unnamed = job.savepoint()?;
-    let swapped = TestJob::resume(&unnamed, 1, |amounts| twins(amounts, true, ["sum"; 2]));
+    let swapped = TestJob::resume(&unnamed, 1, |amounts| two_sums(amounts, true, ["sum"; 2]));
     let message = swapped.unwrap_err().to_string();
     assert!(message.contains("give each a different `name`"), "{message}");
 
     const NAMES: [&str; 2] = ["deposits", "visits"];
-    let mut job = TestJob::resume(&unnamed, 1, |amounts| twins(amounts, false, NAMES))?;
+    let mut job = TestJob::resume(&unnamed, 1, |amounts| two_sums(amounts, false, NAMES))?;
     job.send(100)?;
     assert_eq!(crate::sorted(job.output()), [-200, 2]);
-    assert!(TestJob::resume(&job.savepoint()?, 1, |amounts| twins(amounts, true, NAMES)).is_err());
+    assert!(
+        TestJob::resume(&job.savepoint()?, 1, |amounts| two_sums(amounts, true, NAMES)).is_err()
+    );
     Ok(())
 }

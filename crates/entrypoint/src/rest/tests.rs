@@ -21,7 +21,9 @@ struct Caller {
 
 fn end(mailbox: &Mailbox, outcome: JobOutcome) {
     let runtime = Duration::from_millis(42);
-    mailbox.view.send_modify(|view| view.end(JobResult { job: view.id, outcome, runtime }));
+    mailbox.view.send_modify(|view| {
+        view.end(JobResult { job: view.id, outcome, runtime, epilogue: <_>::default() })
+    });
 }
 
 async fn start(settings: &[(&str, &str)]) -> (RestEndpoint, Mailbox, Caller) {

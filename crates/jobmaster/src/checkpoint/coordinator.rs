@@ -11,7 +11,9 @@ use yarnflow_core::checkpoint::{Barrier, BarrierKind};
 use yarnflow_core::config::{Retention, keys};
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::Snapshot;
-use yarnflow_core::{CheckpointId, Config, Failure, FailureKind, JobGraph, JobId, JobOutcome};
+use yarnflow_core::{
+    CheckpointId, Config, Epilogue, Failure, FailureKind, JobGraph, JobId, JobOutcome,
+};
 use yarnflow_storage::StoragePath;
 
 use super::cadence::Cadence;
@@ -80,6 +82,10 @@ pub(crate) struct CheckpointCoordinator {
     /// The newest id that an earlier master published.
     inherited: Option<CheckpointId>,
     in_doubt: bool,
+    /// The late records that earlier attempts had dropped by the recovery point.
+    dropped_earlier: u64,
+    /// Those that this attempt had.
+    dropped: u64,
     stats: CheckpointStats,
     history: History,
     decisions: VecDeque<Decision>,
@@ -109,6 +115,8 @@ impl CheckpointCoordinator {
             conclusion: None,
             inherited: None,
             in_doubt: false,
+            dropped_earlier: 0,
+            dropped: 0,
             stats: CheckpointStats::default(),
             history: History::default(),
             decisions: VecDeque::new(),
@@ -128,6 +136,8 @@ impl CheckpointCoordinator {
     pub(crate) fn start_attempt(&mut self) -> Option<StoragePath> {
         self.progress = Some(Progress::Starting);
         self.drained = false;
+        self.dropped_earlier =
+            self.dropped_earlier.saturating_add(std::mem::take(&mut self.dropped));
         self.failures_in_a_row = 0;
         self.stats.restored += u64::from(self.recovery_point.is_some());
         if self.stats.failed > 0 {
@@ -178,7 +188,7 @@ impl CheckpointCoordinator {
             _ => return self.janitor.suspect_late_files(),
         };
         match snapshot.outcome {
-            Ok(parts) => pending.add(task, parts),
+            Ok(parts) => pending.add(task, parts, snapshot.dropped_records),
             Err(reason) => return self.give_up(&reason, now),
         }
         if pending.answered() == self.tasks
@@ -203,6 +213,9 @@ impl CheckpointCoordinator {
                 if outcome.is_ok() {
                     let fate = Fate::Completed { size: summary.size, duration: summary.duration };
                     self.history.add(pending.record(fate));
+                    if pending.checkpoint.kind.commits() {
+                        self.dropped = pending.dropped_records;
+                    }
                 }
                 (pending.checkpoint.clone(), summary)
             }
@@ -293,13 +306,28 @@ impl CheckpointCoordinator {
 
     /// What to remove once the job's result is safely published.
     pub(crate) fn last_sweep(&self, outcome: &JobOutcome) -> Option<Sweep> {
-        let retain = match outcome {
+        // Only the conclusion can complete an output that is committed in part.
+        let is_partial = matches!(outcome, JobOutcome::Failed(_)) && self.is_concluding();
+        (!self.in_doubt).then(|| self.janitor.sweep(self.retains(outcome) || is_partial))
+    }
+
+    /// What the checkpoints have to tell the user of a job that ends so.
+    pub(crate) fn epilogue(&self, outcome: &JobOutcome) -> Epilogue {
+        // After a doubtful publication, an older checkpoint could repeat what a newer one committed.
+        let lasts = self.retains(outcome) && self.cadence.is_periodic() && !self.in_doubt;
+        let checkpoint = self.recovery_point.as_ref().filter(|_| lasts);
+        Epilogue {
+            dropped_records: self.dropped_earlier.saturating_add(self.dropped),
+            checkpoint: checkpoint.map(|point| point.directory.to_string()),
+        }
+    }
+
+    fn retains(&self, outcome: &JobOutcome) -> bool {
+        match outcome {
             JobOutcome::Finished => false,
             JobOutcome::Canceled => self.retention == Retention::OnFailureOrCancellation,
-            // Only the conclusion can complete an output that is committed in part.
-            JobOutcome::Failed(_) => self.retention != Retention::Never || self.is_concluding(),
-        };
-        (!self.in_doubt).then(|| self.janitor.sweep(retain))
+            JobOutcome::Failed(_) => self.retention != Retention::Never,
+        }
     }
 
     pub(crate) fn is_publishing(&self) -> bool {

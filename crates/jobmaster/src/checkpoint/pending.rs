@@ -40,6 +40,8 @@ pub(super) struct Pending {
     /// The number of answers from each vertex.
     tally: BTreeMap<VertexId, u32>,
     size: u64,
+    /// The sum of what the tasks have dropped in this attempt.
+    pub(super) dropped_records: u64,
 }
 
 impl Pending {
@@ -50,12 +52,14 @@ impl Pending {
             answers: BTreeMap::new(),
             tally: BTreeMap::new(),
             size: 0,
+            dropped_records: 0,
         }
     }
 
-    pub(super) fn add(&mut self, task: TaskId, parts: Vec<StatePart>) {
+    pub(super) fn add(&mut self, task: TaskId, parts: Vec<StatePart>, dropped_records: u64) {
         if self.answers.insert(task, parts).is_none() {
             *self.tally.entry(task.vertex).or_default() += 1;
+            self.dropped_records = self.dropped_records.saturating_add(dropped_records);
         }
     }
 

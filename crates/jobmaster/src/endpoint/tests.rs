@@ -34,8 +34,11 @@ impl Obedient {
             _ if *drain => TaskState::Exhausted,
             _ => TaskState::Running,
         };
-        let snapshot =
-            barrier.as_ref().map(|it| Snapshot { checkpoint: it.id, outcome: Ok(vec![]) });
+        let snapshot = barrier.as_ref().map(|it| Snapshot {
+            checkpoint: it.id,
+            outcome: Ok(vec![]),
+            dropped_records: 0,
+        });
         TaskReport { snapshot, ..report(task(0, 0), state) }
     }
 }

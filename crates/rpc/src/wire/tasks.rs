@@ -73,7 +73,12 @@ impl Wire for Snapshot {
             Ok(parts) => (parts.encode(), None),
             Err(error) => (Vec::new(), Some(error.clone())),
         };
-        pb::Snapshot { checkpoint: self.checkpoint.encode(), parts, error }
+        pb::Snapshot {
+            checkpoint: self.checkpoint.encode(),
+            parts,
+            error,
+            dropped_records: self.dropped_records,
+        }
     }
 
     fn decode(pb: pb::Snapshot) -> Result<Self, RpcError> {
@@ -81,7 +86,11 @@ impl Wire for Snapshot {
             None => Ok(Wire::decode(pb.parts)?),
             Some(error) => Err(error),
         };
-        Ok(Self { checkpoint: Wire::decode(pb.checkpoint)?, outcome })
+        Ok(Self {
+            checkpoint: Wire::decode(pb.checkpoint)?,
+            outcome,
+            dropped_records: pb.dropped_records,
+        })
     }
 }
 

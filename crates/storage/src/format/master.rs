@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use yarnflow_core::{Epoch, Failure, FailureKind, JobId, JobOutcome, JobResult};
+use yarnflow_core::{Epilogue, Epoch, Failure, FailureKind, JobId, JobOutcome, JobResult};
 
 use super::proto::job_result::Outcome;
 use super::{Format, FormatError, Record, id_bits, id_bytes, invalid, proto};
@@ -57,6 +57,8 @@ impl Record for JobResult {
             job: id_bytes(self.job.to_bits()),
             runtime_micros: self.runtime.as_micros().try_into().unwrap_or(u64::MAX),
             outcome: Some(outcome),
+            dropped_records: self.epilogue.dropped_records,
+            checkpoint: self.epilogue.checkpoint.clone(),
         })
     }
 
@@ -71,6 +73,10 @@ impl Record for JobResult {
             job: JobId::from_bits(id_bits(&stored.job)?),
             outcome,
             runtime: Duration::from_micros(stored.runtime_micros),
+            epilogue: Epilogue {
+                dropped_records: stored.dropped_records,
+                checkpoint: stored.checkpoint,
+            },
         })
     }
 }

@@ -57,6 +57,7 @@ pub(crate) fn stop_order() -> StopOrder {
 
 pub(crate) fn result() -> JobResult {
     JobResult {
+        epilogue: <_>::default(),
         job: JOB,
         outcome: JobOutcome::Failed(failure()),
         runtime: Duration::from_micros(1_500_001),

@@ -273,7 +273,8 @@ fn repeated_deployments_and_directives_reach_the_tasks_once() {
 fn reports_are_merged_sent_when_they_change_and_repeated_in_heartbeats() {
     let mut bench = Bench::running();
     assert_eq!(bench.beat(held(1, &[1, 2]), go(0)), [report(0, TaskState::Deploying)]);
-    let snapshot = Some(Snapshot { checkpoint: CheckpointId(1), outcome: Ok(Vec::new()) });
+    let snapshot =
+        Some(Snapshot { checkpoint: CheckpointId(1), outcome: Ok(Vec::new()), dropped_records: 0 });
     let exhausted = report(0, TaskState::Exhausted);
     let late = TaskReport { snapshot: snapshot.clone(), ..report(0, TaskState::Running) };
     [exhausted.clone(), late.clone(), late].into_iter().for_each(|r| bench.event(Event::Task(r)));

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::Barrier;
+use yarnflow_core::metrics::DROPPED_RECORDS;
 use yarnflow_core::task::{Directive, TaskState};
 use yarnflow_dataflow::Timestamp;
 use yarnflow_dataflow::runtime::{Activity, Chain, Event, Halt, Payload, WatermarkValve};
@@ -214,7 +215,7 @@ impl<'a> Runner<'a> {
                 if barrier.kind.ends_job() {
                     self.phase = Phase::Stopped(barrier.id);
                 }
-                self.snapshots.write(barrier, states);
+                self.snapshots.write(barrier, states, task.meter.counters.sum(DROPPED_RECORDS));
             }
         }
         Ok(())

@@ -50,9 +50,9 @@ impl SnapshotWriter {
         Self { jobs }
     }
 
-    pub(super) fn write(&self, barrier: Barrier, states: Vec<PendingState>) {
+    pub(super) fn write(&self, barrier: Barrier, states: Vec<PendingState>, dropped_records: u64) {
         // This fails only while the worker's runtime shuts down.
-        let _ = self.jobs.send(Job { barrier, states });
+        let _ = self.jobs.send(Job { barrier, states, dropped_records });
     }
 }
 
@@ -84,6 +84,7 @@ async fn serve(
 struct Job {
     barrier: Barrier,
     states: Vec<PendingState>,
+    dropped_records: u64,
 }
 
 impl Job {
@@ -107,7 +108,11 @@ impl Job {
             }
             _ => {
                 let outcome = outcome.map_err(|failure| failure.to_string());
-                reporter.snapshot(Snapshot { checkpoint, outcome });
+                reporter.snapshot(Snapshot {
+                    checkpoint,
+                    outcome,
+                    dropped_records: self.dropped_records,
+                });
             }
         }
     }

@@ -299,7 +299,10 @@ impl YarnClusterDescriptor {
     ) -> Result<LaunchContext, Error> {
         let staging = &cluster.application.staging;
         let shared = self.executables();
-        staging::create_in_root(&self.storage, &self.root, &[staging, &shared]).await?;
+        let checkpoints = job_directory::checkpoints_of(&self.user, &self.root);
+        let mut directories = vec![staging, &shared];
+        directories.extend(self.config.lacks_checkpoint_directory().then_some(&checkpoints));
+        staging::create_in_root(&self.storage, &self.root, &directories).await?;
 
         let replication = self.config.get(&keys::YARN_FILE_REPLICATION).try_into().ok();
         let replication = replication.filter(|&copies| copies > 0);

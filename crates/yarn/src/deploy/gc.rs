@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use yarnflow_core::Epoch;
 use yarnflow_core::config::keys;
-use yarnflow_core::launch::HADOOP_CONFIG_FILE;
+use yarnflow_core::launch::{HADOOP_CONFIG_FILE, JOB_GRAPH_FILE};
+use yarnflow_core::{Epoch, JobGraph};
 use yarnflow_hadoop::{ApplicationId, Configuration, ResourceManagerClient};
 use yarnflow_storage::{
     CreateOptions, ErrorKind, FenceError, JobDirectory, MANIFEST_FILE, Status, StoragePath,
@@ -40,6 +40,8 @@ pub enum LeftoverKind {
     Executable,
     /// The directory of a job key that has nothing to resume from.
     Key,
+    /// The checkpoints that a job left long ago in the default directory.
+    Checkpoints,
 }
 
 impl YarnClusterDescriptor {
@@ -47,7 +49,7 @@ impl YarnClusterDescriptor {
     pub async fn leftovers(&self) -> Result<Vec<Leftover>, Error> {
         self.applications(false).await?;
         let mut found = Vec::new();
-        let mut used = BTreeSet::new();
+        let (mut used, mut alive) = (BTreeSet::new(), Vec::new());
         for (id, directory) in self.staging_directories().await? {
             let Some(files) = self.entries(&directory.path).await? else { continue };
             if self.is_dead(id, &directory, &files).await? {
@@ -55,6 +57,7 @@ impl YarnClusterDescriptor {
             } else {
                 let marks = files.iter().map(|file| file.path.name().strip_prefix(USES_PREFIX));
                 used.extend(marks.flatten().map(str::to_owned));
+                alive.push(id);
             }
         }
         for file in self.entries(&self.executables()).await?.unwrap_or_default() {
@@ -68,6 +71,8 @@ impl YarnClusterDescriptor {
                 found.push(Leftover { path: directory.path, kind: LeftoverKind::Key });
             }
         }
+        let expired = self.expired_checkpoints(&alive).await?.into_iter();
+        found.extend(expired.map(|path| Leftover { path, kind: LeftoverKind::Checkpoints }));
         Ok(found)
     }
 
@@ -78,7 +83,42 @@ impl YarnClusterDescriptor {
             LeftoverKind::Staging(id) => self.application(id).delete_staging().await.map(|()| true),
             LeftoverKind::Executable => self.remove_executable(&leftover.path).await,
             LeftoverKind::Key => self.remove_key(&leftover.path).await,
+            LeftoverKind::Checkpoints => Ok(self.storage.delete(&leftover.path).await?),
         }
+    }
+
+    /// The directories, each named after its job, that are old and that no `alive` application has
+    /// written or starts from.
+    async fn expired_checkpoints(
+        &self,
+        alive: &[ApplicationId],
+    ) -> Result<Vec<StoragePath>, Error> {
+        let all = self.entries(&job_directory::checkpoints_of(&self.user, &self.root)).await?;
+        let age = self.config.get(&keys::GC_CHECKPOINT_AGE);
+        let old = all
+            .into_iter()
+            .flatten()
+            .filter(|job| job.modified.elapsed().is_ok_and(|it| it >= age));
+        let mut expired = Vec::from_iter(old.map(|job| job.path));
+        for application in alive.iter().map(|id| self.application(*id)) {
+            if expired.is_empty() {
+                break;
+            }
+            let restore =
+                application.uploaded_config().await?.and_then(|it| it.get(&keys::RESTORE_PATH));
+            let graph = self
+                .storage
+                .read_record::<JobGraph>(&application.staging.join(JOB_GRAPH_FILE))
+                .await;
+            let job = match graph {
+                Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+                graph => graph?.id.to_string(),
+            };
+            expired.retain(|path| {
+                path.name() != job && !restore.as_ref().is_some_and(|it| it.contains(path.name()))
+            });
+        }
+        Ok(expired)
     }
 
     async fn is_dead(

@@ -39,6 +39,11 @@ pub(super) fn keys_of(user: &str, parent: &StoragePath) -> StoragePath {
     parent.join(&format!("keys-{user}"))
 }
 
+/// Where the checkpoints of a user's jobs go by default. `root` holds their staging directories.
+pub(crate) fn checkpoints_of(user: &str, root: &StoragePath) -> StoragePath {
+    root.join(&format!("checkpoints-{user}"))
+}
+
 pub(super) fn configured_parent(
     config: &Config,
     storage: &Storage,

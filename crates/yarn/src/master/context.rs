@@ -15,6 +15,7 @@ use yarnflow_hadoop::{
 use yarnflow_storage::{JobDirectory, Storage, StoragePath};
 
 use crate::application::epoch;
+use crate::deploy::job_directory::checkpoints_of;
 use crate::launch::{HANDOVER_VAR, Handover, Resources, SHIPPED_FILE};
 use crate::{Error, TokenKeeper, WebTerms, attempts};
 
@@ -134,6 +135,12 @@ impl MasterContext {
     /// The private directory that holds the job's files.
     pub fn staging_directory(&self) -> &StoragePath {
         &self.handover.staging
+    }
+
+    /// Where checkpoints outlive the job, unless its settings name another place.
+    pub fn default_checkpoint_directory(&self) -> StoragePath {
+        let Handover { user, staging, .. } = &self.handover;
+        checkpoints_of(user, &staging.parent().unwrap_or_else(|| staging.clone()))
     }
 
     /// The job's HDFS tokens, on a cluster with Kerberos.

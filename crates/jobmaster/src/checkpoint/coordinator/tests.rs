@@ -52,7 +52,9 @@ impl Job {
     fn answer(&mut self, subtask: u32, checkpoint: CheckpointId, refusal: Option<&str>) {
         let parts = vec![part(0, StateData::Inline(vec![subtask as u8; 3]))];
         let outcome = refusal.map_or(Ok(parts), |reason| Err(reason.into()));
-        self.coordinator.acknowledge(task(0, subtask), Snapshot { checkpoint, outcome }, self.now);
+        // Each task claims to have dropped as many records as the checkpoint's number.
+        let snapshot = Snapshot { checkpoint, outcome, dropped_records: checkpoint.0 };
+        self.coordinator.acknowledge(task(0, subtask), snapshot, self.now);
     }
 
     /// Answers and publishes a checkpoint.
@@ -245,5 +247,20 @@ fn retention_decides_what_outlives_the_job() {
         let kept = [&JobOutcome::Finished, &JobOutcome::Canceled, &failed]
             .map(|outcome| !job.coordinator.last_sweep(outcome).unwrap().removes(id));
         assert_eq!(kept, expected, "{retention}");
+        let named = [&JobOutcome::Finished, &JobOutcome::Canceled, &failed]
+            .map(|outcome| job.coordinator.epilogue(outcome).checkpoint.is_some());
+        assert_eq!(named, expected, "{retention}");
     }
+}
+
+#[test]
+fn dropped_records_count_up_to_the_last_checkpoint_of_each_attempt() {
+    let mut job = Job::new(PERIODIC);
+    let ids = [job.take_periodic(), job.take_periodic()];
+    job.coordinator.halt("a worker is lost".into());
+    job.coordinator.start_attempt();
+    job.coordinator.advance(Progress::Running, job.now);
+    let last = job.take_periodic();
+    let dropped = job.coordinator.epilogue(&JobOutcome::Finished).dropped_records;
+    assert_eq!(dropped, 2 * (ids[1].0 + last.0));
 }

@@ -124,7 +124,8 @@ impl Worker {
                 state.rolled = state.position;
                 disk.states.insert((barrier.directory.clone(), task), state.clone());
                 let outcome = if self.disk_full { Err("disk full".into()) } else { Ok(Vec::new()) };
-                report.snapshot = Some(Snapshot { checkpoint: barrier.id, outcome });
+                report.snapshot =
+                    Some(Snapshot { checkpoint: barrier.id, outcome, dropped_records: 0 });
             }
             _ if report.state == TaskState::Running
                 && (directive.drain || state.position >= input) =>

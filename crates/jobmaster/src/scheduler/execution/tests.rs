@@ -69,7 +69,11 @@ fn reports_that_are_overtaken_foreign_or_of_another_attempt_change_nothing() {
 fn an_answer_to_a_barrier_is_news_once_and_a_refusal_names_its_task() {
     let mut execution = execution();
     let mut answer = |id| {
-        let snapshot = Some(Snapshot { checkpoint: CheckpointId(id), outcome: Err("full".into()) });
+        let snapshot = Some(Snapshot {
+            checkpoint: CheckpointId(id),
+            outcome: Err("full".into()),
+            dropped_records: 0,
+        });
         let report = TaskReport { snapshot, ..report(task(1, 1), TaskState::Running) };
         execution.merge(&worker(0).id, report).snapshot
     };

@@ -1,0 +1,62 @@
+//! What a job's user must hear at its end, however it ended.
+
+use serde::{Deserialize, Serialize};
+
+const DROPPED: &str = "\nLate records that were dropped: ";
+const CHECKPOINT: &str = "\nThe checkpoint to resume from: ";
+
+/// What a job has lost and what it has left.
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Epilogue {
+    /// How many late records it dropped under its last master, up to its last checkpoint.
+    pub dropped_records: u64,
+    /// The URL of the checkpoint or savepoint from which a job that did not finish can resume.
+    pub checkpoint: Option<String>,
+}
+
+impl Epilogue {
+    /// Adds lines to YARN's diagnostics, which are all that a client finds once the master is gone.
+    pub fn append_to(&self, diagnostics: &mut String) {
+        if self.dropped_records > 0 {
+            *diagnostics += &format!("{DROPPED}{}", self.dropped_records);
+        }
+        if let Some(checkpoint) = &self.checkpoint {
+            *diagnostics += &format!("{CHECKPOINT}{checkpoint}");
+        }
+    }
+
+    /// Takes those lines off the end of `diagnostics` again.
+    pub fn split_off(diagnostics: &mut &str) -> Self {
+        let mut last_line = |label| {
+            let (rest, value) = diagnostics.rsplit_once(label)?;
+            (!value.contains('\n')).then(|| {
+                *diagnostics = rest;
+                value
+            })
+        };
+        let checkpoint = last_line(CHECKPOINT).map(String::from);
+        let dropped_records = last_line(DROPPED).and_then(|count| count.parse().ok()).unwrap_or(0);
+        Self { dropped_records, checkpoint }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_epilogue_comes_off_the_diagnostics_as_it_went_on() {
+        for (dropped_records, checkpoint) in
+            [(0, None), (7, None), (0, Some("/a b")), (7, Some("/c"))]
+        {
+            let epilogue = Epilogue { dropped_records, checkpoint: checkpoint.map(String::from) };
+            for cause in ["", "it failed\nbadly"] {
+                let mut diagnostics = cause.to_owned();
+                epilogue.append_to(&mut diagnostics);
+                let mut rest = diagnostics.as_str();
+                assert_eq!((&Epilogue::split_off(&mut rest), rest), (&epilogue, cause));
+            }
+        }
+    }
+}
