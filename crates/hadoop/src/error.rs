@@ -199,7 +199,7 @@ impl RemoteError {
         }
     }
 
-    fn simple_class(&self) -> &str {
+    pub(crate) fn simple_class(&self) -> &str {
         self.class.rsplit(['.', '$']).next().unwrap_or_default()
     }
 }

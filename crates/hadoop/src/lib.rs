@@ -34,7 +34,9 @@ pub use address::Address;
 pub use configuration::{ConfigError, Configuration};
 pub use credentials::{Credentials, Terms, Token};
 pub use error::{Error, RemoteError, RemoteErrorKind};
-pub use hdfs::{FileOptions, FileReader, FileWriter, HdfsClient, HdfsOptions, Kms, NameNodes};
+pub use hdfs::{
+    Entry, FileOptions, FileReader, FileWriter, HdfsClient, HdfsOptions, Kms, NameNodes, Page,
+};
 pub use ipc::Protection;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use ipc::fuzzing;

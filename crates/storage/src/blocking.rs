@@ -4,14 +4,15 @@
 
 use std::fs::File;
 use std::io::{self, Read, Take, Write};
+use std::iter;
 use std::ops::Range;
 use std::path::Path;
 
 use bytes::{Buf, Bytes};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::error::{During, Fault};
-use crate::{CreateOptions, Error, Reader, Storage, StoragePath, Writer, local};
+use crate::{CreateOptions, Error, Reader, Scan, Status, Storage, StoragePath, Writer, local};
 
 /// Reads a range of a file. Its errors name the file.
 pub struct BlockingReader(Input);
@@ -30,6 +31,16 @@ enum Output {
 }
 
 impl Storage {
+    /// Entries of a directory, in no order, of which only a few are in memory at a time.
+    pub fn scan_blocking(
+        &self,
+        directory: &StoragePath,
+        scan: Scan<'_>,
+    ) -> Result<impl Iterator<Item = Result<Status, Error>> + use<>, Error> {
+        let (mut entries, storage) = (self.block_on(self.scan(directory, scan))?, self.clone());
+        Ok(iter::from_fn(move || storage.block_on(entries.next())))
+    }
+
     /// Like [`open`](Self::open), for a thread that is not tokio's.
     pub fn open_blocking(
         &self,

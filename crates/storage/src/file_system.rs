@@ -14,7 +14,10 @@ use crate::{Error, StoragePath};
 #[async_trait]
 pub(crate) trait FileSystem: Send + Sync {
     async fn status(&self, path: &StoragePath) -> Result<Status, Fault>;
-    async fn list(&self, directory: &StoragePath) -> Result<Vec<Status>, Fault>;
+    async fn inspect(&self, file: &StoragePath) -> Result<Status, Fault> {
+        self.status(file).await
+    }
+    async fn scan(&self, directory: &StoragePath, scan: Scan<'_>) -> Result<Entries, Fault>;
     async fn open(&self, path: &StoragePath, range: Range<u64>) -> Result<Chunks, Fault>;
     async fn create(
         &self,
@@ -31,6 +34,7 @@ pub(crate) trait FileSystem: Send + Sync {
     async fn touch(&self, path: &StoragePath) -> Result<(), Fault>;
 }
 
+pub(crate) type Entries = BoxStream<'static, Result<Status, Fault>>;
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Fault>>;
 
 /// A file that is being written.
@@ -55,12 +59,32 @@ pub struct Status {
     pub modified: SystemTime,
     /// Its permission bits.
     pub mode: u32,
+    /// Tells a file from others, and stays when it is renamed. On HDFS, only listings and
+    /// [`inspect`](crate::Storage::inspect) give it.
+    pub id: Option<u64>,
+    /// Whether a writer has the file open. Only HDFS knows, and tells it only when asked.
+    pub is_open: Option<bool>,
 }
 
 impl Status {
     /// When it was last changed, in milliseconds since 1970.
     pub fn modified_millis(&self) -> u64 {
         self.modified.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+    }
+}
+
+/// What to list of a directory.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scan<'a> {
+    /// Only the entries whose names start with this, and have more.
+    pub prefix: &'a str,
+    /// Whether to ask for [`Status::is_open`], which is more work for a NameNode.
+    pub finds_open: bool,
+}
+
+impl Scan<'_> {
+    pub(crate) fn takes(&self, name: &str) -> bool {
+        name.len() > self.prefix.len() && name.starts_with(self.prefix)
     }
 }
 

@@ -31,7 +31,7 @@ mod tokens;
 pub use blocking::{BlockingReader, BlockingWriter};
 pub use error::{Error, ErrorKind};
 pub use fence::{EpochDirectory, FenceError, JobDirectory, POINTER_PREFIX};
-pub use file_system::{CreateOptions, Reader, Status, Writer};
+pub use file_system::{CreateOptions, Reader, Scan, Status, Writer};
 pub use fit::Misfit;
 pub use format::{
     ADDRESS_FILE, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,

@@ -3,25 +3,26 @@
 //! The work is done by blocking functions. Task threads call those directly, and [`Local`] runs
 //! them on tokio's blocking pool.
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, ReadDir};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Take};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::error::Fault;
-use crate::file_system::{Chunks, FileSystem, OpenFile};
-use crate::{CreateOptions, Status, StoragePath};
+use crate::file_system::{Chunks, Entries, FileSystem, OpenFile};
+use crate::{CreateOptions, Scan, Status, StoragePath};
 
 const CHUNK_BYTES: u64 = 1 << 20;
+const PAGE_ENTRIES: usize = 1000;
 
 pub(crate) struct Local;
 
@@ -31,9 +32,18 @@ impl FileSystem for Local {
         Ok(status(path.clone(), &tokio::fs::metadata(path.path()).await?)?)
     }
 
-    async fn list(&self, directory: &StoragePath) -> Result<Vec<Status>, Fault> {
-        let directory = directory.clone();
-        unblock(move || list(&directory)).await
+    async fn scan(&self, directory: &StoragePath, scan: Scan<'_>) -> Result<Entries, Fault> {
+        let (directory, prefix) = (directory.clone(), scan.prefix.to_owned());
+        let listing = unblock(move || {
+            Ok(Listing { unread: fs::read_dir(directory.path())?, directory, prefix })
+        });
+        let pages = stream::try_unfold(listing.await?, |mut listing| {
+            unblock(move || {
+                let page = listing.next_page()?;
+                Ok((!page.is_empty()).then(|| (stream::iter(page).map(Ok), listing)))
+            })
+        });
+        Ok(pages.try_flatten().boxed())
     }
 
     async fn open(&self, path: &StoragePath, range: Range<u64>) -> Result<Chunks, Fault> {
@@ -113,23 +123,44 @@ fn status(path: StoragePath, metadata: &Metadata) -> io::Result<Status> {
         length: metadata.len(),
         modified: metadata.modified()?,
         mode: metadata.mode() & 0o7777,
+        id: Some(id(metadata)),
+        is_open: None,
     })
 }
 
-/// A broken link, or a name that is not UTF-8, is listed and fails only those who open it.
-fn list(directory: &StoragePath) -> io::Result<Vec<Status>> {
-    let mut entries = Vec::new();
-    for entry in fs::read_dir(directory.path())? {
-        let entry = entry?;
-        let path = directory.join(&entry.file_name().to_string_lossy());
-        match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
-            Ok(metadata) => entries.push(status(path, &metadata)?),
-            // It was renamed or deleted while the directory was read.
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
+/// An inode's number is soon used again, so the time of its birth counts too where it is known.
+fn id(metadata: &Metadata) -> u64 {
+    let birth = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    metadata.ino() ^ (birth.unwrap_or_default().as_nanos() as u64).reverse_bits()
+}
+
+struct Listing {
+    unread: ReadDir,
+    directory: StoragePath,
+    prefix: String,
+}
+
+impl Listing {
+    /// A broken link, or a name that is not UTF-8, is listed and fails only those who open it.
+    fn next_page(&mut self) -> io::Result<Vec<Status>> {
+        let (mut page, scan) = (Vec::new(), Scan { prefix: &self.prefix, finds_open: false });
+        while page.len() < PAGE_ENTRIES
+            && let Some(entry) = self.unread.next().transpose()?
+        {
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            if !scan.takes(&name) {
+                continue;
+            }
+            match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
+                Ok(metadata) => page.push(status(self.directory.join(&name), &metadata)?),
+                // It was renamed or deleted while the directory was read.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
         }
+        Ok(page)
     }
-    Ok(entries)
 }
 
 pub(crate) fn open(path: &Path, range: Range<u64>) -> io::Result<Take<File>> {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -18,7 +19,9 @@ use crate::error::{During, Fault};
 use crate::file_system::FileSystem;
 use crate::hdfs::{Hdfs, Origin};
 use crate::local::Local;
-use crate::{CreateOptions, Error, ErrorKind, FormatError, Reader, Status, StoragePath, Writer};
+use crate::{
+    CreateOptions, Error, ErrorKind, FormatError, Reader, Scan, Status, StoragePath, Writer,
+};
 
 /// The mode of a directory that is as open as the umask allows.
 const ORDINARY_DIRECTORY: u32 = 0o777;
@@ -107,12 +110,28 @@ impl Storage {
         }
     }
 
+    /// All that can be known of a file. The length of an open one counts what has been flushed.
+    pub async fn inspect(&self, file: &StoragePath) -> Result<Status, Error> {
+        self.file_system(file).inspect(file).await.during("look up", file)
+    }
+
     /// The entries of a directory, hidden ones too, in the order of their names.
     pub async fn list(&self, directory: &StoragePath) -> Result<Vec<Status>, Error> {
-        let listed = self.file_system(directory).list(directory).await;
-        let mut entries = listed.during("list", directory)?;
+        let mut entries: Vec<_> =
+            self.scan(directory, Scan::default()).await?.try_collect().await?;
         entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
+    }
+
+    /// Entries of a directory, in no order, of which only a few are in memory at a time.
+    pub(crate) async fn scan(
+        &self,
+        directory: &StoragePath,
+        scan: Scan<'_>,
+    ) -> Result<BoxStream<'static, Result<Status, Error>>, Error> {
+        let entries = self.file_system(directory).scan(directory, scan).await;
+        let (entries, directory) = (entries.during("list", directory)?, directory.clone());
+        Ok(entries.map(move |entry| entry.during("list", &directory)).boxed())
     }
 
     /// Reads as much of `range` as the file has at this moment.

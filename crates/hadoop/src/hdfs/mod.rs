@@ -1,6 +1,6 @@
 //! HDFS's blocks: reading and writing files while DataNodes and NameNodes fail.
 //!
-//! Directories, listings and renames are not here. Their client shares the choice of NameNode,
+//! Renames and other changes to directories are not here. Their client shares the choice of NameNode,
 //! through [`HdfsClient::on_active`].
 
 mod cipher;
@@ -8,6 +8,7 @@ mod data_node;
 mod erasure;
 mod health;
 mod kms;
+mod listing;
 mod name_nodes;
 mod packet;
 mod read;
@@ -26,6 +27,7 @@ use tokio::time::Instant;
 
 use self::cipher::{AES_CTR, Cipher};
 pub use self::kms::Kms;
+pub use self::listing::{Entry, Page};
 pub use self::name_nodes::NameNodes;
 pub use self::read::FileReader;
 use self::settings::Settings;

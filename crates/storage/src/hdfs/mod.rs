@@ -1,7 +1,8 @@
-//! HDFS: its namespace through hdfs-native, and its blocks through `yarnflow-hadoop`.
+//! HDFS: its namespace through hdfs-native, and its listings and blocks through `yarnflow-hadoop`.
 
 mod cluster;
 mod fault;
+mod listing;
 mod mounts;
 mod site;
 
@@ -26,8 +27,8 @@ use self::mounts::MountTable;
 pub(crate) use self::site::Origin;
 use self::site::Site;
 use crate::error::Fault;
-use crate::file_system::{Chunks, FileSystem, OpenFile};
-use crate::{CreateOptions, ErrorKind, Status, StoragePath};
+use crate::file_system::{Chunks, Entries, FileSystem, OpenFile};
+use crate::{CreateOptions, ErrorKind, Scan, Status, StoragePath};
 
 /// Leaves a time as it is.
 const UNCHANGED: u64 = (-1_i64).cast_unsigned();
@@ -128,15 +129,13 @@ impl Hdfs {
         Ok((self.cluster(path.authority().unwrap_or_default())?, path.path().to_owned()))
     }
 
-    async fn list_cluster(&self, directory: &StoragePath) -> Result<Vec<Status>, Fault> {
-        let (cluster, there) = &self.locate(directory)?;
-        let entries = cluster.call(|client| async move { client.list_status(there, false).await });
-        let entry = |found: &FileStatus| match found.path.strip_prefix(there) {
-            // HDFS lists a file as itself.
-            None | Some("") => Err(Fault::new(ErrorKind::Other, "it is not a directory")),
-            Some(name) => Ok(status(directory.join(name), found)),
-        };
-        entries.await?.iter().map(entry).collect()
+    async fn scan_cluster(
+        &self,
+        directory: &StoragePath,
+        scan: Scan<'_>,
+    ) -> Result<Entries, Fault> {
+        let (cluster, there) = self.locate(directory)?;
+        listing::scan(cluster.client.clone(), there, directory.clone(), scan).await
     }
 
     async fn was_renamed(&self, from: &StoragePath, to: &StoragePath) -> bool {
@@ -156,17 +155,26 @@ impl FileSystem for Hdfs {
         Ok(status(path.clone(), &found))
     }
 
-    async fn list(&self, directory: &StoragePath) -> Result<Vec<Status>, Fault> {
+    async fn inspect(&self, file: &StoragePath) -> Result<Status, Fault> {
+        let (cluster, there) = self.locate(file)?;
+        listing::inspect(&cluster.client, &there, file).await
+    }
+
+    async fn scan(&self, directory: &StoragePath, scan: Scan<'_>) -> Result<Entries, Fault> {
         let mounts = self.mounts_in(directory)?;
         if mounts.is_empty() {
-            return self.list_cluster(directory).await;
+            return self.scan_cluster(directory, scan).await;
         }
         // A mount point hides what the fallback, or an outer mount, has under its name.
         let mut entries = BTreeMap::new();
-        for entry in unless_missing(self.list_cluster(directory).await)?.unwrap_or_default() {
-            entries.insert(entry.path.clone(), entry);
+        if let Some(mut found) = unless_missing(self.scan_cluster(directory, scan).await)? {
+            while let Some(entry) = found.try_next().await? {
+                entries.insert(entry.path.clone(), entry);
+            }
         }
-        for path in mounts.into_iter().map(|name| directory.join(name)) {
+        for path in
+            mounts.into_iter().filter(|name| scan.takes(name)).map(|name| directory.join(name))
+        {
             entries.remove(&path);
             let entry = match self.status(&path).await {
                 // A link to another kind of file system fails only those who enter it.
@@ -175,7 +183,7 @@ impl FileSystem for Hdfs {
             };
             entries.extend(entry.map(|entry| (path, entry)));
         }
-        Ok(entries.into_values().collect())
+        Ok(stream::iter(entries.into_values().map(Ok)).boxed())
     }
 
     async fn open(&self, path: &StoragePath, range: Range<u64>) -> Result<Chunks, Fault> {
@@ -271,13 +279,24 @@ fn status(path: StoragePath, found: &FileStatus) -> Status {
         length: found.length as u64,
         modified: UNIX_EPOCH + Duration::from_millis(found.modification_time),
         mode: u32::from(found.permission) & 0o7777,
+        id: None,
+        is_open: None,
     }
 }
 
 /// A directory that only a mount table has.
 fn view_directory(path: &StoragePath) -> Status {
     let (path, modified) = (path.clone(), UNIX_EPOCH);
-    Status { path, is_dir: true, is_file: false, length: 0, modified, mode: 0o555 }
+    Status {
+        path,
+        is_dir: true,
+        is_file: false,
+        length: 0,
+        modified,
+        mode: 0o555,
+        id: None,
+        is_open: None,
+    }
 }
 
 fn unless_missing<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {

@@ -1,5 +1,6 @@
 //! Reads a range of a file.
 
+mod open_block;
 mod replica;
 mod replicated;
 mod striped;
@@ -36,7 +37,7 @@ enum BlockReader {
 }
 
 impl HdfsClient {
-    /// Opens as much of `range` as the file has, by the length that the NameNode knows.
+    /// Opens as much of `range` as the file has, or as its writer has flushed.
     pub async fn open(
         self: &Arc<Self>,
         path: &str,
@@ -56,7 +57,23 @@ impl HdfsClient {
         })
     }
 
+    /// How many bytes of a file can be read, also while it is being written.
+    pub async fn readable_length(&self, path: &str) -> Result<u64, Error> {
+        // The reply always has the last block.
+        Ok(self.locate(path, &(u64::MAX..u64::MAX)).await?.length)
+    }
+
     async fn locate(&self, path: &str, range: &Range<u64>) -> Result<LocatedBlocks, Error> {
+        let mut retry = Retry::default();
+        loop {
+            match self.try_locate(path, range).await {
+                Err(error @ Error::DataNode { .. }) => retry.pause(path, error).await?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_locate(&self, path: &str, range: &Range<u64>) -> Result<LocatedBlocks, Error> {
         // Java's numbers are signed, and the NameNode adds these two.
         let [offset, end] = [range.start, range.end].map(|it| it.min(i64::MAX.cast_unsigned()));
         let request =
@@ -64,7 +81,12 @@ impl HdfsClient {
         let LocationsResponse { blocks } = self.call("getBlockLocations", &request).await?;
         let missing = || RemoteError::new("FileNotFoundException".into(), "no such file");
         let mut file = blocks.ok_or_else(missing)?;
-        if let Some(last) = file.last.take() {
+        if let Some(mut last) = file.last.take() {
+            // A striped file cannot be flushed, so its last group shows only when it is complete.
+            let is_flushable = !file.is_last_complete && file.policy.is_none();
+            if is_flushable && range.end > last.offset.saturating_add(last.block.length()) {
+                last.block.length = Some(open_block::visible_length(self, &last).await?);
+            }
             file.length = file.length.max(last.offset.saturating_add(last.block.length()));
             file.blocks.retain(|block| block.offset < last.offset);
             file.blocks.push(last);
