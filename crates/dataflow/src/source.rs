@@ -33,6 +33,12 @@ pub trait Source: Clone + Send + Sync + 'static {
         Ok(())
     }
 
+    /// Refuses what a restored job has discovered, if it does not fit this source's settings.
+    #[doc(hidden)]
+    fn check_restored(&self, _discovered: &Self::Discovered) -> Result<()> {
+        Ok(())
+    }
+
     /// Finds the splits that are not yet in `discovered`, for so many `readers`.
     fn discover(
         &mut self,

@@ -31,7 +31,8 @@ pub(crate) struct Enumerator<S: Source> {
 
 impl<S: Source> Enumerator<S> {
     pub(crate) fn open(source: S, context: &Context, restore: &mut Restore) -> Result<Self> {
-        let state = restore.items(STATE)?.pop().unwrap_or_default();
+        let state: State<_> = restore.items(STATE)?.pop().unwrap_or_default();
+        source.check_restored(&state.discovered)?;
         Ok(Self { source, context: context.clone(), state, due: Instant::now(), draining: false })
     }
 }
