@@ -31,6 +31,21 @@ pub(crate) enum FileError {
     NotAFile(StoragePath),
     #[error("{path} had {length} bytes when the job found it, and has fewer now")]
     Shrunk { path: StoragePath, length: u64 },
+    #[error(
+        "{0} was shortened, changed or replaced after the job had found it; a file may only be \
+         appended to, so put it back, or give its new content another name"
+    )]
+    Changed(StoragePath),
+    #[error(
+        "the last line of {0} had no line break and was taken as complete, but has been \
+         continued; write whole lines, or write the file under a hidden name and then rename it"
+    )]
+    Continued(StoragePath),
+    #[error(
+        "the restored job has listed {stored} once and for all, so it cannot {wish}; keep the \
+         source as it was, or give it a new `uid` and drop its state with `--allowNonRestoredState`"
+    )]
+    OtherInput { stored: StoragePath, wish: String },
     #[error("{path} {advice}")]
     NotText { path: StoragePath, advice: &'static str },
     #[error("cannot decompress {path}")]

@@ -1,6 +1,7 @@
 //! A directory for tests, on either file system.
 
 use std::fmt::Debug;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs};
@@ -57,6 +58,23 @@ impl Place {
         let write = self.storage.write(&path, bytes.into(), CreateOptions::default());
         self.storage.block_on(write).unwrap();
         path
+    }
+
+    /// Adds to a file in place.
+    pub(crate) fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.root.join(name);
+        if let Some(local) = path.as_local() {
+            let mut file = fs::File::options().append(true).open(local).unwrap();
+            return file.write_all(bytes.as_ref()).unwrap();
+        }
+        let mut addition = tempfile::NamedTempFile::new().unwrap();
+        addition.write_all(bytes.as_ref()).unwrap();
+        dfs(&["-appendToFile", addition.path().to_str().unwrap(), path.path()]);
+    }
+
+    pub(crate) fn rename(&self, from: &str, to: &str) {
+        let [from, to] = [from, to].map(|name| self.root.join(name));
+        self.storage.block_on(self.storage.rename(&from, &to)).unwrap();
     }
 
     pub(crate) fn delete(&self, name: &str) {
@@ -139,6 +157,13 @@ impl Drop for Place {
     fn drop(&mut self) {
         let _ = self.storage.block_on(self.storage.delete(&self.root));
     }
+}
+
+/// What Hadoop's own `dfs` command prints.
+pub(crate) fn dfs(arguments: &[&str]) -> String {
+    let output = Testbed::from_env().tool("dfs").args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// Cuts a whole file at `offsets`, which are in order.

@@ -8,7 +8,7 @@ use yarnflow_storage::{BlockingWriter, Storage};
 
 use super::{Encode, Format, Undecodable};
 use crate::sink::Joint;
-use crate::source::FileSplit;
+use crate::source::{Extent, FileSplit};
 
 /// A format that a file source can read. Only Yarnflow's own formats implement this.
 pub trait ReadFormat: Format {
@@ -38,7 +38,7 @@ pub trait ReadFormat: Format {
 
 /// Reads one split, as a `SplitReader` does, and leaves it to the caller what becomes of
 /// undecodable input.
-pub trait FileReader: 'static {
+pub trait FileReader: Sized + 'static {
     type Record;
 
     fn read(
@@ -47,6 +47,11 @@ pub trait FileReader: 'static {
     ) -> Result<Progress>;
 
     fn remainder(&self) -> FileSplit;
+
+    /// Passes over the rest of the file, if it is one of rows.
+    fn measure(self) -> Result<Option<Extent>> {
+        Ok(None)
+    }
 }
 
 /// A format that a file sink can write. Only Yarnflow's own formats implement this.

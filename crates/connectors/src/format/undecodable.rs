@@ -9,7 +9,7 @@ use yarnflow_dataflow::{Either, Error, Progress, Result};
 use yarnflow_storage::Storage;
 
 use super::{Decode, FileReader, Format, ReadFormat};
-use crate::source::FileSplit;
+use crate::source::{Extent, FileSplit};
 
 /// A reason may quote the input, which can be far too long for a log.
 const MAX_REASON_BYTES: usize = 1000;
@@ -108,5 +108,9 @@ impl<R: FileReader> FileReader for MainOutput<R> {
 
     fn remainder(&self) -> FileSplit {
         self.0.remainder()
+    }
+
+    fn measure(self) -> Result<Option<Extent>> {
+        self.0.measure()
     }
 }

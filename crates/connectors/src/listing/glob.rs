@@ -3,7 +3,7 @@
 use glob::Pattern;
 use yarnflow_storage::{Status, Storage, StoragePath};
 
-use super::{Walk, tables, visible_entries};
+use super::{Lister, PartitionFilter, Walk, tables};
 use crate::error::FileError;
 
 /// The most names that the braces of one component may stand for.
@@ -52,11 +52,11 @@ impl Glob {
         !matches!(self.steps.first(), Some(Step::Literal(_)))
     }
 
-    pub(super) fn matches(&self, storage: &Storage) -> Result<Vec<Status>, FileError> {
+    pub(super) fn matches(&self, lister: Lister<'_>) -> Result<Vec<Status>, FileError> {
         self.steps.iter().try_fold(vec![self.base.clone()], |reached, step| {
             let mut next = Vec::new();
             for directory in reached.into_iter().filter(|entry| entry.is_dir) {
-                next.extend(step.matches_in(storage, directory)?);
+                next.extend(step.matches_in(lister, directory)?);
             }
             next.sort_by(|a, b| a.path.cmp(&b.path));
             next.dedup_by(|a, b| a.path == b.path);
@@ -79,7 +79,8 @@ impl Step {
         patterns.collect::<Result<_, _>>().map(Self::AnyOf)
     }
 
-    fn matches_in(&self, storage: &Storage, directory: Status) -> Result<Vec<Status>, FileError> {
+    fn matches_in(&self, lister: Lister<'_>, directory: Status) -> Result<Vec<Status>, FileError> {
+        let storage = lister.storage;
         match self {
             Self::Literal(name) => {
                 let found = storage.block_on(storage.try_status(&directory.path.join(name)))?;
@@ -89,11 +90,11 @@ impl Step {
                 Ok(found.into_iter().collect())
             }
             Self::AnyOf(patterns) => {
-                let mut entries = visible_entries(storage, &directory.path)?;
+                let mut entries = lister.visible_entries(&directory.path)?;
                 entries.retain(|entry| patterns.iter().any(|p| p.matches(entry.path.name())));
                 Ok(entries)
             }
-            Self::AnyDepth => Walk::new(storage, directory).collect(),
+            Self::AnyDepth => Walk::new(lister, directory, PartitionFilter::default()).collect(),
         }
     }
 }

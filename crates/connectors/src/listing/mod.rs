@@ -6,7 +6,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use yarnflow_storage::{ErrorKind, Status, Storage, StoragePath};
+use yarnflow_storage::{ErrorKind, Scan, Status, Storage, StoragePath};
 
 pub(crate) use self::filter::PartitionFilter;
 use self::glob::Glob;
@@ -32,6 +32,8 @@ pub(crate) fn input_files(
     expect: Expect,
     filter: &PartitionFilter,
 ) -> Result<Vec<Status>, FileError> {
+    // A source that looks again and again asks about the few files that have changed instead.
+    let lister = Lister { storage, finds_open: expect == Expect::Matches };
     let roots = match storage.block_on(storage.try_status(path))? {
         Some(literal) => {
             if literal.is_dir {
@@ -42,7 +44,7 @@ pub(crate) fn input_files(
         None => {
             let glob = Glob::new(storage, path)?;
             tables::check_ancestors(storage, glob.base())?;
-            let matches = glob.matches(storage)?;
+            let matches = glob.matches(lister)?;
             if matches.is_empty() && (expect == Expect::Matches || !glob.starts_with_wildcard()) {
                 return Err(FileError::NoMatch(path.clone()));
             }
@@ -53,7 +55,7 @@ pub(crate) fn input_files(
         UNFINISHED.iter().any(|end| file.name().ends_with(end) && !path.name().ends_with(end))
     };
     let mut files = Vec::new();
-    for entry in roots.into_iter().flat_map(|root| Walk::filtered(storage, root, filter.clone())) {
+    for entry in roots.into_iter().flat_map(|root| Walk::new(lister, root, filter.clone())) {
         let entry = entry?;
         if !entry.is_dir && !is_unfinished(&entry.path) && filter.keeps(&entry.path)? {
             files.push(entry);
@@ -68,20 +70,16 @@ pub(crate) fn input_files(
 }
 
 /// Yields a file or a directory, and everything visible under it.
-pub(crate) struct Walk<'a> {
-    storage: &'a Storage,
+struct Walk<'a> {
+    lister: Lister<'a>,
     filter: PartitionFilter,
     /// With their depths.
     pending: Vec<(Status, usize)>,
 }
 
 impl<'a> Walk<'a> {
-    pub(crate) fn new(storage: &'a Storage, root: Status) -> Self {
-        Self::filtered(storage, root, PartitionFilter::default())
-    }
-
-    fn filtered(storage: &'a Storage, root: Status, filter: PartitionFilter) -> Self {
-        Self { storage, filter, pending: vec![(root, 0)] }
+    fn new(lister: Lister<'a>, root: Status, filter: PartitionFilter) -> Self {
+        Self { lister, filter, pending: vec![(root, 0)] }
     }
 
     fn enter(&mut self, directory: &StoragePath, depth: usize) -> Result<(), FileError> {
@@ -91,7 +89,7 @@ impl<'a> Walk<'a> {
         if depth == MAX_DEPTH {
             return Err(FileError::TooDeep(directory.clone()));
         }
-        let entries = visible_entries(self.storage, directory)?;
+        let entries = self.lister.visible_entries(directory)?;
         self.pending.extend(entries.into_iter().rev().map(|entry| (entry, depth + 1)));
         Ok(())
     }
@@ -106,15 +104,49 @@ impl Iterator for Walk<'_> {
     }
 }
 
-fn visible_entries(storage: &Storage, directory: &StoragePath) -> Result<Vec<Status>, FileError> {
-    let mut entries = match storage.block_on(storage.list(directory)) {
-        // It was deleted after its parent had been listed.
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        entries => entries?,
-    };
-    tables::check_entries(storage, directory, &entries)?;
+#[derive(Clone, Copy)]
+struct Lister<'a> {
+    storage: &'a Storage,
+    finds_open: bool,
+}
+
+impl Lister<'_> {
+    fn visible_entries(self, directory: &StoragePath) -> Result<Vec<Status>, FileError> {
+        let scan = Scan { finds_open: self.finds_open, ..Scan::default() };
+        let entries = self.storage.scan_blocking(directory, scan).and_then(Iterator::collect);
+        let mut entries: Vec<_> = match entries {
+            // It was deleted after its parent had been listed.
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            entries => entries?,
+        };
+        tables::check_entries(self.storage, directory, &entries)?;
+        entries.retain(is_visible);
+        Ok(entries)
+    }
+}
+
+fn is_visible(entry: &Status) -> bool {
     // As in Spark, a partition's name may start with `_`.
-    let is_partition = |name: &str| name.starts_with('_') && name.contains('=');
-    entries.retain(|it| !it.path.is_hidden() || (it.is_dir && is_partition(it.path.name())));
-    Ok(entries)
+    let name = entry.path.name();
+    !entry.path.is_hidden() || (entry.is_dir && name.starts_with('_') && name.contains('='))
+}
+
+/// Some visible file under `root`. No directory's listing is held in memory.
+pub(crate) fn any_visible_file(
+    storage: &Storage,
+    root: &StoragePath,
+) -> Result<Option<StoragePath>, FileError> {
+    let mut entered = vec![storage.scan_blocking(root, Scan::default())?];
+    while let Some(entries) = entered.last_mut() {
+        match entries.next().transpose()? {
+            None => drop(entered.pop()),
+            Some(entry) if !is_visible(&entry) => {}
+            Some(entry) if !entry.is_dir => return Ok(Some(entry.path)),
+            Some(entry) if entered.len() == MAX_DEPTH => {
+                return Err(FileError::TooDeep(entry.path));
+            }
+            Some(entry) => entered.push(storage.scan_blocking(&entry.path, Scan::default())?),
+        }
+    }
+    Ok(None)
 }

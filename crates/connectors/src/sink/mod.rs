@@ -28,7 +28,7 @@ use self::partition::Partitioning;
 use self::writer::{FileWriter, Options};
 use crate::error::FileError;
 use crate::format::{Utf8, WriteFormat};
-use crate::listing::Walk;
+use crate::listing::any_visible_file;
 use crate::location::Location;
 use crate::sealed::Sealed;
 
@@ -215,15 +215,10 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
 }
 
 fn refuse_visible_files(Directory { storage, root, .. }: &Directory) -> Result<()> {
-    for entry in Walk::new(storage, storage.block_on(storage.status(root))?) {
-        let entry = entry?;
-        if !entry.is_dir {
-            return Err(
-                FileError::NotEmpty { directory: root.clone(), example: entry.path }.for_good()
-            );
-        }
+    match any_visible_file(storage, root)? {
+        Some(example) => Err(FileError::NotEmpty { directory: root.clone(), example }.for_good()),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 impl<T, F> fmt::Debug for FileSink<T, F> {

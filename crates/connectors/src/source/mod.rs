@@ -2,32 +2,36 @@
 
 mod compression;
 mod input;
+mod progress;
 mod rows;
+mod seen;
 mod split;
 #[cfg(test)]
 mod tests;
+mod version;
 
-use std::collections::BTreeSet;
-use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::{
     Context, Discovery, Environment, Progress, Result, Source, SplitReader, Stream,
 };
-use yarnflow_storage::StoragePath;
 
 pub(crate) use self::compression::Compression;
-pub(crate) use self::rows::{BOM, RowReader, Rows, check_line_breaks};
+use self::progress::Probe;
+pub(crate) use self::rows::{BOM, Extent, RowReader, Rows, check_line_breaks};
+use self::seen::Seen;
 pub(crate) use self::split::FileSplit;
 use crate::error::FileError;
 use crate::format::{FileReader, ReadFormat, Utf8};
 use crate::listing::{Expect, PartitionFilter, input_files};
 use crate::location::{Location, storage};
 use crate::sealed::Sealed;
+
+/// How often a source that does not watch looks at a file whose last line is unfinished.
+const AWAIT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Adds [`read_text`](Self::read_text) to an [`Environment`].
 pub trait ReadText: Sealed {
@@ -80,10 +84,9 @@ impl<F: ReadFormat> FileSource<F> {
         }
     }
 
-    /// Never ends, and looks for new files every `interval`.
+    /// Never ends, and looks for new files and appended lines every `interval`.
     ///
-    /// Each file is read once, up to the length that it had when it was found. So write a new
-    /// file under a hidden name, and rename it when it is complete.
+    /// A line is read once it is complete. Any other change to a file fails the job.
     #[must_use]
     pub fn watch(self, interval: Duration) -> Self {
         Self { watch: Some(interval), ..self }
@@ -119,26 +122,29 @@ impl<F: ReadFormat> FileSource<F> {
         }
     }
 
+    fn probe<'a>(&'a self, context: &'a Context) -> Result<Probe<'a, F>> {
+        let (storage, encoding) = (storage(context)?, self.find_encoding()?);
+        Ok(Probe { storage, format: &self.format, encoding, is_bounded: self.is_bounded() })
+    }
+
     fn new_splits(
         &self,
         context: &Context,
         readers: u32,
-        seen: &mut BTreeSet<StoragePath>,
+        seen: &mut Seen,
     ) -> Result<Vec<FileSplit>> {
-        let expect = if self.is_bounded() { Expect::Matches } else { Expect::MatchesLater };
-        let mut files =
-            input_files(storage(context)?, &self.location.path()?, expect, &self.filter).map_err(
-                |error| match error {
-                    FileError::Table { .. } | FileError::NoPartition { .. } => error.for_good(),
-                    error => error.into(),
-                },
-            )?;
-        // Forgetting the files that have gone keeps the state as small as the directory. A source
-        // that does not watch remembers none, but it may resume one that did.
-        let listed = files.iter().filter(|_| !self.is_bounded()).map(|file| file.path.clone());
-        let earlier = mem::replace(seen, listed.collect());
-        files.retain(|file| !earlier.contains(&file.path));
-        let files: Vec<_> = files.into_iter().map(|f| FileSplit::whole(f.path, f.length)).collect();
+        let (probe, path) = (self.probe(context)?, self.location.path()?);
+        let list = |expect| {
+            input_files(probe.storage, &path, expect, &self.filter).map_err(|error| match error {
+                FileError::Table { .. } | FileError::NoPartition { .. } => error.for_good(),
+                error => error.into(),
+            })
+        };
+        let files = match (self.watch, seen.only_listing()) {
+            (Some(_), _) => seen.look(&probe, list(Expect::MatchesLater)?)?,
+            (None, None) => seen.look_once(&probe, list(Expect::Matches)?, path.clone())?,
+            (None, Some(_)) => seen.look_at_awaited(&probe)?,
+        };
         Ok(split::divide(&files, readers, F::MAX_PIECES))
     }
 }
@@ -165,31 +171,40 @@ impl<F: ReadFormat> Source for FileSource<F> {
         self.location.plan(env)
     }
 
+    fn check_restored(&self, seen: &Seen) -> Result<()> {
+        let (Some(stored), path) = (seen.only_listing(), self.location.path()?) else {
+            return Ok(());
+        };
+        let wish = match self.watch {
+            Some(_) => format!("watch {path}"),
+            None if path != *stored => format!("read {path}"),
+            None => return Ok(()),
+        };
+        Err(FileError::OtherInput { stored: stored.clone(), wish }.for_good())
+    }
+
     fn discover(
         &mut self,
         context: &Context,
         readers: u32,
         seen: &mut Self::Discovered,
     ) -> Result<Discovery<FileSplit>> {
-        let splits = self.new_splits(context, readers, &mut seen.0)?;
+        let splits = self.new_splits(context, readers, seen)?;
         Ok(match self.watch {
             Some(interval) => Discovery::again_after(splits, interval),
+            None if seen.awaits_files() => Discovery::again_after(splits, AWAIT_INTERVAL),
             None => Discovery::last(splits),
         })
     }
 
     fn open(&mut self, context: &Context, split: FileSplit) -> Result<Reader<F>> {
+        let probe = self.probe(context)?;
         Ok(Reader {
-            file: self.format.open(storage(context)?, split, self.find_encoding()?)?,
+            file: self.format.open(probe.storage, probe.locate(split)?, probe.encoding)?,
             format: self.format.clone(),
         })
     }
 }
-
-/// The files that a watching [`FileSource`] found when it last looked.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Seen(BTreeSet<StoragePath>);
 
 /// Reads one split of a [`FileSource`].
 pub struct Reader<F: ReadFormat> {

@@ -53,6 +53,14 @@ pub(crate) fn check_line_breaks(head: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// How far a file's text goes, in decompressed bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Extent {
+    /// Up to the line break that ends the last row which has one.
+    pub(super) whole_rows: u64,
+    pub(super) all: u64,
+}
+
 /// Reads the rows of a [`FileSplit`].
 pub struct RowReader<R> {
     rows: R,
@@ -135,6 +143,13 @@ impl<R: Rows> RowReader<R> {
         })?;
         self.has_begun = true;
         self.consume(preamble);
+        Ok(())
+    }
+
+    fn check_row_length(&mut self) -> Result<()> {
+        if self.filled > BOM.len() + MAX_RECORD_BYTES + "\r".len() {
+            return Err(self.lines.too_long(&self.split, self.rows.newline(), &[]));
+        }
         Ok(())
     }
 
@@ -233,15 +248,32 @@ impl<R: Rows> FileReader for RowReader<R> {
         if self.has_ended {
             return Ok(Progress::End);
         }
-        if self.filled > BOM.len() + MAX_RECORD_BYTES + "\r".len() {
-            return Err(self.lines.too_long(&self.split, self.rows.newline(), &[]));
-        }
+        self.check_row_length()?;
         Ok(Progress::More)
     }
 
     fn remainder(&self) -> FileSplit {
         let start = if self.has_ended { self.split.end } else { self.split.start.max(self.offset) };
         FileSplit { start, ..self.split.clone() }
+    }
+
+    fn measure(mut self) -> Result<Option<Extent>> {
+        loop {
+            let at_end = self.fill()?;
+            if !self.has_begun {
+                self.begin(at_end)?;
+            }
+            let mut whole = 0;
+            while let Some(length) = self.rows.end_of_row(&self.buffer[whole..self.filled]) {
+                whole += length + 1;
+            }
+            self.consume(whole);
+            if at_end {
+                let all = self.offset + self.filled as u64;
+                return Ok(Some(Extent { whole_rows: self.offset, all }));
+            }
+            self.check_row_length()?;
+        }
     }
 }
 

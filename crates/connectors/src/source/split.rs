@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use yarnflow_storage::StoragePath;
 
 use super::Compression;
+use super::version::Version;
 
 /// A file of up to this size is not worth opening twice.
 const MIN_GRAIN_BYTES: u64 = 64 << 10;
@@ -21,17 +22,24 @@ pub struct FileSplit {
     pub(crate) path: StoragePath,
     pub(crate) start: u64,
     pub(crate) end: u64,
-    /// The length that the file was found with. What is appended later is not read.
+    /// The length that the file was found with. What is appended later is another split.
     pub(crate) file_length: u64,
     /// How many rows of the first row group have been read.
     #[serde(default)]
     pub(crate) rows_taken: u64,
+    #[serde(default)]
+    pub(crate) version: Option<Version>,
 }
 
 impl FileSplit {
     pub(crate) fn whole(path: StoragePath, length: u64) -> Self {
         let end = if Compression::of(&path).is_some() { u64::MAX } else { length };
-        Self { path, start: 0, end, file_length: length, rows_taken: 0 }
+        Self { path, start: 0, end, file_length: length, rows_taken: 0, version: None }
+    }
+
+    /// How many bytes of the file it stands for.
+    fn size(&self) -> u64 {
+        if self.end == u64::MAX { self.file_length } else { self.end - self.start }
     }
 }
 
@@ -44,21 +52,20 @@ impl fmt::Display for FileSplit {
     }
 }
 
-/// Cuts whole files so that readers who are dealt the pieces in turn finish together.
+/// Cuts files so that readers who are dealt the pieces in turn finish together.
 ///
 /// A large file gives every reader one equal piece, and any other gives pieces too small to
 /// matter. Finer cuts would only delay watermarks, which wait for every split not yet begun.
 /// No file is cut into more than `max_pieces`, and a compressed one stays whole.
 pub(super) fn divide(files: &[FileSplit], readers: u32, max_pieces: u32) -> Vec<FileSplit> {
     let readers = u64::from(readers.max(1));
-    let total = files.iter().map(|file| file.file_length).fold(0, u64::saturating_add);
+    let total = files.iter().map(FileSplit::size).fold(0, u64::saturating_add);
     let grain = (total / readers / GRAINS_PER_READER).max(MIN_GRAIN_BYTES);
     let pieces_of = |file: &FileSplit| {
         let most = if Compression::of(&file.path).is_some() { 1 } else { max_pieces.into() };
-        let (file, pieces) =
-            (file.clone(), file.file_length.div_ceil(grain).min(readers).min(most));
-        let size = file.end.div_ceil(pieces.max(1));
-        let cut = move |piece: u64| file.end.min(piece * size);
+        let (file, pieces) = (file.clone(), file.size().div_ceil(grain).min(readers).min(most));
+        let size = (file.end - file.start).div_ceil(pieces.max(1));
+        let cut = move |piece: u64| file.end.min(file.start + piece * size);
         (0..pieces).map(move |i| FileSplit { start: cut(i), end: cut(i + 1), ..file.clone() })
     };
     files.iter().flat_map(pieces_of).collect()

@@ -1,3 +1,5 @@
+mod changes;
+
 use std::io::Write;
 
 use proptest::collection::vec;
@@ -6,6 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use yarnflow_core::{Failure, FailureKind};
 use yarnflow_dataflow::Either;
+use yarnflow_storage::StoragePath;
 
 use super::rows::CHUNK_BYTES;
 use super::*;
@@ -16,14 +19,12 @@ on_both! {
     terminators_and_a_leading_bom_are_dropped,
     a_large_file_is_read_in_parallel,
     invalid_utf8_is_named_by_file_and_line,
-    a_file_is_read_as_long_as_it_was_found,
-    a_watched_directory_gives_each_file_once_and_forgets_deleted_ones,
     compressed_files_stay_whole_and_resume_in_their_middle,
 }
 
 fn splits(place: &Place, name: &str, readers: u32) -> Vec<FileSplit> {
     let source = FileSource::new(place.url(name), Utf8);
-    source.new_splits(&place.context(0, "a", false), readers, &mut BTreeSet::new()).unwrap()
+    source.new_splits(&place.context(0, "a", false), readers, &mut Seen::default()).unwrap()
 }
 
 fn read(place: &Place, splits: &[FileSplit]) -> Result<Vec<String>> {
@@ -210,49 +211,6 @@ fn stored_splits_still_restore() {
     let whole = |path: &str| FileSplit::whole(path.parse().unwrap(), 1000);
     let parquet = FileSplit { start: 4, rows_taken: 7, ..whole("hdfs://host:8020/a.parquet") };
     check_golden("v1.splits", &vec![parquet, FileSplit { start: 5000, ..whole("/a.gz") }]);
-}
-
-fn a_file_is_read_as_long_as_it_was_found(place: &Place) {
-    place.put("file", "a\nb\n");
-    let splits = splits(place, "file", 1);
-    place.put("file", "a\nb\nc\n");
-    assert_eq!(read(place, &splits).unwrap(), ["a", "b"]);
-    place.put("file", "a\n");
-    assert!(read(place, &splits).unwrap_err().to_string().ends_with("has fewer now"));
-    place.delete("file");
-    assert!(read(place, &splits).unwrap_err().to_string().contains(&place.url("file")));
-}
-
-fn a_watched_directory_gives_each_file_once_and_forgets_deleted_ones(place: &Place) {
-    let mut seen = BTreeSet::new();
-    // Each look is by a new source, which like a restored one has only `seen` to go on.
-    let mut look = || {
-        let source = FileSource::new(place.url(""), Utf8).watch(Duration::from_secs(1));
-        let splits = source.new_splits(&place.context(0, "a", true), 2, &mut seen).unwrap();
-        read(place, &splits).unwrap()
-    };
-    assert!(look().is_empty());
-    for name in ["m", "b", ".unfinished"] {
-        place.put(name, name);
-    }
-    assert_eq!(look(), ["b", "m"]);
-    for name in ["z/new", "a"] {
-        place.put(name, name);
-    }
-    assert_eq!(look(), ["a", "z/new"]);
-    assert!(look().is_empty());
-
-    place.delete("z");
-    place.delete("m");
-    assert!(look().is_empty());
-    place.put("m", "another m");
-    assert_eq!(look(), ["another m"]);
-    assert_eq!(seen.len(), 3);
-
-    place.put("last", "last");
-    let unwatched = FileSource::new(place.url(""), Utf8);
-    let splits = unwatched.new_splits(&place.context(0, "a", true), 2, &mut seen).unwrap();
-    assert_eq!(read(place, &splits).unwrap(), ["last"]);
 }
 
 #[test]
