@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use yarnflow_core::CheckpointId;
+use yarnflow_core::checkpoint::BarrierKind;
 
 use crate::runtime::CommitStage;
 use crate::{Context, Data, Environment, Result, Timestamp};
@@ -85,6 +86,10 @@ pub trait SinkWriter<T>: 'static {
     /// It must be idempotent: a restored job commits its checkpoint's committables again, perhaps
     /// in another task, before it writes anything.
     fn commit(&mut self, committable: Self::Committable) -> Result<()>;
+
+    /// Called before a writer that commits for itself prepares for the checkpoint `id`.
+    #[doc(hidden)]
+    fn begin_checkpoint(&mut self, _id: CheckpointId, _kind: BarrierKind) {}
 
     /// Called after `prepare`: the checkpoint `id` stores all that is not yet committed. Unless it
     /// is `periodic`, it can be restored at any later time.

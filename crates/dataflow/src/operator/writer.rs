@@ -76,6 +76,7 @@ impl<T: Data, W: SinkWriter<T>> Operator for Writer<T, W> {
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let checkpoint = snapshot.checkpoint();
         if !self.hands_over {
+            self.writer.begin_checkpoint(checkpoint, snapshot.kind());
             self.prepared.extend(self.writer.prepare()?.into_iter().map(|new| (checkpoint, new)));
         }
         snapshot.items(HELD, &self.writer.held())?;

@@ -38,6 +38,10 @@ impl<'a> Snapshot<'a> {
         self.barrier.id
     }
 
+    pub(crate) fn kind(&self) -> BarrierKind {
+        self.barrier.kind
+    }
+
     /// Whether this is a periodic checkpoint, which unlike a savepoint is restored only after the
     /// attempt that took it has ended.
     pub(crate) fn is_for_recovery(&self) -> bool {
