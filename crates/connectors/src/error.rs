@@ -62,8 +62,18 @@ pub(crate) enum FileError {
          empty it, choose another, or let the sink append"
     )]
     NotEmpty { directory: StoragePath, example: StoragePath },
-    #[error("{0} was deleted before it could be committed, so its records are lost")]
-    Lost(StoragePath),
+    #[error("{0} was deleted while it was being written")]
+    Deleted(StoragePath),
+    #[error(
+        "{file} was deleted before it could be committed, so its records are lost; put it back, \
+         or create the empty file {waiver} to resume without them"
+    )]
+    Lost { file: StoragePath, waiver: StoragePath },
+    #[error(
+        "the job that this one resumes, or another that resumed it, still writes to {0}, and \
+         both would write the same records; stop that job first, or choose another directory"
+    )]
+    StillRunning(StoragePath),
     #[error(
         "`{0}` cannot name a partition: a directory's name has 1 to 255 bytes and no `:`, \
          and does not start with `.` or `_`"

@@ -47,7 +47,9 @@ fn files_that_wait_to_be_merged_outlast_a_stop_and_a_change_of_parallelism() {
     let root = tempfile::tempdir().unwrap();
     let (root, out) = (root.path(), root.path().join("out"));
     let running = write(root, 4200).arg("--merge").spawn();
-    wait_for("a hidden file", || tree(&out).iter().any(|name| name.starts_with('.')).then_some(()));
+    wait_for("a hidden file", || {
+        tree(&out).iter().any(|name| name.starts_with(".part-")).then_some(())
+    });
     let stop =
         Launch::yarnflow("stop").arg("-p").arg(root.join("savepoints")).arg(running.job_id());
     let savepoint = stop.run().succeeded().wait_for_output("Savepoint completed. Path: ");

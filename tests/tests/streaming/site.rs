@@ -57,7 +57,9 @@ impl Site {
     }
 
     pub(crate) fn hidden_output(&self) -> Vec<PathBuf> {
-        sorted(entries(&self.path("out")).into_iter().filter(|path| name(path).starts_with('.')))
+        sorted(
+            entries(&self.path("out")).into_iter().filter(|path| name(path).starts_with(".part-")),
+        )
     }
 
     #[track_caller]

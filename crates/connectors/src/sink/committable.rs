@@ -24,6 +24,16 @@ pub enum Committable {
     Discard { hidden: StoragePath },
     /// Find the hidden files of the sink that took the checkpoint, which may be another job's.
     Succeed { owner: u64 },
+    /// Make sure that no file of `steps` is lost, and then take them in order.
+    Batch {
+        /// The task that prepared it: its sink's directory, and the name that it has there.
+        task: StoragePath,
+        /// Its place among that task's batches, unless the job ends with it.
+        number: Option<u64>,
+        steps: Vec<Committable>,
+    },
+    /// Make sure that no other job of `lineage` writes to the directory. `owner` took the checkpoint.
+    Claim { lineage: u64, owner: u64, attempt: u64 },
 }
 
 /// Where a file is before and after its commit.

@@ -7,11 +7,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use yarnflow_core::CheckpointId;
+use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_dataflow::{Context, Result, Sink, SinkWriter, Timestamp};
 use yarnflow_storage::StoragePath;
 
 use super::committable::{Committable, Names, Small};
 use super::directory::Directory;
+use super::names::Author;
+use super::transaction::Transactions;
 use crate::location::Location;
 
 /// Files are merged once they have this many bytes together: a block of HDFS.
@@ -28,7 +32,7 @@ pub(super) struct Commits {
 }
 
 pub(super) struct Committer {
-    directory: Directory,
+    transactions: Transactions,
     watermark: Timestamp,
     ready: Vec<Committable>,
     /// The files that wait to be merged, by the directory in which they are to appear.
@@ -45,11 +49,10 @@ impl Sink<Committable> for Commits {
 
     fn open(&self, context: &Context) -> Result<Committer> {
         let root = self.location.path()?;
-        let mut directory = Directory::new(context, root, self.owner, "m".into(), self.extension)?;
+        let directory = Directory::new(context, root, self.owner, "m".into(), self.extension)?;
         directory.create()?;
-        directory.find_own_orphans()?;
         Ok(Committer {
-            directory,
+            transactions: Transactions::open(directory, true)?,
             watermark: Timestamp::MIN,
             ready: Vec::new(),
             small: BTreeMap::new(),
@@ -67,7 +70,7 @@ impl Committer {
             [(only, _)] => publish(only.clone(), None),
             [(_, Small { joint, .. }), ..] => Committable::Merge {
                 joint: *joint,
-                whole: self.directory.new_names(partition),
+                whole: self.transactions.directory.new_names(partition),
                 parts: files.into_iter().map(|(names, _)| names).collect(),
             },
         };
@@ -84,7 +87,10 @@ impl Committer {
                 _ => {}
             }
         }
-        self.directory.take_orphans().into_iter().filter(|path| !needed.contains(path)).collect()
+        mem::take(&mut self.transactions.directory.orphans)
+            .into_iter()
+            .filter(|path| !needed.contains(path))
+            .collect()
     }
 }
 
@@ -92,10 +98,18 @@ impl SinkWriter<Committable> for Committer {
     type Committable = Committable;
 
     fn write(&mut self, prepared: Committable, _: Option<Timestamp>) -> Result<()> {
+        let directory = &self.transactions.directory;
+        if let Committable::Publish { hidden, visible, .. } = prepared.clone()
+            // The restored checkpoint held it back.
+            && Author::of(&hidden) != Some(directory.author)
+            && !directory.require(&Names { hidden, visible })?
+        {
+            return Ok(());
+        }
         match prepared {
             // Another submission's files may have other columns, so they stay as they are.
             Committable::Publish { hidden, visible, small: Some(small) }
-                if self.directory.owns(&hidden) =>
+                if directory.owns(&hidden) =>
             {
                 let partition = visible.parent().unwrap_or_else(|| visible.root());
                 let files = self.small.entry(partition.clone()).or_default();
@@ -130,7 +144,8 @@ impl SinkWriter<Committable> for Committer {
         let mut markers: Vec<_> = self.markers.extract_if(.., |_, due| *due <= watermark).collect();
         markers.sort_by_key(|(marker, _)| Reverse(marker.path().len()));
         let markers = markers.into_iter().map(|(marker, due)| Committable::Mark { marker, due });
-        Ok(mem::take(&mut self.ready).into_iter().chain(markers).chain(orphans).collect())
+        let steps = mem::take(&mut self.ready).into_iter().chain(markers).chain(orphans);
+        self.transactions.prepare(steps.collect())
     }
 
     fn held(&self) -> Vec<Committable> {
@@ -143,12 +158,20 @@ impl SinkWriter<Committable> for Committer {
         files.chain(self.markers.iter().map(mark)).collect()
     }
 
+    fn begin_checkpoint(&mut self, id: CheckpointId, kind: BarrierKind) {
+        self.transactions.begin_checkpoint(id, kind);
+    }
+
     fn recovery(&self) -> Option<Committable> {
-        Some(self.directory.succession())
+        self.transactions.recovery()
     }
 
     fn commit(&mut self, committable: Committable) -> Result<()> {
-        self.directory.commit(committable)
+        self.transactions.commit(committable)
+    }
+
+    fn completed(&mut self, id: CheckpointId) -> Result<()> {
+        self.transactions.completed(id)
     }
 }
 

@@ -4,14 +4,16 @@
 //! appears only with its first committed file, and one listing finds what earlier attempts left.
 
 use std::io::{self, BufReader};
-use std::mem;
 
 use xxhash_rust::xxh3::xxh3_64;
 use yarnflow_core::config::keys;
 use yarnflow_dataflow::{Context, Result};
-use yarnflow_storage::{BlockingWriter, CreateOptions, ErrorKind, Status, Storage, StoragePath};
+use yarnflow_storage::{
+    BlockingWriter, CreateOptions, ErrorKind, Scan, Status, Storage, StoragePath,
+};
 
-use super::committable::{Committable, Joint, Names};
+use super::committable::{Joint, Names};
+use super::names::{Author, KEPT, PART, waiver};
 use crate::error::FileError;
 use crate::location::storage;
 
@@ -21,17 +23,16 @@ const COPY_BUFFER_BYTES: usize = 1 << 20;
 pub(super) struct Directory {
     pub(super) storage: Storage,
     pub(super) root: StoragePath,
-    owner: u64,
-    /// How the hidden names of this attempt start.
-    attempt_prefix: String,
+    pub(super) author: Author,
     /// What tells this task's files from those of the attempt's other tasks.
     task: String,
     extension: &'static str,
     created: u64,
     /// Whether the job whose checkpoint this one starts from is known to have ended. That is so
     /// when a job key led to the checkpoint, and not when somebody gave its path.
-    predecessor_has_ended: bool,
-    orphans: Vec<StoragePath>,
+    pub(super) predecessor_has_ended: bool,
+    /// Hidden files of other attempts, to be discarded when the next checkpoint completes.
+    pub(super) orphans: Vec<StoragePath>,
 }
 
 impl Directory {
@@ -42,12 +43,10 @@ impl Directory {
         task: String,
         extension: &'static str,
     ) -> Result<Self> {
-        let attempt = xxh3_64(context.attempt_name().as_bytes());
         Ok(Self {
             storage: storage(context)?.clone(),
             root,
-            owner,
-            attempt_prefix: format!("{}{attempt:016x}-", prefix_of(owner)),
+            author: Author { owner, attempt: xxh3_64(context.attempt_name().as_bytes()) },
             task,
             extension,
             created: 0,
@@ -60,9 +59,14 @@ impl Directory {
         Ok(self.storage.block_on(self.storage.create_dir(&self.root, 0o777))?)
     }
 
+    /// How the paths of this task's files of one `kind` start.
+    pub(super) fn task_path(&self, kind: &str) -> StoragePath {
+        self.root.join(&self.author.name(kind, &self.task))
+    }
+
     /// Names that no other file ever has, for one that is to appear in `partition`.
     pub(super) fn new_names(&mut self, partition: &StoragePath) -> Names {
-        let name = format!("{}{}-{}", self.attempt_prefix, self.task, self.created);
+        let name = self.author.name(PART, format_args!("{}-{}", self.task, self.created));
         self.created += 1;
         let visible = format!("{}{}", name.trim_start_matches('.'), self.extension);
         Names {
@@ -75,54 +79,56 @@ impl Directory {
         Ok(self.storage.create_blocking(path, CreateOptions::default())?)
     }
 
-    /// Whether this submission of the job wrote the file, in any attempt.
-    pub(super) fn owns(&self, hidden: &StoragePath) -> bool {
-        hidden.name().starts_with(&prefix_of(self.owner))
-    }
-
-    /// Notes the hidden files of this job's other attempts, to be discarded at the next commit.
-    ///
-    /// Should this task be the outdated one, no checkpoint of its own will ever complete.
-    pub(super) fn find_own_orphans(&mut self) -> Result<()> {
-        self.find_orphans(self.owner)
-    }
-
-    fn find_orphans(&mut self, owner: u64) -> Result<()> {
-        let entries = self.storage.block_on(self.storage.list(&self.root))?;
-        let paths = entries.into_iter().map(|entry| entry.path);
-        let (owned, current) = (prefix_of(owner), &self.attempt_prefix);
-        let is_orphan = |name: &str| name.starts_with(&owned) && !name.starts_with(current);
-        self.orphans.extend(paths.filter(|path| is_orphan(path.name())));
-        Ok(())
-    }
-
-    pub(super) fn take_orphans(&mut self) -> Vec<StoragePath> {
-        mem::take(&mut self.orphans)
-    }
-
-    /// What lets another job that resumes from a checkpoint remove this one's orphans.
-    pub(super) fn succession(&self) -> Committable {
-        Committable::Succeed { owner: self.owner }
-    }
-
-    pub(super) fn commit(&mut self, committable: Committable) -> Result<()> {
-        match committable {
-            Committable::Publish { hidden, visible, .. } => {
-                self.publish(&Names { hidden, visible })
-            }
-            Committable::Merge { parts, whole, joint } => self.merge(&parts, &whole, joint),
-            Committable::Mark { marker, .. } => self.mark(&marker),
-            Committable::Discard { hidden } => self.delete(&hidden),
-            // Its own were found when the task started.
-            Committable::Succeed { owner } if owner == self.owner => Ok(()),
-            Committable::Succeed { owner } if self.predecessor_has_ended => {
-                self.find_orphans(owner)
-            }
-            Committable::Succeed { .. } => Ok(()),
+    /// Creates a file whose name says all, unless it is there.
+    pub(super) fn create_empty(&self, path: &StoragePath) -> Result<()> {
+        match self.storage.block_on(self.storage.write(path, Vec::new(), CreateOptions::default()))
+        {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            result => Ok(result?),
         }
     }
 
-    fn publish(&self, file: &Names) -> Result<()> {
+    /// Whether this submission of the job wrote the file, in any attempt.
+    pub(super) fn owns(&self, hidden: &StoragePath) -> bool {
+        Author::of(hidden).is_some_and(|author| author.owner == self.author.owner)
+    }
+
+    /// Notes what the other attempts of `owner` have left.
+    ///
+    /// Should this task be the outdated one, no checkpoint of its own will ever complete.
+    pub(super) fn find_orphans(&mut self, owner: u64) -> Result<()> {
+        for entry in
+            self.storage.scan_blocking(&self.root, Scan { prefix: ".", ..Scan::default() })?
+        {
+            let path = entry?.path;
+            let is_left =
+                Author::of(&path).is_some_and(|it| it.owner == owner && it != self.author);
+            if is_left && !path.name().ends_with(KEPT) {
+                self.orphans.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn exists(&self, file: &Names) -> Result<bool> {
+        Ok(self.status(&file.hidden)?.is_some() || self.status(&file.visible)?.is_some())
+    }
+
+    /// Whether a file that is not known to be committed exists. Unless the user has accepted its
+    /// loss, it must.
+    pub(super) fn require(&self, file: &Names) -> Result<bool> {
+        if self.exists(file)? {
+            return Ok(true);
+        }
+        let (file, waiver) = (file.hidden.clone(), waiver(&file.hidden));
+        if self.status(&waiver)?.is_none() {
+            return Err(FileError::Lost { file, waiver }.for_good());
+        }
+        tracing::warn!("going on without the records of {file}, as {waiver} allows");
+        Ok(false)
+    }
+
+    pub(super) fn publish(&self, file: &Names) -> Result<()> {
         let Names { hidden, visible } = file;
         if let Some(partition) = visible.parent().filter(|_| visible.parent() != hidden.parent()) {
             self.storage.block_on(self.storage.create_dir(&partition, 0o777))?;
@@ -134,7 +140,7 @@ impl Directory {
     }
 
     /// Moves a file to a name that only its own content ever has. Returns whether it was there.
-    fn rename(&self, from: &StoragePath, to: &StoragePath) -> Result<bool> {
+    pub(super) fn rename(&self, from: &StoragePath, to: &StoragePath) -> Result<bool> {
         let Err(error) = self.storage.block_on(self.storage.rename(from, to)) else {
             return Ok(true);
         };
@@ -147,19 +153,19 @@ impl Directory {
     }
 
     /// Judges a file that has neither of its names.
-    fn miss(&self, Names { hidden, visible }: &Names) -> Result<()> {
-        if hidden.name().starts_with(&self.attempt_prefix) {
-            return Err(FileError::Lost(hidden.clone()).into());
+    fn miss(&self, file: &Names) -> Result<()> {
+        if Author::of(&file.hidden) == Some(self.author) {
+            return self.require(file).map(drop);
         }
         // Consumers move and expire committed files, and that must not prevent a restore.
-        tracing::warn!("neither {hidden} nor {visible} exists; taking it as committed and removed");
+        tracing::info!("{} was committed, and has since been removed", file.visible);
         Ok(())
     }
 
     /// The whole gets its hidden name only when it is complete, and its visible one only when the
     /// parts are gone. So after a crash at any point, what is there says what is left to do.
-    fn merge(&mut self, parts: &[Names], whole: &Names, joint: Joint) -> Result<()> {
-        if self.status(&whole.hidden)?.is_none() && self.status(&whole.visible)?.is_none() {
+    pub(super) fn merge(&mut self, parts: &[Names], whole: &Names, joint: Joint) -> Result<()> {
+        if !self.exists(whole)? {
             let mut inputs = Vec::new();
             for part in parts {
                 match self.status(&part.hidden)? {
@@ -175,7 +181,7 @@ impl Directory {
             let draft = self.new_names(&self.root.clone()).hidden;
             self.join(&inputs, joint, self.create_file(&draft)?)?;
             if !self.rename(&draft, &whole.hidden)? {
-                return Err(FileError::Lost(draft).into());
+                return Err(FileError::Deleted(draft).into());
             }
         }
         parts.iter().try_for_each(|part| self.delete(&part.hidden))?;
@@ -199,7 +205,7 @@ impl Directory {
         }
     }
 
-    fn mark(&self, marker: &StoragePath) -> Result<()> {
+    pub(super) fn mark(&self, marker: &StoragePath) -> Result<()> {
         let options = CreateOptions { parents: false, ..CreateOptions::default() };
         match self.storage.block_on(self.storage.write(marker, Vec::new(), options)) {
             // It has been marked before, and perhaps expired since.
@@ -220,9 +226,4 @@ impl Directory {
         self.storage.block_on(self.storage.delete(hidden))?;
         Ok(())
     }
-}
-
-/// How the hidden names of one sink start.
-fn prefix_of(owner: u64) -> String {
-    format!(".part-{owner:016x}-")
 }

@@ -5,10 +5,14 @@
 mod committable;
 mod committer;
 mod directory;
+mod lease;
+mod names;
 mod partition;
+mod receipts;
 #[cfg(test)]
 mod tests;
 mod time_level;
+mod transaction;
 mod writer;
 
 use std::fmt::{self, Display};
@@ -25,6 +29,7 @@ pub(crate) use self::committable::Joint;
 use self::committer::Commits;
 use self::directory::Directory;
 use self::partition::Partitioning;
+use self::transaction::Transactions;
 use self::writer::{FileWriter, Options};
 use crate::error::FileError;
 use crate::format::{Utf8, WriteFormat};
@@ -176,8 +181,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
 
     fn open(&self, context: &Context) -> Result<Self::Writer> {
         let (root, task) = (self.location.path()?, context.subtask().to_string());
-        let mut directory =
-            Directory::new(context, root, self.owner, task, self.format.extension())?;
+        let directory = Directory::new(context, root, self.owner, task, self.format.extension())?;
         // One task does this for all, since none commits before it has opened its writer.
         let is_first = context.subtask() == 0;
         if is_first {
@@ -186,12 +190,11 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
                 refuse_visible_files(&directory)?;
             }
         }
-        let tidies = is_first && self.commits().is_none();
-        if tidies {
-            directory.find_own_orphans()?;
-        }
-        let options = Options { max_open_files: self.max_open_files, merges: self.merges, tidies };
-        Ok(FileWriter::new(self.format.clone(), self.partitioning.clone(), directory, options))
+        let hands_over = self.commits().is_some();
+        let transactions = Transactions::open(directory, is_first && !hands_over)?;
+        let options =
+            Options { max_open_files: self.max_open_files, merges: self.merges, hands_over };
+        Ok(FileWriter::new(self.format.clone(), self.partitioning.clone(), transactions, options))
     }
 
     fn commit_stage(&self) -> Option<CommitStage<Committable>> {

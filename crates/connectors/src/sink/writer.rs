@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use yarnflow_core::describe;
+use yarnflow_core::checkpoint::BarrierKind;
+use yarnflow_core::{CheckpointId, describe};
 use yarnflow_dataflow::{Result, SinkWriter, Timestamp};
 
 use super::committable::{Committable, Names, Small};
 use super::committer::MERGED_BYTES;
-use super::directory::Directory;
 use super::partition::Partitioning;
+use super::transaction::Transactions;
 use crate::error::FileError;
 use crate::format::{OpenFile, WriteFormat};
 
@@ -34,8 +35,8 @@ pub struct FileWriter<T, F: WriteFormat<T>> {
 pub(super) struct Options {
     pub(super) max_open_files: usize,
     pub(super) merges: bool,
-    /// Whether this is the task that clears away what earlier attempts left.
-    pub(super) tidies: bool,
+    /// Whether a committer takes what this task prepares.
+    pub(super) hands_over: bool,
 }
 
 struct Buffer<B> {
@@ -48,7 +49,7 @@ struct Buffer<B> {
 /// The files that a task has written since the last checkpoint.
 struct Files<T, F: WriteFormat<T>> {
     format: F,
-    directory: Directory,
+    transactions: Transactions,
     options: Options,
     /// By partition, the longest unused first.
     open: VecDeque<(String, F::File)>,
@@ -60,11 +61,11 @@ impl<T, F: WriteFormat<T>> FileWriter<T, F> {
     pub(super) fn new(
         format: F,
         partitioning: Partitioning<T>,
-        directory: Directory,
+        transactions: Transactions,
         options: Options,
     ) -> Self {
         let files =
-            Files { format, directory, options, open: VecDeque::new(), unprepared: Vec::new() };
+            Files { format, transactions, options, open: VecDeque::new(), unprepared: Vec::new() };
         Self { partitioning, buffers: BTreeMap::new(), buffered_bytes: 0, files }
     }
 
@@ -105,12 +106,20 @@ impl<T: 'static, F: WriteFormat<T>> SinkWriter<T> for FileWriter<T, F> {
         self.files.prepare(self.partitioning.levels_below_time())
     }
 
+    fn begin_checkpoint(&mut self, id: CheckpointId, kind: BarrierKind) {
+        self.files.transactions.begin_checkpoint(id, kind);
+    }
+
     fn recovery(&self) -> Option<Committable> {
-        self.files.options.tidies.then(|| self.files.directory.succession())
+        self.files.transactions.recovery()
     }
 
     fn commit(&mut self, committable: Committable) -> Result<()> {
-        self.files.directory.commit(committable)
+        self.files.transactions.commit(committable)
+    }
+
+    fn completed(&mut self, id: CheckpointId) -> Result<()> {
+        self.files.transactions.completed(id)
     }
 }
 
@@ -136,10 +145,13 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
 
     fn create(&mut self, partition: &str, last: Option<Timestamp>) -> Result<F::File> {
         self.close_all_but(self.options.max_open_files - 1)?;
-        let names = self.directory.new_names(&self.directory.root.join(partition));
+        let names = self
+            .transactions
+            .directory
+            .new_names(&self.transactions.directory.root.join(partition));
         // Noted first, since a creation that fails may still leave a file.
         self.unprepared.push((names.clone(), last));
-        self.format.create(self.directory.create_file(&names.hidden)?)
+        self.format.create(self.transactions.directory.create_file(&names.hidden)?)
     }
 
     fn close_all_but(&mut self, keep: usize) -> Result<()> {
@@ -161,21 +173,25 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
             }
             prepared.push(Committable::Publish { hidden, visible, small });
         }
+        if !self.options.hands_over {
+            let orphans = mem::take(&mut self.transactions.directory.orphans).into_iter();
+            prepared.extend(orphans.map(|hidden| Committable::Discard { hidden }));
+            prepared = self.transactions.prepare(prepared)?;
+        }
         self.unprepared.clear();
-        let orphans = self.directory.take_orphans().into_iter();
-        prepared.extend(orphans.map(|hidden| Committable::Discard { hidden }));
         Ok(prepared)
     }
 
     fn small(&self, file: &Names, last: Option<Timestamp>) -> Result<Option<Small>> {
-        if !self.options.merges {
+        // Unlike HDFS, a local file system lets a deleted file be closed.
+        if !self.options.merges && !file.hidden.is_local() {
             return Ok(None);
         }
-        let status = self.directory.status(&file.hidden)?;
-        let length = status.ok_or_else(|| FileError::Lost(file.hidden.clone()))?.length;
+        let status = self.transactions.directory.status(&file.hidden)?;
+        let length = status.ok_or_else(|| FileError::Deleted(file.hidden.clone()))?.length;
         let small =
             Small { length, due: last.unwrap_or(Timestamp::MIN), joint: self.format.joint() };
-        Ok((length < MERGED_BYTES / 2).then_some(small))
+        Ok((self.options.merges && length < MERGED_BYTES / 2).then_some(small))
     }
 }
 
@@ -183,7 +199,7 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
 impl<T, F: WriteFormat<T>> Drop for Files<T, F> {
     fn drop(&mut self) {
         self.open.clear();
-        let delete = |(file, _): &(Names, _)| self.directory.delete(&file.hidden);
+        let delete = |(file, _): &(Names, _)| self.transactions.directory.delete(&file.hidden);
         // One failure ends it, since each further call could wait out its deadline.
         if let Err(error) = self.unprepared.iter().try_for_each(delete) {
             tracing::warn!("unfinished files are left behind: {}", describe(&*error));

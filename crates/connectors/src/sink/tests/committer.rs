@@ -63,6 +63,13 @@ impl<F: WriteFormat<Row>> Job<F> {
     }
 }
 
+fn steps(prepared: &[Committable]) -> &[Committable] {
+    match prepared.last() {
+        Some(Committable::Batch { steps, .. }) => steps,
+        _ => &[],
+    }
+}
+
 fn exists(place: &Place, name: &str) -> bool {
     place.storage.block_on(place.storage.try_status(&place.root.join(name))).unwrap().is_some()
 }
@@ -78,15 +85,15 @@ fn a_partition_is_marked_once_the_watermark_and_a_checkpoint_have_passed_it(plac
     assert_eq!((texts(place).len(), marked()), (3, [false; 4]));
 
     let prepared = job.checkpoint(&[HOUR - 1], HOUR - 1);
-    assert!(matches!(prepared[0], Committable::Publish { .. }));
+    assert!(matches!(steps(&prepared)[0], Committable::Publish { .. }));
     assert_eq!(marked(), [false; 4]);
     job.commit(&[prepared.clone(), prepared.clone()].concat());
     assert_eq!((texts(place).len(), marked()), (4, [true, true, true, false]));
-    assert_eq!(job.checkpoint(&[], HOUR), []);
+    assert_eq!(steps(&job.checkpoint(&[], HOUR)), []);
 
     // A restore does not bring back a partition that has expired.
     place.delete("out/hour=00");
-    Job::start(place, &sink, "second").commit(&prepared[1..]);
+    Job::start(place, &sink, "second").commit(&prepared);
     assert!(!exists(place, "out/hour=00"));
 }
 
@@ -103,13 +110,15 @@ fn the_files_of_all_tasks_and_checkpoints_become_one_with_one_header(place: &Pla
 }
 
 fn a_merge_is_finished_after_a_crash_at_any_point(place: &Place) {
-    for steps in 0..=6 {
+    for done in 0..=6 {
         place.delete("out");
         let sink = hourly(place, Csv::new()).merge_files();
         let prepared = Job::start(place, &sink, "first").checkpoint(&[1, 2], HOUR);
-        let Committable::Merge { parts, whole, .. } = &prepared[0] else { panic!("{prepared:?}") };
+        let Committable::Merge { parts, whole, .. } = &steps(&prepared)[0] else {
+            panic!("{prepared:?}")
+        };
         let draft = whole.hidden.name().replace("-m-0", "-m-1");
-        for step in 0..steps {
+        for step in 0..done {
             match step {
                 0 => drop(place.put(&format!("out/{draft}"), "n\n1")),
                 1 => drop(place.put(place.relative(&whole.hidden), "n\n1\n2\n")),
@@ -120,13 +129,14 @@ fn a_merge_is_finished_after_a_crash_at_any_point(place: &Place) {
         }
         let mut job = Job::start(place, &sink, "second");
         job.commit(&prepared);
-        job.step(&[], HOUR);
-        assert_eq!((texts(place), hidden(place)), (vec!["n\n1\n2\n".into()], vec![]), "{steps}");
+        let next = job.checkpoint(&[], HOUR);
+        assert_eq!(texts(place), ["n\n1\n2\n"], "{done}");
 
         // Nor is it repeated once a consumer has taken the file away.
         place.delete(place.relative(&whole.visible));
         Job::start(place, &sink, "third").commit(&prepared);
-        assert_eq!(texts(place), [""; 0]);
+        job.commit(&next);
+        assert_eq!((texts(place), hidden(place)), (vec![], vec![]), "{done}");
     }
 }
 
@@ -174,9 +184,21 @@ fn a_job_that_takes_over_by_key_discards_what_its_predecessor_left() {
 fn a_waiting_file_that_was_deleted_fails_the_merge() {
     let place = &Place::local();
     let mut job = Job::start(place, &hourly(place, Csv::new()).merge_files(), "first");
-    let merge = job.checkpoint(&[1, 2], HOUR).remove(0);
+    let merge = job.checkpoint(&[1, 2], HOUR).pop().unwrap();
     place.delete(place.relative(&hidden(place)[0]));
-    assert!(job.committer.commit(merge).unwrap_err().to_string().ends_with("records are lost"));
+    assert!(job.committer.commit(merge).unwrap_err().to_string().contains("records are lost"));
+}
+
+#[test]
+fn a_waiting_file_that_was_deleted_fails_the_restore() {
+    let place = &Place::local();
+    let sink = hourly(place, Csv::new()).merge_files();
+    let mut job = Job::start(place, &sink, "first");
+    job.step(&[1], 0);
+    place.delete(place.relative(&hidden(place)[0]));
+    let held = job.committer.held().remove(0);
+    let error = Job::start(place, &sink, "second").committer.write(held, None).unwrap_err();
+    assert!(error.to_string().contains("records are lost"), "{error}");
 }
 
 #[test]
@@ -189,7 +211,7 @@ fn files_that_fill_a_block_do_not_wait_for_the_watermark() {
         small.length = MERGED_BYTES - 2 * small.length;
     }
     job.receive(held[..1].to_vec());
-    assert!(matches!(job.checkpoint(&[], 0)[..], [Committable::Merge { .. }]));
+    assert!(matches!(steps(&job.checkpoint(&[], 0)), [Committable::Merge { .. }]));
 }
 
 #[cfg(feature = "parquet")]

@@ -1,4 +1,5 @@
 mod committer;
+mod restores;
 
 use yarnflow_core::{Failure, FailureKind};
 use yarnflow_dataflow::{SinkWriter, Timestamp};
@@ -17,7 +18,6 @@ on_both! {
     visible_files_are_refused_unless_restoring_or_appending,
     a_dropped_writer_keeps_only_what_it_prepared,
     a_killed_job_recovers_without_touching_its_neighbour,
-    only_a_restored_commit_tolerates_a_missing_file,
     no_value_leaves_its_directory_or_hides_in_it,
     more_partitions_than_open_files_lose_nothing,
 }
@@ -80,8 +80,16 @@ fn texts(place: &Place) -> Vec<String> {
 }
 
 fn hidden(place: &Place) -> Vec<StoragePath> {
+    starting_with(place, names::PART)
+}
+
+fn starting_with(place: &Place, start: &str) -> Vec<StoragePath> {
     let entries = place.storage.block_on(place.storage.list(&place.root.join("out"))).unwrap();
-    entries.into_iter().map(|entry| entry.path).filter(StoragePath::is_hidden).collect()
+    entries
+        .into_iter()
+        .map(|entry| entry.path)
+        .filter(|path| path.name().starts_with(start))
+        .collect()
 }
 
 fn lines_are_hidden_until_their_checkpoint_commits(place: &Place) {
@@ -96,7 +104,7 @@ fn lines_are_hidden_until_their_checkpoint_commits(place: &Place) {
 }
 
 fn an_empty_result_is_an_empty_directory(place: &Place) {
-    assert_eq!(prepare(&mut open(place, sink(place)), &[]), []);
+    publish(&mut open(place, sink(place)), &[]);
     assert_eq!((texts(place).len(), hidden(place).len()), (0, 0));
 }
 
@@ -154,15 +162,6 @@ fn a_killed_job_recovers_without_touching_its_neighbour(place: &Place) {
     commit(&mut neighbour, &neighbours);
     assert_eq!(texts(place), ["a\n", "b\n", "c\n", "d\n", "neighbour\n"]);
     assert_eq!(hidden(place), []);
-}
-
-fn only_a_restored_commit_tolerates_a_missing_file(place: &Place) {
-    let job = planned(sink(place));
-    let mut writer = job.open(&place.context(0, "first", false)).unwrap();
-    let prepared = prepare(&mut writer, &["a"]).remove(0);
-    place.delete(place.relative(&hidden(place)[0]));
-    assert!(writer.commit(prepared.clone()).unwrap_err().to_string().ends_with("records are lost"));
-    job.open(&place.context(0, "second", true)).unwrap().commit(prepared).unwrap();
 }
 
 fn no_value_leaves_its_directory_or_hides_in_it(place: &Place) {

@@ -1,0 +1,105 @@
+//! What a restore makes of missing files, and of a job that still runs.
+
+use yarnflow_core::CheckpointId;
+use yarnflow_core::checkpoint::BarrierKind;
+use yarnflow_dataflow::runtime::{from_stored, to_stored};
+
+use super::*;
+
+on_both! {
+    a_pending_file_that_was_deleted_fails_each_restore_until_its_loss_is_accepted,
+    a_committed_file_may_be_moved,
+    a_job_that_ends_leaves_only_the_receipts_of_its_savepoints,
+}
+
+fn checkpoint(writer: &mut Writer, kind: BarrierKind, lines: &[&str]) -> Vec<Committable> {
+    writer.begin_checkpoint(CheckpointId::default(), kind);
+    from_stored(&to_stored(&prepare(writer, lines)).unwrap()).unwrap()
+}
+
+fn complete(writer: &mut Writer, kind: BarrierKind, lines: &[&str]) -> Vec<Committable> {
+    let prepared = checkpoint(writer, kind, lines);
+    commit(writer, &prepared);
+    writer.completed(CheckpointId::default()).unwrap();
+    prepared
+}
+
+fn restore(place: &Place, job: &Lines, attempt: &str, stored: &[Committable]) -> Result<Writer> {
+    let mut writer = job.open(&place.context(0, attempt, true))?;
+    stored.iter().try_for_each(|committable| writer.commit(committable.clone()))?;
+    Ok(writer)
+}
+
+fn refusal(outcome: Result<Writer>) -> String {
+    let failure = outcome.err().unwrap().downcast::<Failure>().unwrap();
+    assert_eq!(failure.kind, FailureKind::Unrecoverable);
+    failure.message
+}
+
+fn delete_all(place: &Place, start: &str) {
+    let files = starting_with(place, start);
+    assert!(!files.is_empty());
+    files.iter().for_each(|file| place.delete(place.relative(file)));
+}
+
+fn a_pending_file_that_was_deleted_fails_each_restore_until_its_loss_is_accepted(place: &Place) {
+    let job = planned(sink(place));
+    let mut writer = restore(place, &job, "first", &[]).unwrap();
+    publish(&mut writer, &["a"]);
+    let stored = prepare(&mut writer, &["b"]);
+    delete_all(place, names::PART);
+    assert!(writer.commit(stored[1].clone()).unwrap_err().to_string().contains("records are lost"));
+    assert!(refusal(restore(place, &job, "second", &stored)).contains("records are lost"));
+
+    delete_all(place, ".");
+    let message = refusal(restore(place, &job, "third", &stored));
+    let waiver = message.split(' ').rev().find_map(|word| word.strip_prefix(&place.url("")));
+    place.put(waiver.unwrap(), "");
+    restore(place, &job, "fourth", &stored).unwrap();
+    assert_eq!(texts(place), ["a\n"]);
+}
+
+fn a_committed_file_may_be_moved(place: &Place) {
+    let job = planned(sink(place));
+    let mut writer = restore(place, &job, "first", &[]).unwrap();
+    let committed = complete(&mut writer, BarrierKind::Checkpoint, &["a"]);
+    publish(&mut writer, &["b"]);
+    let pending = prepare(&mut writer, &["c"]);
+    drop(writer);
+    for attempt in ["second", "third"] {
+        delete_all(place, "part");
+        restore(place, &job, attempt, &[&committed[..], &pending].concat()).unwrap();
+    }
+    assert_eq!(texts(place), [""; 0]);
+
+    let mut writer = restore(place, &job, "fourth", &pending).unwrap();
+    let stopped = complete(&mut writer, BarrierKind::Stop, &["d"]);
+    assert_eq!(starting_with(place, "."), []);
+    place.delete("out");
+    restore(place, &planned(sink(place)), "resumed", &stopped).unwrap();
+}
+
+fn a_job_that_ends_leaves_only_the_receipts_of_its_savepoints(place: &Place) {
+    let job = planned(sink(place));
+    let mut writer = restore(place, &job, "first", &[]).unwrap();
+    let savepoint = checkpoint(&mut writer, BarrierKind::Savepoint, &["a"]);
+    commit(&mut writer, &savepoint);
+    let stored = complete(&mut writer, BarrierKind::Checkpoint, &["b"]);
+    drop(writer);
+    let mut writer = restore(place, &job, "second", &stored).unwrap();
+    complete(&mut writer, BarrierKind::Checkpoint, &["c"]);
+    complete(&mut writer, BarrierKind::Final, &["d"]);
+    assert_eq!(starting_with(place, ".").len(), 1);
+
+    delete_all(place, "part");
+    restore(place, &planned(sink(place)), "resumed", &savepoint).unwrap();
+}
+
+#[test]
+fn a_file_that_is_deleted_while_it_is_open_fails_its_checkpoint() {
+    let place = &Place::local();
+    let mut writer = open(place, sink(place));
+    writer.write(long_line(""), None).unwrap();
+    delete_all(place, names::PART);
+    assert!(writer.prepare().unwrap_err().to_string().ends_with("while it was being written"));
+}

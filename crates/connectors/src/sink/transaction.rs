@@ -1,0 +1,172 @@
+//! What one task commits for each checkpoint, and the checks that a restore makes of it.
+
+use yarnflow_core::CheckpointId;
+use yarnflow_core::checkpoint::BarrierKind;
+use yarnflow_dataflow::Result;
+use yarnflow_storage::StoragePath;
+
+use super::committable::{Committable, Names};
+use super::directory::Directory;
+use super::lease::{self, Lease};
+use super::names::{Author, RECEIPT};
+use super::receipts::{self, Receipt};
+
+/// The commits of one task.
+pub(super) struct Transactions {
+    pub(super) directory: Directory,
+    /// Whether this is the one task that holds the lease, and clears away what earlier attempts left.
+    leads: bool,
+    lineage: u64,
+    lease: Option<Lease>,
+    receipt: Receipt,
+    /// The newest checkpoint.
+    checkpoint: Option<(CheckpointId, BarrierKind)>,
+}
+
+impl Transactions {
+    pub(super) fn open(mut directory: Directory, leads: bool) -> Result<Self> {
+        let owner = directory.author.owner;
+        if leads {
+            directory.find_orphans(owner)?;
+        }
+        let receipt = Receipt::default();
+        Ok(Self { directory, leads, lineage: owner, lease: None, receipt, checkpoint: None })
+    }
+
+    pub(super) fn begin_checkpoint(&mut self, id: CheckpointId, kind: BarrierKind) {
+        self.checkpoint = Some((id, kind));
+    }
+
+    /// What the checkpoint must store for `steps` to be taken.
+    pub(super) fn prepare(&mut self, steps: Vec<Committable>) -> Result<Vec<Committable>> {
+        let kind = self.checkpoint.map_or(BarrierKind::Checkpoint, |(_, kind)| kind);
+        let mut prepared = Vec::new();
+        if self.leads && kind != BarrierKind::Final {
+            if !kind.ends_job() {
+                self.hold_lease()?;
+            }
+            // It comes first, so that the first task restores it at any parallelism.
+            let Author { owner, attempt } = self.directory.author;
+            prepared.push(Committable::Claim { lineage: self.lineage, owner, attempt });
+        }
+        if !steps.is_empty() {
+            let has_files = steps.iter().any(|step| !files_of(step).is_empty());
+            // A job reports its end only once this is committed, which leaves no receipt behind.
+            let number = (has_files && !kind.ends_job()).then(|| self.receipt.next_number());
+            prepared.push(Committable::Batch {
+                task: self.directory.task_path(RECEIPT),
+                number,
+                steps,
+            });
+        }
+        if kind != BarrierKind::Checkpoint {
+            self.receipt.keep_if_pending();
+        }
+        Ok(prepared)
+    }
+
+    /// What lets another job that resumes from a checkpoint remove this one's orphans.
+    pub(super) fn recovery(&self) -> Option<Committable> {
+        self.leads.then_some(Committable::Succeed { owner: self.directory.author.owner })
+    }
+
+    pub(super) fn commit(&mut self, committable: Committable) -> Result<()> {
+        let directory = &mut self.directory;
+        match committable {
+            Committable::Publish { hidden, visible, .. } => {
+                directory.publish(&Names { hidden, visible })
+            }
+            Committable::Merge { parts, whole, joint } => directory.merge(&parts, &whole, joint),
+            Committable::Mark { marker, .. } => directory.mark(&marker),
+            Committable::Discard { hidden } => directory.delete(&hidden),
+            // Its own were found when the task started.
+            Committable::Succeed { owner }
+                if owner != directory.author.owner && directory.predecessor_has_ended =>
+            {
+                directory.find_orphans(owner)
+            }
+            Committable::Succeed { .. } => Ok(()),
+            Committable::Batch { task, number, steps } => {
+                self.acknowledge(&task, number, &steps)?;
+                steps.into_iter().try_for_each(|step| self.commit(step))
+            }
+            Committable::Claim { lineage, owner, attempt } => {
+                self.claim(lineage, Author { owner, attempt })
+            }
+        }
+    }
+
+    pub(super) fn completed(&mut self, id: CheckpointId) -> Result<()> {
+        if self.checkpoint.is_some_and(|(newest, kind)| newest == id && kind.ends_job()) {
+            self.lease = None;
+            self.receipt.retire(&self.directory)?;
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, lineage: u64, author: Author) -> Result<()> {
+        if author == self.directory.author {
+            return Ok(());
+        }
+        let ended = self.directory.predecessor_has_ended.then_some(author.owner);
+        lease::check_others(&self.directory, lineage, ended)?;
+        if self.leads && self.lease.is_none() {
+            self.lineage = lineage;
+            self.lease = Some(Lease::take(&self.directory, lineage)?);
+        }
+        Ok(())
+    }
+
+    fn hold_lease(&mut self) -> Result<()> {
+        if self.lease.as_ref().is_none_or(Lease::is_lost) {
+            self.lease = None;
+            lease::check_others(&self.directory, self.lineage, None)?;
+            self.lease = Some(Lease::take(&self.directory, self.lineage)?);
+        }
+        Ok(())
+    }
+
+    /// Fails if a file of a batch is lost, and otherwise leaves the batch's receipt.
+    fn acknowledge(
+        &mut self,
+        task: &StoragePath,
+        number: Option<u64>,
+        steps: &[Committable],
+    ) -> Result<()> {
+        let (directory, author) = (&mut self.directory, Author::of(task));
+        if author == Some(directory.author) {
+            check_files(directory, steps)?;
+            return number.map_or(Ok(()), |number| self.receipt.advance(directory, task, number));
+        }
+        let Some(number) = number else { return Ok(()) };
+        if receipts::exists(directory, task, number)? {
+            return Ok(());
+        }
+        check_files(directory, steps)?;
+        // What somebody has given this job to start from can be given to another.
+        let is_own = author.is_some_and(|it| it.owner == directory.author.owner);
+        let is_kept = !is_own && !directory.predecessor_has_ended;
+        let receipt = receipts::name(task, number..=number, is_kept);
+        directory.create_empty(&receipt)?;
+        directory.orphans.extend((!is_kept).then_some(receipt));
+        Ok(())
+    }
+}
+
+/// The files whose records `step` makes visible.
+fn files_of(step: &Committable) -> Vec<Names> {
+    match step.clone() {
+        Committable::Publish { hidden, visible, .. } => vec![Names { hidden, visible }],
+        Committable::Merge { parts, .. } => parts,
+        _ => Vec::new(),
+    }
+}
+
+fn check_files(directory: &Directory, steps: &[Committable]) -> Result<()> {
+    for step in steps {
+        if !matches!(step, Committable::Merge { whole, .. } if directory.exists(whole)?) {
+            files_of(step).iter().try_for_each(|file| directory.require(file).map(drop))?;
+        }
+    }
+    Ok(())
+}
