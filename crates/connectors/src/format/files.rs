@@ -96,6 +96,11 @@ pub trait OpenFile: Sized {
 
     fn append(&mut self, records: Self::Buffer) -> Result<()>;
 
+    /// Records as bytes, to wait on disk. Those of a text format are its rows.
+    fn pack(records: Self::Buffer) -> Result<Vec<u8>>;
+
+    fn unpack(bytes: Vec<u8>) -> Result<Self::Buffer>;
+
     /// How many bytes of memory [`release`](Self::release) would free.
     fn held_bytes(&self) -> usize {
         0
@@ -113,6 +118,14 @@ impl OpenFile for BlockingWriter {
 
     fn append(&mut self, rows: Vec<u8>) -> Result<()> {
         Ok(self.write_all(&rows)?)
+    }
+
+    fn pack(rows: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(rows)
+    }
+
+    fn unpack(rows: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(rows)
     }
 
     fn finish(self) -> Result<()> {

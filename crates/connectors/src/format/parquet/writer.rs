@@ -77,6 +77,14 @@ impl<T> ParquetFile<T> {
 impl<T: Data> OpenFile for ParquetFile<T> {
     type Buffer = Vec<T>;
 
+    fn pack(records: Vec<T>) -> Result<Vec<u8>> {
+        yarnflow_dataflow::runtime::to_stored(&records)
+    }
+
+    fn unpack(bytes: Vec<u8>) -> Result<Vec<T>> {
+        yarnflow_dataflow::runtime::from_stored(&bytes)
+    }
+
     fn append(&mut self, records: Vec<T>) -> Result<()> {
         Ok(self.writer.write(&serde_arrow::to_record_batch(self.schema.fields(), &records)?)?)
     }
