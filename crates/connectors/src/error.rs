@@ -1,6 +1,7 @@
 //! What can be wrong with a job's files.
 
 use std::io;
+use std::path::PathBuf;
 
 use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_dataflow::Error;
@@ -62,6 +63,11 @@ pub(crate) enum FileError {
          empty it, choose another, or let the sink append"
     )]
     NotEmpty { directory: StoragePath, example: StoragePath },
+    #[error(
+        "cannot keep records in a temporary file in {}; make room there, or raise `max_open_files`",
+        directory.display()
+    )]
+    Spill { directory: PathBuf, source: io::Error },
     #[error("{0} was deleted while it was being written")]
     Deleted(StoragePath),
     #[error(

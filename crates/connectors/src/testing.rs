@@ -140,7 +140,15 @@ impl Place {
         format: impl WriteFormat<T>,
         records: &[T],
     ) -> Result<()> {
-        let mut sink = FileSink::new(self.url(name), format);
+        self.write_to(FileSink::new(self.url(name), format), records)
+    }
+
+    /// The same, with a sink's other settings.
+    pub(crate) fn write_to<T: Data>(
+        &self,
+        mut sink: FileSink<T, impl WriteFormat<T>>,
+        records: &[T],
+    ) -> Result<()> {
         sink.plan(&Environment::detached())?;
         let mut writer = sink.open(&self.context(0, "a", false))?;
         records.iter().try_for_each(|record| writer.write(record.clone(), None))?;

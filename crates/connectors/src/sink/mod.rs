@@ -9,6 +9,7 @@ mod lease;
 mod names;
 mod partition;
 mod receipts;
+mod spill;
 #[cfg(test)]
 mod tests;
 mod time_level;
@@ -37,7 +38,8 @@ use crate::listing::any_visible_file;
 use crate::location::Location;
 use crate::sealed::Sealed;
 
-const DEFAULT_MAX_OPEN_FILES: usize = 64;
+/// For each open file, HDFS reserves a whole block on each of its DataNodes.
+const DEFAULT_MAX_OPEN_FILES: usize = 16;
 /// Checkpoints that are closer together than this make enough files to be worth a warning.
 const QUIET_INTERVAL: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -145,8 +147,8 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
         Self { merges: true, ..self }
     }
 
-    /// How many files each task keeps open: 64 unless this is called. A task that writes to more
-    /// partitions than that between two checkpoints makes more and smaller files.
+    /// How many files each task keeps open: 16 unless this is called. The records of further
+    /// partitions wait on a local disk until the checkpoint.
     #[must_use]
     pub fn max_open_files(self, files: usize) -> Self {
         Self { max_open_files: files, ..self }

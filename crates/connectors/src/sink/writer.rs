@@ -1,6 +1,9 @@
-//! Gathers each partition's records in memory, so that files are written in large pieces.
+//! Writes one file for each partition and checkpoint, in large pieces, with few files open.
+//!
+//! The first partitions to fill their buffers get the open files. The others' records wait on a
+//! local disk, and their files are written one after another at the checkpoint.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::mem;
 
 use yarnflow_core::checkpoint::BarrierKind;
@@ -10,6 +13,7 @@ use yarnflow_dataflow::{Result, SinkWriter, Timestamp};
 use super::committable::{Committable, Names, Small};
 use super::committer::MERGED_BYTES;
 use super::partition::Partitioning;
+use super::spill::{Chunk, Spill};
 use super::transaction::Transactions;
 use crate::error::FileError;
 use crate::format::{OpenFile, WriteFormat};
@@ -18,8 +22,8 @@ use crate::format::{OpenFile, WriteFormat};
 const PARTITION_BYTES: usize = 256 << 10;
 /// All records are written once they are this many bytes. Their buffers take up to twice that.
 const TOTAL_BYTES: usize = 8 << 20;
-/// About what a buffer takes besides its records.
-const BUFFER_OVERHEAD_BYTES: usize = 128;
+/// All files are finished before the checkpoint once so much waits on disk.
+const SPILL_BYTES: u64 = 2 << 30;
 /// How much the open files may hold back, as Parquet's do for their row groups.
 const HELD_BYTES: usize = 64 << 20;
 
@@ -39,9 +43,12 @@ pub(super) struct Options {
     pub(super) hands_over: bool,
 }
 
+#[derive(Default)]
 struct Buffer<B> {
     records: B,
     bytes: usize,
+    /// The last of the chunks that precede `records`.
+    spilled: Chunk,
     /// The last event time that belongs to the partition, if it has a level of time.
     last: Option<Timestamp>,
 }
@@ -51,8 +58,9 @@ struct Files<T, F: WriteFormat<T>> {
     format: F,
     transactions: Transactions,
     options: Options,
-    /// By partition, the longest unused first.
-    open: VecDeque<(String, F::File)>,
+    /// By partition.
+    open: BTreeMap<String, F::File>,
+    spill: Spill,
     /// Open or closed, each with the last time of its partition.
     unprepared: Vec<(Names, Option<Timestamp>)>,
 }
@@ -64,15 +72,30 @@ impl<T, F: WriteFormat<T>> FileWriter<T, F> {
         transactions: Transactions,
         options: Options,
     ) -> Self {
-        let files =
-            Files { format, transactions, options, open: VecDeque::new(), unprepared: Vec::new() };
+        let (open, spill, unprepared) = Default::default();
+        let files = Files { format, transactions, options, open, spill, unprepared };
         Self { partitioning, buffers: BTreeMap::new(), buffered_bytes: 0, files }
     }
 
-    fn write_buffers(&mut self) -> Result<()> {
+    fn empty_buffers(&mut self) -> Result<()> {
         self.buffered_bytes = 0;
-        let mut buffers = mem::take(&mut self.buffers).into_iter().filter(|(_, b)| b.bytes > 0);
-        buffers.try_for_each(|(partition, mut buffer)| self.files.append(&partition, &mut buffer))
+        let mut filled = self.buffers.iter_mut().filter(|(_, buffer)| buffer.bytes > 0);
+        filled.try_for_each(|(partition, buffer)| self.files.put_away(partition, buffer))
+    }
+
+    /// Closes the open files, and then writes that of each other partition in one go.
+    fn finish_files(&mut self) -> Result<()> {
+        self.buffered_bytes = 0;
+        let mut buffers = mem::take(&mut self.buffers);
+        while let Some((partition, file)) = self.files.open.pop_first() {
+            self.files.finish(file, buffers.remove(&partition).unwrap_or_default())?;
+        }
+        for (partition, buffer) in buffers {
+            let file = self.files.create(&partition, buffer.last)?;
+            self.files.finish(file, buffer)?;
+        }
+        self.files.spill = Spill::default();
+        Ok(())
     }
 }
 
@@ -85,9 +108,8 @@ impl<T: 'static, F: WriteFormat<T>> SinkWriter<T> for FileWriter<T, F> {
         let buffer = match self.buffers.get_mut(partition) {
             Some(buffer) => buffer,
             None => {
-                self.buffered_bytes += partition.len() + BUFFER_OVERHEAD_BYTES;
                 let last = time.and_then(|time| self.partitioning.last_time(time));
-                let buffer = Buffer { records: F::Buffer::default(), bytes: 0, last };
+                let buffer = Buffer { last, ..Buffer::default() };
                 self.buffers.entry(partition.to_owned()).or_insert(buffer)
             }
         };
@@ -96,13 +118,16 @@ impl<T: 'static, F: WriteFormat<T>> SinkWriter<T> for FileWriter<T, F> {
         self.buffered_bytes += bytes;
         if buffer.bytes >= PARTITION_BYTES {
             self.buffered_bytes -= buffer.bytes;
-            self.files.append(partition, buffer)?;
+            self.files.put_away(partition, buffer)?;
         }
-        if self.buffered_bytes >= TOTAL_BYTES { self.write_buffers() } else { Ok(()) }
+        if self.buffered_bytes >= TOTAL_BYTES {
+            self.empty_buffers()?;
+        }
+        if self.files.spill.length() >= SPILL_BYTES { self.finish_files() } else { Ok(()) }
     }
 
     fn prepare(&mut self) -> Result<Vec<Committable>> {
-        self.write_buffers()?;
+        self.finish_files()?;
         self.files.prepare(self.partitioning.levels_below_time())
     }
 
@@ -124,19 +149,21 @@ impl<T: 'static, F: WriteFormat<T>> SinkWriter<T> for FileWriter<T, F> {
 }
 
 impl<T, F: WriteFormat<T>> Files<T, F> {
-    /// Empties `buffer` into the partition's open file, or into a new one.
-    fn append(&mut self, partition: &str, buffer: &mut Buffer<F::Buffer>) -> Result<()> {
-        let index = self.open.iter().position(|(name, _)| name == partition);
-        let (partition, mut file) = match index.and_then(|index| self.open.remove(index)) {
-            Some(open) => open,
-            None => (partition.to_owned(), self.create(partition, buffer.last)?),
-        };
+    /// Empties `buffer` into the partition's file if that can be open, and otherwise onto the disk.
+    fn put_away(&mut self, partition: &str, buffer: &mut Buffer<F::Buffer>) -> Result<()> {
         buffer.bytes = 0;
-        file.append(mem::take(&mut buffer.records))?;
-        self.open.push_back((partition, file));
+        let records = mem::take(&mut buffer.records);
+        if self.open.len() < self.options.max_open_files && !self.open.contains_key(partition) {
+            let file = self.create(partition, buffer.last)?;
+            self.open.insert(partition.to_owned(), file);
+        }
+        let Some(file) = self.open.get_mut(partition) else {
+            return Ok(self.spill.append(&mut buffer.spilled, &F::File::pack(records)?)?);
+        };
+        file.append(records)?;
 
-        if self.open.iter().map(|(_, file)| file.held_bytes()).sum::<usize>() > HELD_BYTES
-            && let Some((_, largest)) = self.open.iter_mut().max_by_key(|(_, f)| f.held_bytes())
+        if self.open.values().map(|file| file.held_bytes()).sum::<usize>() > HELD_BYTES
+            && let Some(largest) = self.open.values_mut().max_by_key(|file| file.held_bytes())
         {
             largest.release()?;
         }
@@ -144,7 +171,6 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
     }
 
     fn create(&mut self, partition: &str, last: Option<Timestamp>) -> Result<F::File> {
-        self.close_all_but(self.options.max_open_files - 1)?;
         let names = self
             .transactions
             .directory
@@ -154,15 +180,19 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
         self.format.create(self.transactions.directory.create_file(&names.hidden)?)
     }
 
-    fn close_all_but(&mut self, keep: usize) -> Result<()> {
-        let excess = self.open.len().saturating_sub(keep);
-        self.open.drain(..excess).try_for_each(|(_, file)| file.finish())
+    fn finish(&mut self, mut file: F::File, rest: Buffer<F::Buffer>) -> Result<()> {
+        for chunk in self.spill.chain(rest.spilled)? {
+            file.append(F::File::unpack(self.spill.read(chunk)?)?)?;
+        }
+        if rest.bytes > 0 {
+            file.append(rest.records)?;
+        }
+        file.finish()
     }
 
-    /// Closes every file, and hands them over to a checkpoint. A partition by time gets a marker,
-    /// and so do the `levels_below_time` directories above it.
+    /// Hands the finished files over to a checkpoint. A partition by time gets a marker, and so do
+    /// the `levels_below_time` directories above it.
     fn prepare(&mut self, levels_below_time: usize) -> Result<Vec<Committable>> {
-        self.close_all_but(0)?;
         let mut prepared = Vec::new();
         for (names, last) in &self.unprepared {
             let (Names { hidden, visible }, small) = (names.clone(), self.small(names, *last)?);

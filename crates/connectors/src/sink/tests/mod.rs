@@ -19,7 +19,7 @@ on_both! {
     a_dropped_writer_keeps_only_what_it_prepared,
     a_killed_job_recovers_without_touching_its_neighbour,
     no_value_leaves_its_directory_or_hides_in_it,
-    more_partitions_than_open_files_lose_nothing,
+    more_partitions_than_open_files_get_one_file_each,
 }
 
 fn sink(place: &Place) -> Lines {
@@ -126,11 +126,11 @@ fn visible_files_are_refused_unless_restoring_or_appending(place: &Place) {
 
 fn a_dropped_writer_keeps_only_what_it_prepared(place: &Place) {
     let by_initial = sink(place).partition_by("initial", |line: &String| line[..1].to_owned());
-    let mut writer = open(place, by_initial.max_open_files(1));
+    let mut writer = open(place, by_initial);
     prepare(&mut writer, &["prepared"]);
     let prepared = hidden(place);
-    writer.write(long_line("closed"), None).unwrap();
-    writer.write(long_line("open"), None).unwrap();
+    writer.write(long_line("first"), None).unwrap();
+    writer.write(long_line("second"), None).unwrap();
     assert_eq!(hidden(place).len(), 3);
     drop(writer);
     assert_eq!(hidden(place), prepared);
@@ -175,15 +175,38 @@ fn no_value_leaves_its_directory_or_hides_in_it(place: &Place) {
     assert!(too_long.to_string().contains("1 to 255 bytes"), "{too_long}");
 }
 
-fn more_partitions_than_open_files_lose_nothing(place: &Place) {
+fn more_partitions_than_open_files_get_one_file_each(place: &Place) {
     let by_initial = sink(place).partition_by("initial", |line: &String| line[..1].to_owned());
-    let mut writer = open(place, by_initial.max_open_files(2));
-    let lines = ["a", "b", "a", "c", "a", "b"].map(long_line);
-    publish(&mut writer, &lines.each_ref().map(String::as_str));
-    let counts =
-        visible(place).into_iter().map(|(partition, text)| (partition, text.lines().count()));
-    let expected = [("a", 3), ("b", 1), ("b", 1), ("c", 1)];
-    assert!(counts.eq(expected.map(|(initial, lines)| (format!("out/initial={initial}"), lines))));
+    let mut writer = open(place, by_initial.max_open_files(1));
+    let long = ["a1", "b1", "c1", "a2", "c2", "b2", "b3"].map(long_line);
+    let lines = [&long[..], &["b4".into(), "a3".into(), "d1".into()]].concat();
+    for checkpoint in 1..=2 {
+        lines.iter().for_each(|line| writer.write(line.clone(), None).unwrap());
+        assert_eq!(hidden(place).len(), 1);
+        publish(&mut writer, &[]);
+        let starts = |text: &String| text.lines().map(|line| &line[..2]).collect::<String>();
+        let expected = ["a1a2a3", "b1b2b3b4", "c1c2", "d1"].map(|it| vec![it; checkpoint]);
+        assert_eq!(Vec::from_iter(texts(place).iter().map(starts)), expected.concat());
+    }
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn parquet_rows_that_waited_on_disk_keep_their_values_and_order() {
+    use crate::format::Parquet;
+    #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Row {
+        time: Timestamp,
+        text: Option<String>,
+    }
+    let place = Place::local();
+    let row = |n: i64| Row { time: n.into(), text: (n % 7 > 0).then(|| "é".repeat(10_000)) };
+    let sink = FileSink::new(place.url("out"), Parquet::new()).max_open_files(1);
+    let sink = sink.partition_by("k", |row: &Row| row.time.as_millis() % 3);
+    place.write_to(sink, &Vec::from_iter((0..150).map(row))).unwrap();
+    assert_eq!(place.files("out").len(), 3);
+    let expected = (0..3).flat_map(|k| (k..150).step_by(3)).map(row);
+    assert!(place.read("out", Parquet::<Row>::new()).unwrap().into_iter().eq(expected));
 }
 
 #[test]
