@@ -4,6 +4,7 @@
 //! appears only with its first committed file, and one listing finds what earlier attempts left.
 
 use std::io::{self, BufReader};
+use std::iter;
 
 use xxhash_rust::xxh3::xxh3_64;
 use yarnflow_core::config::keys;
@@ -75,8 +76,21 @@ impl Directory {
         }
     }
 
-    pub(super) fn create_file(&self, path: &StoragePath) -> Result<BlockingWriter> {
-        Ok(self.storage.create_blocking(path, CreateOptions::default())?)
+    /// A file inherits its ACL, group and erasure coding from the directory in which it is created,
+    /// and keeps them when it is moved. So it starts as near to its partition as directories exist.
+    pub(super) fn create_file(&self, file: &Names) -> Result<BlockingWriter> {
+        let above = iter::successors(file.visible.parent(), StoragePath::parent);
+        for directory in above.take_while(|it| it.path().len() > self.root.path().len()) {
+            if self.status(&directory)?.is_some() {
+                let first = directory.join(file.hidden.name());
+                let output = self.storage.create_blocking(&first, CreateOptions::default())?;
+                return match self.storage.block_on(self.storage.rename(&first, &file.hidden)) {
+                    Ok(()) => Ok(output),
+                    Err(error) => self.delete(&first).and(Err(error.into())),
+                };
+            }
+        }
+        Ok(self.storage.create_blocking(&file.hidden, CreateOptions::default())?)
     }
 
     /// Creates a file whose name says all, unless it is there.
@@ -178,10 +192,11 @@ impl Directory {
             if inputs.is_empty() {
                 return Ok(());
             }
-            let draft = self.new_names(&self.root.clone()).hidden;
+            let draft =
+                Names { hidden: self.new_names(&self.root.clone()).hidden, ..whole.clone() };
             self.join(&inputs, joint, self.create_file(&draft)?)?;
-            if !self.rename(&draft, &whole.hidden)? {
-                return Err(FileError::Deleted(draft).into());
+            if !self.rename(&draft.hidden, &whole.hidden)? {
+                return Err(FileError::Deleted(draft.hidden).into());
             }
         }
         parts.iter().try_for_each(|part| self.delete(&part.hidden))?;

@@ -177,7 +177,7 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
             .new_names(&self.transactions.directory.root.join(partition));
         // Noted first, since a creation that fails may still leave a file.
         self.unprepared.push((names.clone(), last));
-        self.format.create(self.transactions.directory.create_file(&names.hidden)?)
+        self.format.create(self.transactions.directory.create_file(&names)?)
     }
 
     fn finish(&mut self, mut file: F::File, rest: Buffer<F::Buffer>) -> Result<()> {

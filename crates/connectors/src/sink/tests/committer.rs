@@ -1,10 +1,12 @@
 //! Two writers and their committer, driven as a job drives them.
 
+use std::collections::BTreeSet;
+
 use super::super::committable::{Names, Small};
 use super::super::committer::{Committer, MERGED_BYTES};
 use super::*;
 use crate::format::Csv;
-use crate::testing::check_golden;
+use crate::testing::{check_golden, dfs};
 
 const HOUR: i64 = 3_600_000;
 
@@ -154,6 +156,33 @@ fn waiting_files_survive_a_restart_and_later_ones_do_not(place: &Place) {
     job.step(&[], HOUR);
     assert_eq!((texts(place), hidden(place)), (vec!["n\n1\n2\n3\n".into()], vec![]));
     assert!(exists(place, "out/hour=00/_SUCCESS"));
+}
+
+#[test]
+#[ignore = "needs the testbed"]
+fn output_gets_the_acls_that_hadoops_client_would_give_it() {
+    let place = &Place::hdfs();
+    let path = |name: &str| place.root.join(name).path().to_owned();
+    let [root, own] = ["out", "out/hour=00"].map(path);
+    place.put("out/hour=00/_keep", "");
+    dfs(&["-setfacl", "-m", "default:user:bob:rwx", &root]);
+    dfs(&["-setfacl", "-m", "default:user:eve:rwx", &own]);
+    let sink = hourly(place, Csv::new()).partition_by("odd", |row: &Row| row.n % 2);
+    Job::start(place, &sink.clone().merge_files(), "merging").step(&[0, 2], HOUR);
+    Job::start(place, &sink, "plain").step(&[1, HOUR], 2 * HOUR);
+
+    let by_java = ["out/hour=00/java", "out/java/java"].map(path);
+    dfs(&["-mkdir", "-p", &by_java[0], &by_java[1]]);
+    dfs(&["-touchz", &format!("{}/part", by_java[0]), &format!("{}/part", by_java[1])]);
+    let listing = dfs(&["-getfacl", "-R", &root]);
+    let acls = |start: &str| {
+        let entries = listing.split("# file: ").filter_map(|entry| entry.split_once('\n'));
+        let entries = entries.filter(|(name, _)| name.starts_with(&path(start)));
+        BTreeSet::from_iter(entries.filter(|(name, _)| !name.contains("/.")).map(|(_, acl)| acl))
+    };
+    assert!(listing.contains("user:eve:rwx\t#effective:rw-"), "{listing}");
+    assert_eq!(acls("out/hour=00/odd"), acls("out/hour=00/java"));
+    assert_eq!(acls("out/hour=01"), acls("out/java"));
 }
 
 #[test]
