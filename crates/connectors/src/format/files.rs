@@ -83,6 +83,12 @@ pub trait WriteFormat<T>: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn create(&self, output: BlockingWriter) -> Result<Self::File>;
 
+    /// What [`create`](Self::create) starts a file of text with.
+    #[doc(hidden)]
+    fn header(&self) -> &[u8] {
+        &[]
+    }
+
     /// How the files that were created so far can be merged.
     #[doc(hidden)]
     fn joint(&self) -> Joint {

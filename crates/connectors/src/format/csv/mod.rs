@@ -274,6 +274,10 @@ impl<T: Data> WriteFormat<T> for Csv<T> {
         Ok(output)
     }
 
+    fn header(&self) -> &[u8] {
+        &self.header_row
+    }
+
     fn joint(&self) -> Joint {
         Joint::Rows { header_bytes: self.header_row.len() as u64 }
     }
