@@ -31,4 +31,4 @@ mod source;
 mod testing;
 
 pub use sink::{FileSink, WriteLines};
-pub use source::{FileSource, ReadText};
+pub use source::{Compression, FileSource, ReadText};

@@ -57,7 +57,7 @@ pub use yarnflow_connectors::format;
 /// Files on `file://` and `hdfs://`.
 pub mod files {
     #[doc(inline)]
-    pub use yarnflow_connectors::{FileSink, FileSource, ReadText, WriteLines};
+    pub use yarnflow_connectors::{Compression, FileSink, FileSource, ReadText, WriteLines};
 }
 
 /// Kafka's topics, with the feature `kafka`.

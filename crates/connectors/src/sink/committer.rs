@@ -28,7 +28,7 @@ const MERGED_FILES: usize = 10_000;
 pub(super) struct Commits {
     pub(super) location: Location,
     pub(super) owner: u64,
-    pub(super) extension: &'static str,
+    pub(super) extension: String,
 }
 
 pub(super) struct Committer {
@@ -49,7 +49,8 @@ impl Sink<Committable> for Commits {
 
     fn open(&self, context: &Context) -> Result<Committer> {
         let root = self.location.path()?;
-        let directory = Directory::new(context, root, self.owner, "m".into(), self.extension)?;
+        let directory =
+            Directory::new(context, root, self.owner, "m".into(), self.extension.clone())?;
         directory.create()?;
         Ok(Committer {
             transactions: Transactions::open(directory, true)?,

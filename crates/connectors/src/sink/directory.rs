@@ -3,7 +3,7 @@
 //! Hidden files all lie in the sink's own directory, whatever their partition. So a partition
 //! appears only with its first committed file, and one listing finds what earlier attempts left.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::iter;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,6 +15,8 @@ use yarnflow_storage::{
 
 use super::committable::{Joint, Names};
 use super::names::{Author, KEPT, PART, waiver};
+use super::output::output;
+use crate::Compression;
 use crate::error::FileError;
 use crate::location::storage;
 
@@ -27,7 +29,7 @@ pub(super) struct Directory {
     pub(super) author: Author,
     /// What tells this task's files from those of the attempt's other tasks.
     task: String,
-    extension: &'static str,
+    extension: String,
     created: u64,
     /// Whether the job whose checkpoint this one starts from is known to have ended. That is so
     /// when a job key led to the checkpoint, and not when somebody gave its path.
@@ -42,7 +44,7 @@ impl Directory {
         root: StoragePath,
         owner: u64,
         task: String,
-        extension: &'static str,
+        extension: String,
     ) -> Result<Self> {
         Ok(Self {
             storage: storage(context)?.clone(),
@@ -194,7 +196,7 @@ impl Directory {
             }
             let draft =
                 Names { hidden: self.new_names(&self.root.clone()).hidden, ..whole.clone() };
-            self.join(&inputs, joint, self.create_file(&draft)?)?;
+            self.join(&inputs, joint, &draft)?;
             if !self.rename(&draft.hidden, &whole.hidden)? {
                 return Err(FileError::Deleted(draft.hidden).into());
             }
@@ -203,18 +205,29 @@ impl Directory {
         self.publish(whole)
     }
 
-    fn join(&self, inputs: &[Status], joint: Joint, mut output: BlockingWriter) -> Result<()> {
+    fn join(&self, inputs: &[Status], joint: Joint, whole: &Names) -> Result<()> {
+        let file = self.create_file(whole)?;
         match joint {
+            // One stream compresses better than many, and not every reader goes past the first.
             Joint::Rows { header_bytes } => {
+                let compression = Compression::of(&whole.visible);
+                let mut output = output(compression, file);
                 for (index, input) in inputs.iter().enumerate() {
-                    let start = if index == 0 { 0 } else { header_bytes };
-                    let rows = self.storage.open_blocking(&input.path, start..input.length)?;
+                    let bytes = self.storage.open_blocking(&input.path, 0..input.length)?;
+                    let bytes = BufReader::with_capacity(COPY_BUFFER_BYTES, bytes);
+                    let mut rows = match compression {
+                        Some(compression) => compression.decoder(bytes)?,
+                        None => Box::new(bytes),
+                    };
+                    if index > 0 {
+                        io::copy(&mut rows.by_ref().take(header_bytes), &mut io::sink())?;
+                    }
                     io::copy(&mut BufReader::with_capacity(COPY_BUFFER_BYTES, rows), &mut output)?;
                 }
-                Ok(output.close()?)
+                Ok(output.end()?.close()?)
             }
             #[cfg(feature = "parquet")]
-            Joint::Parquet => crate::format::merge_parquet(&self.storage, inputs, output),
+            Joint::Parquet => crate::format::merge_parquet(&self.storage, inputs, file),
             #[cfg(not(feature = "parquet"))]
             Joint::Parquet => Err(FileError::NoParquet.for_good()),
         }

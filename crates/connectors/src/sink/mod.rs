@@ -7,6 +7,7 @@ mod committer;
 mod directory;
 mod lease;
 mod names;
+mod output;
 mod partition;
 mod receipts;
 mod spill;
@@ -32,6 +33,7 @@ use self::directory::Directory;
 use self::partition::Partitioning;
 use self::transaction::Transactions;
 use self::writer::{FileWriter, Options};
+use crate::Compression;
 use crate::error::FileError;
 use crate::format::{Utf8, WriteFormat};
 use crate::listing::any_visible_file;
@@ -81,6 +83,7 @@ pub struct FileSink<T, F> {
     format: F,
     append: bool,
     merges: bool,
+    compression: Option<Compression>,
     partitioning: Partitioning<T>,
     time_zone: String,
     max_open_files: usize,
@@ -96,6 +99,7 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
             format,
             append: false,
             merges: false,
+            compression: None,
             partitioning: Partitioning::default(),
             time_zone: "UTC".into(),
             max_open_files: DEFAULT_MAX_OPEN_FILES,
@@ -147,6 +151,12 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
         Self { merges: true, ..self }
     }
 
+    /// Compresses files of text, and ends their names as the codec's are ended.
+    #[must_use]
+    pub fn compress(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
     /// How many files each task keeps open: 16 unless this is called. The records of further
     /// partitions wait on a local disk until the checkpoint.
     #[must_use]
@@ -154,12 +164,16 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
         Self { max_open_files: files, ..self }
     }
 
+    fn extension(&self) -> String {
+        [self.format.extension(), self.compression.map_or("", Compression::extension)].concat()
+    }
+
     /// The stage that commits for all tasks, unless each can do that for itself.
     fn commits(&self) -> Option<Commits> {
         (self.merges || self.partitioning.has_time()).then(|| Commits {
             location: self.location.clone(),
             owner: self.owner,
-            extension: self.format.extension(),
+            extension: self.extension(),
         })
     }
 }
@@ -175,6 +189,9 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         if self.max_open_files == 0 {
             return Err("`max_open_files` must be at least 1".into());
         }
+        if self.compression.is_some() && self.format.joint() == Joint::Parquet {
+            return Err("Parquet compresses its own pages, so its sink takes no `compress`".into());
+        }
         self.format.plan_writing()?;
         self.partitioning.plan(&self.time_zone)?;
         self.owner = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
@@ -183,7 +200,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
 
     fn open(&self, context: &Context) -> Result<Self::Writer> {
         let (root, task) = (self.location.path()?, context.subtask().to_string());
-        let directory = Directory::new(context, root, self.owner, task, self.format.extension())?;
+        let directory = Directory::new(context, root, self.owner, task, self.extension())?;
         // One task does this for all, since none commits before it has opened its writer.
         let is_first = context.subtask() == 0;
         if is_first {
@@ -194,8 +211,12 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         }
         let hands_over = self.commits().is_some();
         let transactions = Transactions::open(directory, is_first && !hands_over)?;
-        let options =
-            Options { max_open_files: self.max_open_files, merges: self.merges, hands_over };
+        let options = Options {
+            max_open_files: self.max_open_files,
+            merges: self.merges,
+            compression: self.compression,
+            hands_over,
+        };
         Ok(FileWriter::new(self.format.clone(), self.partitioning.clone(), transactions, options))
     }
 

@@ -12,9 +12,11 @@ use yarnflow_dataflow::{Result, SinkWriter, Timestamp};
 
 use super::committable::{Committable, Names, Small};
 use super::committer::MERGED_BYTES;
+use super::output::RecordFile;
 use super::partition::Partitioning;
 use super::spill::{Chunk, Spill};
 use super::transaction::Transactions;
+use crate::Compression;
 use crate::error::FileError;
 use crate::format::{OpenFile, WriteFormat};
 
@@ -39,6 +41,7 @@ pub struct FileWriter<T, F: WriteFormat<T>> {
 pub(super) struct Options {
     pub(super) max_open_files: usize,
     pub(super) merges: bool,
+    pub(super) compression: Option<Compression>,
     /// Whether a committer takes what this task prepares.
     pub(super) hands_over: bool,
 }
@@ -59,7 +62,7 @@ struct Files<T, F: WriteFormat<T>> {
     transactions: Transactions,
     options: Options,
     /// By partition.
-    open: BTreeMap<String, F::File>,
+    open: BTreeMap<String, RecordFile<F::File>>,
     spill: Spill,
     /// Open or closed, each with the last time of its partition.
     unprepared: Vec<(Names, Option<Timestamp>)>,
@@ -170,17 +173,18 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
         Ok(())
     }
 
-    fn create(&mut self, partition: &str, last: Option<Timestamp>) -> Result<F::File> {
+    fn create(&mut self, partition: &str, last: Option<Timestamp>) -> Result<RecordFile<F::File>> {
         let names = self
             .transactions
             .directory
             .new_names(&self.transactions.directory.root.join(partition));
         // Noted first, since a creation that fails may still leave a file.
         self.unprepared.push((names.clone(), last));
-        self.format.create(self.transactions.directory.create_file(&names)?)
+        let file = self.transactions.directory.create_file(&names)?;
+        RecordFile::create(&self.format, self.options.compression, file)
     }
 
-    fn finish(&mut self, mut file: F::File, rest: Buffer<F::Buffer>) -> Result<()> {
+    fn finish(&mut self, mut file: RecordFile<F::File>, rest: Buffer<F::Buffer>) -> Result<()> {
         for chunk in self.spill.chain(rest.spilled)? {
             file.append(F::File::unpack(self.spill.read(chunk)?)?)?;
         }

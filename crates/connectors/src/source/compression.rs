@@ -15,17 +15,36 @@ const MAX_BLOCK_BYTES: usize = 64 << 20;
 const LZ4_FRAME: &[u8] = b"\x04\x22\x4d\x18";
 const SNAPPY_FRAME: &[u8] = b"\xff\x06\0\0";
 
+/// A codec for files of text. A source tells it from the end of a file's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Compression {
+#[non_exhaustive]
+pub enum Compression {
+    /// `.gz`
     Gzip,
+    /// `.zst`
     Zstd,
+    /// `.bz2`
     Bzip2,
+    /// `.deflate`, which is zlib's format and Hadoop's default codec.
     Deflate,
+    /// `.snappy`, in Hadoop's blocks.
     Snappy,
+    /// `.lz4`, in Hadoop's blocks.
     Lz4,
 }
 
 impl Compression {
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Gzip => ".gz",
+            Self::Zstd => ".zst",
+            Self::Bzip2 => ".bz2",
+            Self::Deflate => ".deflate",
+            Self::Snappy => ".snappy",
+            Self::Lz4 => ".lz4",
+        }
+    }
+
     pub(crate) fn of(path: &StoragePath) -> Option<Self> {
         match path.name().rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
             "gz" | "gzip" => Some(Self::Gzip),
@@ -38,7 +57,7 @@ impl Compression {
         }
     }
 
-    pub(super) fn decoder(self, mut input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
+    pub(crate) fn decoder(self, mut input: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
         let head = input.fill_buf()?;
         Ok(match self {
             Self::Gzip => Streams::boxed(input, GzDecoder::new, GzDecoder::into_inner),

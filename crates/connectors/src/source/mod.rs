@@ -19,7 +19,7 @@ use yarnflow_dataflow::{
     Context, Discovery, Environment, Progress, Result, Source, SplitReader, Stream,
 };
 
-pub(crate) use self::compression::Compression;
+pub use self::compression::Compression;
 use self::progress::Probe;
 pub(crate) use self::rows::{BOM, Extent, RowReader, Rows, check_line_breaks};
 use self::seen::Seen;

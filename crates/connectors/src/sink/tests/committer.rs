@@ -186,6 +186,18 @@ fn output_gets_the_acls_that_hadoops_client_would_give_it() {
 }
 
 #[test]
+fn compressed_files_are_merged_under_one_header() {
+    for compression in CODECS {
+        let place = &Place::local();
+        let sink = hourly(place, Csv::new()).compress(compression).merge_files();
+        Job::start(place, &sink, "first").step(&[1, 2, 3, 4], HOUR);
+        let [file] = &place.files("out")[..] else { panic!("{compression:?}") };
+        assert!(file.path.name().ends_with(&format!(".csv{}", compression.extension())));
+        assert_eq!(place.read("out", Utf8).unwrap(), ["n", "1", "3", "2", "4"]);
+    }
+}
+
+#[test]
 fn another_submission_publishes_waiting_files_as_they_are_and_does_their_job_no_harm() {
     let place = &Place::local();
     let [mut old, mut new] = ["old", "new"]

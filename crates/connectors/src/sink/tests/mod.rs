@@ -12,6 +12,11 @@ use crate::testing::{Place, on_both};
 type Writer = FileWriter<String, Utf8>;
 type Lines = FileSink<String, Utf8>;
 
+const CODECS: [Compression; 6] = {
+    use Compression::*;
+    [Gzip, Zstd, Bzip2, Deflate, Snappy, Lz4]
+};
+
 on_both! {
     lines_are_hidden_until_their_checkpoint_commits,
     an_empty_result_is_an_empty_directory,
@@ -217,6 +222,33 @@ fn buffers_of_many_partitions_are_written_before_they_outgrow_their_budget() {
     assert!(!hidden(&place).is_empty());
     publish(&mut writer, &[]);
     assert!(texts(&place).iter().map(String::len).eq(200_001..200_101));
+}
+
+/// Writes more than a block of any codec, and gives the text.
+fn write_compressed(place: &Place, compression: Compression) -> String {
+    let lines = Vec::from_iter((0..12_000_u64).map(|n| format!("{:>99}", n.pow(4))));
+    place.write_to(sink(place).append().compress(compression), &lines).unwrap();
+    lines.join("\n") + "\n"
+}
+
+#[test]
+fn compressed_text_is_smaller_and_reads_back() {
+    for compression in CODECS {
+        let place = Place::local();
+        let text = write_compressed(&place, compression);
+        assert!(place.files("out")[0].file_length < text.len() as u64 / 3, "{compression:?}");
+        assert!(place.read("out", Utf8).unwrap().into_iter().eq(text.lines()), "{compression:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the testbed"]
+fn hadoop_reads_compressed_text() {
+    use Compression::*;
+    let place = Place::hdfs();
+    // LZ4 needs a jar, and zstd a native library, that the testbed's Hadoop does not bring.
+    let text = [Gzip, Bzip2, Deflate, Snappy].map(|it| write_compressed(&place, it)).concat();
+    assert!(crate::testing::dfs(&["-text", &place.url("out/part-*")]) == text);
 }
 
 #[test]
