@@ -75,6 +75,12 @@ pub trait WriteFormat<T>: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn extension(&self) -> &'static str;
 
+    /// Writes records without the field `name`. It is called after `plan_writing`.
+    #[doc(hidden)]
+    fn leave_out(&mut self, name: &str) -> Result<()> {
+        Err(format!("lines of text have no field `{name}` to leave out; use `partition_by`").into())
+    }
+
     /// Adds a record to `buffer`, and returns about how many bytes it takes there.
     #[doc(hidden)]
     fn push(&mut self, record: T, buffer: &mut Self::Buffer) -> Result<usize>;

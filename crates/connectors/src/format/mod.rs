@@ -9,6 +9,7 @@
 //! | [`Raw`] | | Bytes |
 
 mod csv;
+mod fields;
 mod files;
 mod json;
 #[cfg(feature = "parquet")]
@@ -21,6 +22,7 @@ mod value;
 use yarnflow_dataflow::{Data, Result};
 
 pub use self::csv::Csv;
+pub(crate) use self::fields::{field_names, field_text};
 pub(crate) use self::files::{FileReader, OpenFile};
 pub use self::files::{ReadFormat, WriteFormat};
 pub use self::json::Json;

@@ -17,6 +17,7 @@ use yarnflow_storage::{BlockingWriter, Storage};
 
 use self::decoder::Decoder;
 use self::syntax::{Dialect, Syntax};
+use super::fields::Without;
 use super::files::push_row;
 use super::plain::text;
 use super::shape::{Field, Shape};
@@ -51,6 +52,7 @@ pub struct Csv<T> {
     decoder: Option<Decoder<T>>,
     /// What starts each file that is written. It is learnt from the first record.
     header_row: Vec<u8>,
+    left_out: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -87,7 +89,7 @@ impl<T: Data> Csv<T> {
             fields,
             positions: Shape::count_fields::<T>(),
         };
-        Self { settings, decoder: None, header_row: Vec::new() }
+        Self { settings, decoder: None, header_row: Vec::new(), left_out: Vec::new() }
     }
 
     /// The text of a Hive table: no header, Ctrl-A between cells, `\N` for `None`, and no quotes.
@@ -204,7 +206,7 @@ impl<T: Data> Decode for Csv<T> {
 impl<T: Data> Encode<T> for Csv<T> {
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<()> {
         self.settings.check()?;
-        encoder::encode(&self.settings, record, out)
+        encoder::encode(&self.settings, &Without(record, &self.left_out), out)
     }
 }
 
@@ -256,6 +258,11 @@ impl<T: Data> WriteFormat<T> for Csv<T> {
         }
     }
 
+    fn leave_out(&mut self, name: &str) -> Result<()> {
+        self.left_out.push(name.into());
+        Ok(())
+    }
+
     fn push(&mut self, record: T, rows: &mut Vec<u8>) -> Result<usize> {
         let has_header = self.settings.header != Header::Absent && !self.settings.fields.is_empty();
         if self.header_row.is_empty() {
@@ -263,7 +270,8 @@ impl<T: Data> WriteFormat<T> for Csv<T> {
                 self.header_row.extend(BOM.as_bytes());
             }
             if has_header {
-                self.header_row.extend(encoder::header(&self.settings, &record)?);
+                self.header_row
+                    .extend(encoder::header(&self.settings, &Without(&record, &self.left_out))?);
             }
         }
         push_row(self, &record, rows)

@@ -12,6 +12,7 @@ use yarnflow_dataflow::{Data, Error, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
 
 use self::lenient::{Lenient, Members};
+use super::fields::Without;
 use super::files::push_row;
 use super::plain::text;
 use super::shape::{Field, Shape};
@@ -21,12 +22,15 @@ use crate::source::{BOM, FileSplit, RowReader, Rows, check_line_breaks};
 
 /// A JSON value for each record, through serde. In a file, each is a line: JSON Lines.
 #[derive(Debug, Clone)]
-pub struct Json<T>(PhantomData<fn() -> T>);
+pub struct Json<T> {
+    left_out: Vec<String>,
+    records: PhantomData<fn() -> T>,
+}
 
 impl<T> Json<T> {
     /// The format of records of type `T`.
     pub fn new() -> Self {
-        Self(PhantomData)
+        Self { left_out: Vec::new(), records: PhantomData }
     }
 }
 
@@ -48,6 +52,7 @@ impl<T: Data> Decode for Json<T> {
 
 impl<T: Data> Encode<T> for Json<T> {
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<()> {
+        let record = &Without(record, &self.left_out);
         Ok(serde_json::to_writer(out, &Spelled::new(record, NonFiniteAsText))?)
     }
 }
@@ -114,6 +119,11 @@ impl<T: Data> WriteFormat<T> for Json<T> {
 
     fn extension(&self) -> &'static str {
         ".jsonl"
+    }
+
+    fn leave_out(&mut self, name: &str) -> Result<()> {
+        self.left_out.push(name.into());
+        Ok(())
     }
 
     fn push(&mut self, record: T, lines: &mut Vec<u8>) -> Result<usize> {

@@ -105,6 +105,14 @@ impl<T: Data> WriteFormat<T> for Parquet<T> {
         ".parquet"
     }
 
+    fn leave_out(&mut self, name: &str) -> Result<()> {
+        // `serde_arrow` passes over the fields that a schema lacks.
+        let schema = self.schema.as_mut().ok_or("the sink was not planned")?;
+        let columns = schema.fields().iter().filter(|column| column.name() != name).cloned();
+        *schema = arrow_schema::Schema::new(Vec::from_iter(columns)).into();
+        Ok(())
+    }
+
     fn push(&mut self, record: T, buffer: &mut Vec<T>) -> Result<usize> {
         let size = size_of_record(&record);
         buffer.push(record);
