@@ -85,6 +85,8 @@ pub(crate) enum FileError {
          and does not start with `.` or `_`"
     )]
     BadPartition(String),
+    #[error("cannot name a partition by the field `{name}`")]
+    PartitionField { name: String, source: serde_json::Error },
     #[error("cannot write the time {millis} ms as `{pattern}`")]
     BadTime { millis: i64, pattern: String, source: jiff::Error },
     #[error("`{pattern}` would be taken literally; in `strftime`'s spelling it is `{spelling}`")]

@@ -35,7 +35,7 @@ use self::transaction::Transactions;
 use self::writer::{FileWriter, Options};
 use crate::Compression;
 use crate::error::FileError;
-use crate::format::{Utf8, WriteFormat};
+use crate::format::{Utf8, WriteFormat, field_names};
 use crate::listing::any_visible_file;
 use crate::location::Location;
 use crate::sealed::Sealed;
@@ -85,6 +85,8 @@ pub struct FileSink<T, F> {
     merges: bool,
     compression: Option<Compression>,
     partitioning: Partitioning<T>,
+    /// The fields that only the names of directories hold.
+    left_out: Vec<String>,
     time_zone: String,
     max_open_files: usize,
     /// Drawn at planning. It tells this sink's files from those of any other sink or job.
@@ -101,6 +103,7 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
             merges: false,
             compression: None,
             partitioning: Partitioning::default(),
+            left_out: Vec::new(),
             time_zone: "UTC".into(),
             max_open_files: DEFAULT_MAX_OPEN_FILES,
             owner: 0,
@@ -141,6 +144,18 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
         self
     }
 
+    /// Adds a level of directories named by the record's field `name`, and leaves that field out of
+    /// the files, as Hive and Spark do. A [`FileSource`](crate::FileSource) puts it back.
+    #[must_use]
+    pub fn partition_by_field(mut self, name: &str) -> Self
+    where
+        T: Data,
+    {
+        self.partitioning.add_own_field(name);
+        self.left_out.push(name.into());
+        self
+    }
+
     /// Merges each partition's small files, from all tasks, before they become visible.
     ///
     /// With [`partition_by_time`](Self::partition_by_time) they stay hidden until the watermark has
@@ -162,6 +177,25 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
     #[must_use]
     pub fn max_open_files(self, files: usize) -> Self {
         Self { max_open_files: files, ..self }
+    }
+
+    fn leave_out_fields(&mut self) -> Result<()>
+    where
+        T: Data,
+    {
+        let mut fields = field_names::<T>();
+        for name in &self.left_out {
+            self.format.leave_out(name)?;
+            let Some(index) = fields.iter().position(|field| field == name) else {
+                let fields = fields.join(",");
+                return Err(format!("the records have no field `{name}` among `{fields}`").into());
+            };
+            fields.remove(index);
+            if fields.is_empty() {
+                return Err("the partitions take every field, and leave none for the files".into());
+            }
+        }
+        Ok(())
     }
 
     fn extension(&self) -> String {
@@ -193,6 +227,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
             return Err("Parquet compresses its own pages, so its sink takes no `compress`".into());
         }
         self.format.plan_writing()?;
+        self.leave_out_fields()?;
         self.partitioning.plan(&self.time_zone)?;
         self.owner = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
         self.location.plan(env)

@@ -1,19 +1,21 @@
 //! Which directory a record goes to.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use serde::Serialize;
 use yarnflow_dataflow::Timestamp;
 
 use super::time_level::TimeLevel;
 use crate::error::FileError;
+use crate::format::field_text;
 use crate::hive::{DEFAULT_PARTITION, Escaping};
 
 /// What Linux and HDFS allow by default.
 const MAX_NAME_BYTES: usize = 255;
 
-type WriteValue<T> = dyn Fn(&T, &mut dyn Write) -> fmt::Result + Send + Sync;
+type WriteValue<T> = dyn Fn(&T, &mut dyn Write) -> Result<(), FileError> + Send + Sync;
 
 /// The levels of directories between a sink's directory and its files.
 #[derive(Clone)]
@@ -45,7 +47,19 @@ impl<T> Partitioning<T> {
         value: impl Fn(&T) -> V + Send + Sync + 'static,
     ) {
         let value =
-            Arc::new(move |record: &T, out: &mut dyn Write| write!(out, "{}", value(record)));
+            Arc::new(move |record: &T, out: &mut dyn Write| Ok(write!(out, "{}", value(record))?));
+        self.levels.push(Level::Field { name: name.into(), value });
+    }
+
+    pub(super) fn add_own_field(&mut self, name: &str)
+    where
+        T: Serialize,
+    {
+        let field = name.to_owned();
+        let value = Arc::new(move |record: &T, out: &mut dyn Write| {
+            let unfit = |source| FileError::PartitionField { name: field.clone(), source };
+            Ok(out.write_str(&field_text(record, &field).map_err(unfit)?)?)
+        });
         self.levels.push(Level::Field { name: name.into(), value });
     }
 

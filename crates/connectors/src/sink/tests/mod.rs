@@ -1,4 +1,5 @@
 mod committer;
+mod fields;
 mod restores;
 
 use yarnflow_core::{Failure, FailureKind};
