@@ -47,7 +47,11 @@ pub(crate) fn install(layout: &mut Layout, count: u8, ports: Ports) -> Result<()
         layout.write(&format!("conf/{name}.properties"), &settings)?;
         let file = format!("{root}/conf/{name}.properties");
         java.daemon_at(place, &name, &["kafka.Kafka", &file])?;
-        java.daemon_at(place, &format!("format-{name}"), &kafka::format_arguments(&file))?;
+        java.daemon_at(
+            place,
+            &format!("format-{name}"),
+            &kafka::format_arguments(&kafka::cluster_id(&root), &file),
+        )?;
     }
     layout.export(ADDRESSES, list(&|number| address(number, Port::Kafka)));
     Ok(())

@@ -15,7 +15,6 @@ use crate::{Error, REALM, Testbed, cache, kerberos};
 const VERSION: &str = "4.1.2";
 const DAEMON: &str = "kafka";
 const FOLDER: &str = "KAFKA_TESTBED";
-const CLUSTER_ID: &str = "dGVzdGJlZC1rYWZrYS0wMQ";
 pub(crate) const STARTED: &str = "Kafka Server started";
 
 /// Each security protocol, its port, and the variable that has its address.
@@ -113,12 +112,17 @@ pub(crate) fn install(layout: &mut Layout, jars: &Path, ports: Ports) -> Result<
     let logins = format!("-Djava.security.auth.login.config={root}/conf/jaas.conf");
     let settings = format!("{root}/conf/kafka.properties");
     java.daemon(DAEMON, &[&logins, "kafka.Kafka", &settings])?;
-    java.daemon("format", &format_arguments(&settings))
+    java.daemon("format", &format_arguments(&cluster_id(&root), &settings))
+}
+
+/// The id of the cluster in the folder `root`, which tells it from other testbeds' clusters.
+pub(crate) fn cluster_id(root: &str) -> String {
+    format!("{:021x}A", crc32fast::hash(root.as_bytes()))
 }
 
 /// What Java needs to format the storage that the file `settings` names.
-pub(crate) fn format_arguments(settings: &str) -> [&str; 6] {
-    ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", settings]
+pub(crate) fn format_arguments<'a>(cluster: &'a str, settings: &'a str) -> [&'a str; 6] {
+    ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", settings]
 }
 
 /// Formats the broker's storage, starts it, and waits until it serves.

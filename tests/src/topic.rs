@@ -5,7 +5,10 @@
 use std::time::Duration;
 
 use futures::executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -50,6 +53,36 @@ impl Topic {
     /// Deletes it, if it exists.
     pub fn delete(&self) {
         block_on(self.admin().delete_topics(&[&self.name], &options())).unwrap();
+    }
+
+    /// Sets its `max.message.bytes`.
+    pub fn limit_to(&self, bytes: usize) {
+        let (topic, bytes) = (ResourceSpecifier::Topic(&self.name), bytes.to_string());
+        let change =
+            AlterConfig::new(topic).set("retention.ms", "-1").set("max.message.bytes", &bytes);
+        block_on(self.admin().alter_configs([&change], &options())).unwrap().remove(0).unwrap();
+        wait_for("the new limit", || {
+            let settings = block_on(self.admin().describe_configs([&topic], &options()));
+            let settings = settings.unwrap().remove(0).unwrap();
+            (settings.get("max.message.bytes")?.value.as_ref() == Some(&bytes)).then_some(())
+        });
+    }
+
+    /// Writes numbers to a partition through `producer`, with zeros before them up to `width`.
+    pub fn put_wide(
+        &self,
+        producer: &BaseProducer,
+        partition: i32,
+        numbers: impl IntoIterator<Item = i64>,
+        width: usize,
+    ) {
+        for number in numbers {
+            let digits = number.to_string();
+            let text = "0".repeat(width - digits.len()) + &digits;
+            let record = BaseRecord::<(), _>::to(&self.name).payload(&text).partition(partition);
+            producer.send(record).unwrap();
+        }
+        drain(producer);
     }
 
     /// Gives it one more partition.
@@ -181,6 +214,13 @@ impl Topic {
         list.add_partition_range(&self.name, 0, self.partitions - 1);
         list.set_all_offsets(offset).unwrap();
         list
+    }
+}
+
+/// Waits for deliveries. `flush` would take 100 ms each time.
+fn drain(producer: &BaseProducer) {
+    while producer.in_flight_count() > 0 {
+        producer.poll(Duration::from_millis(1));
     }
 }
 

@@ -56,6 +56,13 @@ pub trait Source: Clone + Send + Sync + 'static {
         false
     }
 
+    /// Whether a split can hold records, as old as those being read, before it is found. A watermark
+    /// is then sent only after a later call of `discover` has found no split, which takes two to
+    /// three of its pauses. So keep those short.
+    fn watermarks_await_discovery(&self) -> bool {
+        false
+    }
+
     /// Called in each reader at a checkpoint. What it returns is run once that checkpoint, or a
     /// later one, is complete: the place to tell the outside how far the job has come.
     fn on_checkpoint(&mut self) -> Option<Box<dyn FnOnce()>> {
@@ -68,17 +75,23 @@ pub trait Source: Clone + Send + Sync + 'static {
 pub struct Discovery<S> {
     pub(crate) splits: Vec<S>,
     pub(crate) again: Option<Duration>,
+    pub(crate) has_failed: bool,
 }
 
 impl<S> Discovery<S> {
     /// These splits, and there will be no others.
     pub fn last(splits: Vec<S>) -> Self {
-        Self { splits, again: None }
+        Self { splits, again: None, has_failed: false }
     }
 
     /// These splits, and it is worth looking again after `pause`.
     pub fn again_after(splits: Vec<S>, pause: Duration) -> Self {
-        Self { splits, again: Some(pause) }
+        Self { splits, again: Some(pause), has_failed: false }
+    }
+
+    /// There may be new splits, but they could not be looked for. Look again after `pause`.
+    pub fn failed(pause: Duration) -> Self {
+        Self { splits: Vec::new(), again: Some(pause), has_failed: true }
     }
 }
 

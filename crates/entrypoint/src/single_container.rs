@@ -7,7 +7,8 @@ use std::path::Path;
 use tokio::sync::mpsc;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::{
-    BESIDE_MASTER_ARGUMENT, ENTRYPOINT_FILE, LOG_DIRECTORIES_VAR, Role, TASKEXECUTOR_FILE,
+    BESIDE_MASTER_ARGUMENT, ENTRYPOINT_FILE, JOB_DIRECTORY_VAR, LOG_DIRECTORIES_VAR, Role,
+    TASKEXECUTOR_FILE,
 };
 use yarnflow_resourcemanager::Driver;
 use yarnflow_yarn::MasterContext;
@@ -32,6 +33,7 @@ pub(crate) fn choose_driver(yarn: Driver, master: &Master, context: &MasterConte
     let (gateways, epoch) = (master.gateways.address(), context.epoch());
     let mut command = LocalDriver::command(Path::new("."), config, gateways, epoch);
     command.args([Role::YarnTaskExecutor.argument(), BESIDE_MASTER_ARGUMENT]);
+    command.env(JOB_DIRECTORY_VAR, context.job_directory().path().to_string());
     for (name, _) in config.with_prefix(&keys::MASTER_ENV) {
         // The worker needs a path as much as the master, whose script has replaced the node's.
         let inherited = name == "PATH" || name == "LD_LIBRARY_PATH";

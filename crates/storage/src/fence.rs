@@ -20,6 +20,8 @@ const FAILURE_FILE: &str = "failure";
 const AFRESH_FILE: &str = "afresh";
 const CANCEL_FILE: &str = "cancel";
 const STOP_FILE: &str = "stop";
+const START_PREFIX: &str = "start-";
+const MAX_START_BYTES: u64 = 256 << 20;
 const PRIVATE: u32 = 0o700;
 
 /// Why an epoch did not get a job's directory.
@@ -103,6 +105,10 @@ impl JobDirectory {
         for record in [ADDRESS_FILE, RESULT_FILE, FAILURE_FILE, STOP_FILE, CANCEL_FILE] {
             self.storage.delete(&directory.path.join(record)).await?;
         }
+        let entries = self.storage.list(&self.path).await?;
+        for start in entries.iter().filter(|entry| entry.path.name().starts_with(START_PREFIX)) {
+            self.storage.delete(&start.path).await?;
+        }
         Ok(directory)
     }
 
@@ -118,6 +124,20 @@ impl JobDirectory {
             }
         }
         if owner == epoch { Ok(self.directory_of(epoch)) } else { Err(FenceError::Held(owner)) }
+    }
+
+    /// Where the source with this id has started, if an attempt has put that on record.
+    pub async fn start_of(&self, source: u64) -> Result<Option<Vec<u8>>, Error> {
+        found(self.storage.read(&self.start_path(source), MAX_START_BYTES).await)
+    }
+
+    /// Puts the start of a source on record. It fails if another one is there.
+    pub async fn publish_start(&self, source: u64, start: Vec<u8>) -> Result<(), Error> {
+        self.storage.publish_bytes(start.into(), &self.path, &self.start_path(source)).await
+    }
+
+    fn start_path(&self, source: u64) -> StoragePath {
+        self.path.join(&format!("{START_PREFIX}{source:016x}"))
     }
 
     /// Removes the directory with all that it holds.

@@ -34,6 +34,15 @@ impl Storage {
         if length > limit {
             return Err(FormatError::TooLarge { length, limit }).during("write", target);
         }
+        self.publish_bytes(bytes, scratch, target).await
+    }
+
+    pub(crate) async fn publish_bytes(
+        &self,
+        bytes: Bytes,
+        scratch: &StoragePath,
+        target: &StoragePath,
+    ) -> Result<(), Error> {
         let draft = scratch.join(&format!(".{}", unique_name(target.name())));
         let options =
             CreateOptions { mode: PRIVATE_FILE, parents: false, ..CreateOptions::default() };
@@ -44,7 +53,7 @@ impl Storage {
         let Err(error) = published.await else { return Ok(()) };
         // Without its draft, a rename that is still on its way can no longer take effect.
         self.discard(&draft).await;
-        match self.read(target, length).await {
+        match self.read(target, bytes.len() as u64).await {
             Ok(found) if found == bytes => Ok(()),
             _ => Err(error),
         }

@@ -12,7 +12,7 @@ use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::task::{Deployment, Directive, TaskReport, TaskState};
 use yarnflow_core::{Config, Epoch, Failure, FailureKind};
 use yarnflow_dataflow::runtime::{Halt, Interrupts, Plan, StateSizes};
-use yarnflow_storage::Storage;
+use yarnflow_storage::{JobDirectory, Storage};
 
 use crate::Meters;
 use crate::exchange::{DataPort, Links, Mailbox, Placement, Session, Window, Wiring};
@@ -27,6 +27,7 @@ const MIN_TICK: Duration = Duration::from_millis(10);
 pub struct Engine {
     plan: Arc<Plan>,
     storage: Storage,
+    job_directory: Option<JobDirectory>,
     config: Config,
     runtime: Handle,
     port: Option<DataPort>,
@@ -45,6 +46,7 @@ impl Engine {
         Self {
             plan: Arc::new(plan),
             storage,
+            job_directory: None,
             config,
             runtime,
             port: None,
@@ -58,6 +60,12 @@ impl Engine {
     #[must_use]
     pub fn with_port(self, port: DataPort) -> Self {
         Self { port: Some(port), ..self }
+    }
+
+    /// Lets sources put their starts on record, for the job's later attempts.
+    #[must_use]
+    pub fn with_job_directory(self, job_directory: Option<JobDirectory>) -> Self {
+        Self { job_directory, ..self }
     }
 
     /// Makes all tasks fail for good when the process's resident memory nears `limit`.
@@ -124,6 +132,7 @@ impl Engine {
         let shared = Arc::new(Shared {
             plan: Arc::clone(&self.plan),
             storage: self.storage.clone(),
+            job_directory: self.job_directory.clone(),
             runtime: self.runtime.clone(),
             attempt_name: format!("{}-{}-{}", graph.id, session.epoch, session.attempt),
             restore: deployment.restore.clone().map(Restore::new),

@@ -1,5 +1,7 @@
 //! Jobs that show what the Kafka source and sink do.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -49,7 +51,7 @@ impl Input {
             true => KafkaSource::matching(&self.kafka(), &self.topic, format),
             false => KafkaSource::new(&self.kafka(), [&self.topic], format),
         };
-        let source = source.start_at(self.start.clone()).discover_every(Duration::from_millis(300));
+        let source = source.start_at(self.start.clone());
         self.end.iter().cloned().fold(source, KafkaSource::end_at)
     }
 }
@@ -65,9 +67,12 @@ struct Copy {
     /// Prints what is no number, and goes on.
     #[arg(long)]
     tolerant: bool,
+    /// Fails at a message if this file exists, and deletes it.
+    #[arg(long)]
+    trip: Option<PathBuf>,
 }
 
-fn copy(env: &Environment, Copy { input, to, tolerant }: Copy) -> Result<()> {
+fn copy(env: &Environment, Copy { input, to, tolerant, trip }: Copy) -> Result<()> {
     let numbers = Json::<i64>::new();
     if tolerant {
         let values = env.source(input.source(numbers.or_undecodable())).flat_map(|it| it.value);
@@ -76,7 +81,11 @@ fn copy(env: &Environment, Copy { input, to, tolerant }: Copy) -> Result<()> {
         let sink = KafkaSink::at_least_once(&input.kafka(), topic, Utf8);
         env.source(input.source(numbers)).sink(sink);
     } else {
-        env.source(input.source(numbers)).flat_map(|it| it.value).map(|n| format!("={n}")).print();
+        let show = move |number| match trip.as_ref().map(fs::remove_file) {
+            Some(Ok(())) => Err("tripped"),
+            _ => Ok(format!("={number}")),
+        };
+        env.source(input.source(numbers)).flat_map(|it| it.value).try_map(show).print();
     }
     Ok(())
 }

@@ -2,10 +2,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod backlog;
+mod identity;
 mod on_yarn;
+mod prefix;
 mod sales;
 mod scene;
 mod security;
 mod sink;
+mod sizes;
 mod source;
 mod truncation;

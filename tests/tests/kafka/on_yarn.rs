@@ -96,6 +96,25 @@ fn relay_copies_each_message_once_though_a_worker_the_master_and_the_broker_are_
 
 #[test]
 #[ignore = "needs the testbed and a broker"]
+fn a_new_master_without_a_checkpoint_starts_at_the_first_ones_latest() {
+    let (scene, bed) = (Scene::new(), Testbed::from_env());
+    let (from, to) = (scene.topic(1), scene.topic(1));
+    from.put(0, 1000..1005);
+    let job = scene.job("copy", &from.name).on_yarn(&bed).set(INTERVAL, "1h");
+    let job = job.set("yarnflow.single-container", true);
+    let client = job.args(["--start", "latest", "--to", &to.name]).spawn();
+    let id = client.application_id();
+    wait_for("the start", || bed.logs(&id).contains("partition 0 from offset 5").then_some(()));
+    from.put(0, 0..10);
+    await_numbers(&client, || to.committed(), 0..10);
+
+    let master = bed.processes(&id).into_iter().find(|process| process.name() == "entrypoint");
+    master.unwrap().signal(Signal::KILL);
+    await_numbers(&client, || to.committed(), (0..10).flat_map(|number| [number; 2]));
+}
+
+#[test]
+#[ignore = "needs the testbed and a broker"]
 fn the_master_names_a_silent_partition_and_shows_the_lag_but_no_password() {
     let (scene, bed) = (Scene::new(), Testbed::from_env());
     let topic = scene.topic(2);

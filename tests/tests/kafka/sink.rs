@@ -123,22 +123,17 @@ fn no_checkpoint_stores_a_transaction_that_has_expired_since_an_earlier_one() {
 
 #[test]
 #[ignore = "needs a broker"]
-fn what_a_dead_job_of_more_tasks_left_open_is_aborted_and_no_other_jobs_transaction_is() {
+fn a_write_into_an_expired_transaction_names_the_timeout() {
     let scene = Scene::new();
-    let (from, to, elsewhere) = (scene.topic(3), scene.topic(1), scene.topic(1));
-    (0..3).for_each(|index| from.put(index, (0..30).skip(index as usize).step_by(3)));
-    let alike = format!("relay-{}-{}-{}-2:attempt:0", from.name, to.name, from.name.len());
-    let other = elsewhere.producer(&[("transactional.id", &alike)]);
-    other.init_transactions(Topic::TIMEOUT).unwrap();
-    other.begin_transaction().unwrap();
-    elsewhere.put_by(&other, 0, 0..1);
-    uncommitted(&scene, scene.relay(&from, &to, "").option("-p3"), &from, &to);
-
-    let ended = scene.relay(&from, &to, "").arg("--once").run().succeeded();
-    assert_eq!(ended.stderr().matches("Aborted the transaction").count(), 3);
-    wait_for("the markers", || (!to.has_open_transaction()).then_some(()));
-    assert_eq!(to.committed(), Vec::from_iter(0..30));
-    other.commit_transaction(Topic::TIMEOUT).unwrap();
+    let (from, to) = (scene.topic(1), scene.topic(1));
+    from.put(0, 0..10);
+    let relay = scene.relay(&from, &to, "transaction.timeout.ms=3000 batch.num.messages=10");
+    let running = relay.spawn();
+    await_numbers(&running, || to.written(), 0..10);
+    wait_for("the transaction to expire", || (!to.has_open_transaction()).then_some(()));
+    from.put(0, 10..5000);
+    let ended = running.wait().failed_saying(&["`transaction.timeout.ms` of 3000"]);
+    assert!(!ended.stderr().contains("Purged"));
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Where the source starts and ends, what it finds later, and its watermarks.
 
+use std::fs;
+
 use rdkafka::producer::{BaseRecord, Producer};
 use yarnflow_testbed::{unique_name, wait_for};
-use yarnflow_tests::{Launch, Topic};
+use yarnflow_tests::{Launch, Run, Topic};
 
 use crate::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
 
@@ -96,6 +98,22 @@ fn a_start_at_latest_misses_nothing_across_a_stop_and_finds_new_partitions_and_t
 
 #[test]
 #[ignore = "needs a broker"]
+fn a_start_at_latest_stays_where_it_was_for_a_restart_before_the_first_checkpoint() {
+    let scene = Scene::new();
+    let (topic, trip) = (scene.topic(1), scene.path("trip"));
+    topic.put(0, 1000..1005);
+    fs::write(&trip, "").unwrap();
+    let job = scene.job("copy", &topic.name).set(INTERVAL, "1h").args(["--start", "latest"]);
+    let running = job.arg("--trip").arg(&trip).spawn();
+    running.wait_for_output("partition 0 from offset 5");
+    topic.put(0, 0..10);
+    running.wait_for_output("tripped");
+    topic.put(0, 10..20);
+    await_numbers(&running, || printed(&running), 0..20);
+}
+
+#[test]
+#[ignore = "needs a broker"]
 fn offsets_that_have_expired_fail_the_job_for_good_unless_the_user_chose_otherwise() {
     let scene = Scene::new();
     let topic = scene.topic(1);
@@ -161,4 +179,53 @@ fn each_partition_has_a_watermark_and_only_one_that_has_caught_up_goes_idle() {
     let stdout = running.stdout();
     let full = stdout.lines().filter(|line| line.contains("window ") && line.ends_with(" 101"));
     assert_eq!(full.count(), 200);
+}
+
+/// Waits for the windows of 100 ms before `end`, and asserts that each has a message for each ms.
+#[track_caller]
+fn assert_full_windows(job: &Run, end: i64) {
+    job.wait_for_output(&format!("window {} ", end - 100));
+    let stdout = job.stdout();
+    let rows = stdout.lines().filter_map(|line| Some(line.split_once("window ")?.1.to_owned()));
+    let full = (0..end).step_by(100).map(|start| format!("{start} 100"));
+    assert_eq!(Vec::from_iter(rows), Vec::from_iter(full));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn the_first_messages_of_new_partitions_are_not_late() {
+    let scene = Scene::new();
+    let mut topic = scene.topic(1);
+    let producer = topic.producer(&[("topic.metadata.refresh.interval.ms", "20")]);
+    topic.put_by(&producer, 0, 0..101);
+    // The first new partition goes to a task that is idle, and the second to one that is not.
+    let running = scene.job("count", &topic.name).option("-p2").spawn();
+    assert_full_windows(&running, 100);
+    for (count, from) in [(2, 101), (3, 501)] {
+        topic.add_partition();
+        for index in 0..count {
+            let times =
+                (from..from + 400).filter(|time| time % i64::from(count) == i64::from(index));
+            topic.put_wide(&producer, index, times, 3);
+        }
+    }
+    (0..3).for_each(|index| topic.put_by(&producer, index, [999]));
+    assert_full_windows(&running, 900);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_partition_with_an_open_transaction_does_not_go_idle() {
+    let scene = Scene::new();
+    let topic = scene.topic(2);
+    let producer = topic.producer(&[("transactional.id", &topic.name)]);
+    producer.init_transactions(Topic::TIMEOUT).unwrap();
+    producer.begin_transaction().unwrap();
+    topic.put_by(&producer, 1, (1..200).step_by(2));
+    topic.put(0, (0..=200).step_by(2));
+    let job = scene.job("count", &topic.name).set(INTERVAL, "200ms");
+    let running = job.arg("--idle-after=1ms").spawn();
+    running.wait_for_output("Completed checkpoint 15 ");
+    producer.commit_transaction(Topic::TIMEOUT).unwrap();
+    assert_full_windows(&running, 200);
 }

@@ -4,21 +4,24 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
-use yarnflow_dataflow::{Error, Result};
+use yarnflow_dataflow::{Context, Error, Result};
 
 use super::unrecoverable;
 
 /// How long one request may take, with librdkafka's retries.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long one try of a question takes, after which a cancellation is noticed.
+const TRY: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Logs what a client reports, and remembers what explains a failure.
@@ -28,6 +31,10 @@ pub(super) struct Reports {
     /// A call that times out does not say why. This does.
     last_trouble: Mutex<Option<String>>,
     first_undelivered: Mutex<Option<KafkaError>>,
+    /// The topics whose ids have changed since they were last asked for.
+    changed_topics: Mutex<Vec<String>>,
+    /// Whether the user has asked for none of the client's debugging lines.
+    is_quiet: bool,
 }
 
 impl Reports {
@@ -46,13 +53,19 @@ impl Reports {
         self.first_undelivered.lock().clone()
     }
 
+    /// See [`create_watching_topics`].
+    pub(super) fn take_changed_topics(&self) -> Vec<String> {
+        mem::take(&mut self.changed_topics.lock())
+    }
+
     /// The failure to do `what`. It is unrecoverable if Kafka would refuse that again.
     pub(super) fn failure(&self, what: impl Display, error: &KafkaError) -> Error {
-        let message = format!("cannot {what}: {error}");
-        if code_of(error).is_some_and(is_refusal) {
-            return unrecoverable(message);
-        }
-        self.explain(message)
+        self.classify(format!("cannot {what}: {error}"), code_of(error))
+    }
+
+    /// The failure with this `message`, which is unrecoverable if `code` is a refusal.
+    pub(super) fn classify(&self, message: String, code: Option<Code>) -> Error {
+        if code.is_some_and(is_refusal) { unrecoverable(message) } else { self.explain(message) }
     }
 
     /// Adds the client's last trouble to `message`.
@@ -71,6 +84,7 @@ impl Reports {
 pub(super) fn code_of(error: &KafkaError) -> Option<Code> {
     match error {
         KafkaError::Transaction(error) => Some(error.code()),
+        KafkaError::AdminOp(code) => Some(*code),
         _ => error.rdkafka_error_code(),
     }
 }
@@ -91,7 +105,11 @@ fn is_refusal(code: Code) -> bool {
 impl ClientContext for Reports {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.heard();
+        if let Some((start, _)) = message.split_once(" changed id from ") {
+            self.changed_topics.lock().extend(start.rsplit(' ').next().map(String::from));
+        }
         match level {
+            RDKafkaLogLevel::Debug if self.is_quiet => {}
             // One set of properties serves consumers and producers, which each ignore some.
             _ if facility == "CONFWARN" => tracing::debug!("Kafka: {message}"),
             RDKafkaLogLevel::Debug | RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => {
@@ -137,9 +155,47 @@ impl ProducerContext for Reports {
 
 /// Makes a consumer or a producer.
 pub(super) fn create<C: FromClientConfigAndContext<Reports>>(config: &ClientConfig) -> Result<C> {
-    config.create_with_context(Reports::default()).map_err(|error| {
+    create_with(config, Reports::default())
+}
+
+/// Makes a consumer that reports when it turns to another topic of the same name.
+///
+/// librdkafka tells of that only in a debugging line, which it queues before it fetches from there.
+pub(super) fn create_watching_topics(config: &ClientConfig) -> Result<BaseConsumer<Reports>> {
+    let asked = config.get("debug").filter(|asked| !asked.is_empty());
+    let debug = asked.map_or("metadata".into(), |asked| format!("{asked},metadata"));
+    let reports = Reports { is_quiet: asked.is_none(), ..Reports::default() };
+    create_with(config.clone().set("debug", debug), reports)
+}
+
+fn create_with<C: FromClientConfigAndContext<Reports>>(
+    config: &ClientConfig,
+    reports: Reports,
+) -> Result<C> {
+    config.create_with_context(reports).map_err(|error| {
         unrecoverable(format!("Kafka's client cannot start with these properties: {error}"))
     })
+}
+
+/// Repeats `call`, which takes a timeout, until it is answered or refused, or `patience` has run out.
+/// `serve` serves the client's reports. The outer error is the task's cancellation.
+pub(super) fn ask_until_answered<T>(
+    context: &Context,
+    patience: Duration,
+    serve: impl Fn(),
+    call: impl Fn(Duration) -> KafkaResult<T>,
+) -> Result<KafkaResult<T>> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let answer = call(TRY);
+        let Err(error) = &answer else { return Ok(answer) };
+        serve();
+        if code_of(error).is_some_and(is_refusal) || Instant::now() > deadline {
+            return Ok(answer);
+        }
+        context.check_canceled()?;
+        thread::sleep(RETRY_PAUSE);
+    }
 }
 
 /// Holds a client, whose drop can wait long for a broker that is down, and waits only briefly.

@@ -1,7 +1,7 @@
 //! The first half of a source: finds splits and sends them to the readers as ordinary records, so
 //! that barriers keep the assignment consistent.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,9 @@ use crate::{Context, Result, Source, Timestamp};
 
 const STATE: &str = "discovery";
 
-/// Readers take any watermark from here to mean that the first assignment has ended.
-const ASSIGNED: Signal = Signal::Watermark(Timestamp::from_millis(0));
+/// For this long after splits were dealt out, an idle reader may not have taken its own yet. It holds
+/// nothing back until then, so the other readers must.
+const DELIVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize, Deserialize)]
 struct State<D> {
@@ -26,6 +27,11 @@ pub(crate) struct Enumerator<S: Source> {
     context: Context,
     state: State<S::Discovered>,
     due: Instant,
+    /// How many marks the readers were sent, as watermarks. The first ends the first assignment.
+    /// Each later one tells of a look that has found no split.
+    marks: i64,
+    /// When the readers can be trusted to have all splits that came after the first ones.
+    delivered: Instant,
     draining: bool,
 }
 
@@ -33,7 +39,13 @@ impl<S: Source> Enumerator<S> {
     pub(crate) fn open(source: S, context: &Context, restore: &mut Restore) -> Result<Self> {
         let state: State<_> = restore.items(STATE)?.pop().unwrap_or_default();
         source.check_restored(&state.discovered)?;
-        Ok(Self { source, context: context.clone(), state, due: Instant::now(), draining: false })
+        let (context, now) = (context.clone(), Instant::now());
+        Ok(Self { source, context, state, due: now, marks: 0, delivered: now, draining: false })
+    }
+
+    fn mark(&mut self, out: &mut Collector<S::Split>) -> Result<()> {
+        self.marks += 1;
+        out.signal(Signal::Watermark(Timestamp::from_millis(self.marks)))
     }
 }
 
@@ -50,8 +62,18 @@ impl<S: Source> Operator for Enumerator<S> {
             let readers = self.context.consumers;
             let mut found =
                 self.source.discover(&self.context, readers, &mut self.state.discovered)?;
+            let has_found = !found.splits.is_empty();
             out.emit_all(&mut found.splits)?;
-            out.signal(ASSIGNED)?;
+            if self.marks == 0 {
+                self.mark(out)?;
+            } else if has_found {
+                self.delivered = Instant::now() + DELIVERY;
+            } else if self.source.watermarks_await_discovery()
+                && !found.has_failed
+                && self.delivered <= Instant::now()
+            {
+                self.mark(out)?;
+            }
             match found.again {
                 Some(pause) => self.due = Instant::now() + pause,
                 None => self.state.complete = true,

@@ -120,6 +120,10 @@ pub(crate) enum SplitEvent {
     Assigning,
     /// The first ones have been dealt out.
     Assigned,
+    /// More splits may exist than the reader was given, so watermarks must await [`Self::Looked`].
+    Incomplete,
+    /// The source has looked for splits again and found none, and the reader has no older news unread.
+    Looked,
     /// The reader has got a split, which it may read much later.
     Added(SplitId),
     /// The records that follow are this split's.

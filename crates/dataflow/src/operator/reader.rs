@@ -1,6 +1,7 @@
 //! The second half of a source: takes splits as its input, and reads them.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::time::Instant;
 
 use yarnflow_core::CheckpointId;
@@ -23,6 +24,10 @@ pub(crate) struct Reader<S: Source> {
     records: Vec<S::Record>,
     /// Whether the first splits have been dealt out.
     assigned: bool,
+    /// Whether the enumerator has told of a look that the chain has not heard of.
+    has_looked: bool,
+    /// Whether anything has come from the enumerator since the last poll, so that more may wait.
+    has_heard: bool,
     draining: bool,
     /// What the source wants done when each of these checkpoints is complete, oldest first.
     on_completion: VecDeque<(CheckpointId, Box<dyn FnOnce()>)>,
@@ -40,6 +45,8 @@ impl<S: Source> Reader<S> {
             next_id: SplitId::default(),
             records: Vec::new(),
             assigned: false,
+            has_looked: false,
+            has_heard: false,
             draining: false,
             on_completion: VecDeque::new(),
             backlog: None,
@@ -101,6 +108,9 @@ impl<S: Source> Operator for Reader<S> {
 
     fn start(&mut self, out: &mut Collector<S::Record>) -> Result<()> {
         out.signal(Signal::Split(SplitEvent::Assigning))?;
+        if self.source.watermarks_await_discovery() {
+            out.signal(Signal::Split(SplitEvent::Incomplete))?;
+        }
         self.queued.iter().try_for_each(|(id, _)| out.signal(Signal::Split(SplitEvent::Added(*id))))
     }
 
@@ -109,6 +119,7 @@ impl<S: Source> Operator for Reader<S> {
         splits: &mut Batch<S::Split>,
         out: &mut Collector<S::Record>,
     ) -> Result<()> {
+        self.has_heard = true;
         splits.drain().try_for_each(|(split, _)| {
             out.signal(Signal::Split(SplitEvent::Added(self.enqueue(split))))
         })
@@ -116,6 +127,10 @@ impl<S: Source> Operator for Reader<S> {
 
     fn signal(&mut self, signal: Signal, out: &mut Collector<S::Record>) -> Result<()> {
         match signal {
+            Signal::Watermark(_) if self.assigned => {
+                (self.has_looked, self.has_heard) = (true, true);
+                Ok(())
+            }
             Signal::Watermark(_) => {
                 self.assigned = true;
                 out.signal(Signal::Split(SplitEvent::Assigned))
@@ -125,6 +140,14 @@ impl<S: Source> Operator for Reader<S> {
     }
 
     fn poll(&mut self, out: &mut Collector<S::Record>) -> Result<Activity> {
+        // Looks pile up while the task is blocked. They say nothing about what it has read since, so
+        // all of them are taken before it reads on, and count as one.
+        if mem::take(&mut self.has_heard) && self.has_looked {
+            return Ok(Activity::Busy);
+        }
+        if mem::take(&mut self.has_looked) {
+            out.signal(Signal::Split(SplitEvent::Looked))?;
+        }
         // This is for an operator that assigns event time too far down to hear of splits.
         out.signal(Signal::Idle(self.assigned && self.has_no_split()))?;
         let mut activity = Activity::Idle;
@@ -166,6 +189,7 @@ impl<S: Source> Operator for Reader<S> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        self.has_heard = true;
         self.on_completion
             .extend(self.source.on_checkpoint().map(|it| (snapshot.checkpoint(), it)));
         let begun: Vec<_> = self.open.iter().map(|(_, reader)| reader.remainder()).collect();

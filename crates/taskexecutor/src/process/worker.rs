@@ -186,6 +186,10 @@ async fn serve(
         Site::Local => Storage::for_local_job(&config),
     };
     let job_directory = job_directory.map(|path| JobDirectory::new(storage.clone(), path));
+    let starts = match site {
+        Site::Yarn => job_directory.clone(),
+        Site::Local => Some(JobDirectory::new(storage.clone(), StoragePath::local(&directory)?)),
+    };
     let lookout = Lookout::new(&config, job_directory.clone());
     let yarn = attempt_limit.map(|limit| AttemptClient::new(&directory, &config, limit));
     let watch = job_directory.zip(yarn).map(|(directory, yarn)| WatchIo::new(directory, yarn));
@@ -196,6 +200,7 @@ async fn serve(
     // Only a container has a limit.
     let memory_limit = (site == Site::Yarn).then(|| config.get(&keys::WORKER_MEMORY));
     let engine = Engine::new(plan, storage, config)
+        .with_job_directory(starts)
         .with_memory_limit(memory_limit)
         .with_port(DataPort::serve(data.listener, trust));
     server.show(monitored::Worker { id, meters: engine.meters().clone(), logs });

@@ -20,7 +20,7 @@ use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::TaskState;
 use yarnflow_core::{Failure, FailureKind, describe_panic};
 use yarnflow_dataflow::runtime::{Chain, Halt, Interrupts, Outlet, Plan, StateSizes, TaskSetup};
-use yarnflow_storage::Storage;
+use yarnflow_storage::{JobDirectory, Storage};
 
 pub(crate) use reporter::{ReportSink, Reporter};
 pub(crate) use restore::Restore;
@@ -39,6 +39,7 @@ const STACK_BYTES: usize = 2 << 20;
 pub(crate) struct Shared {
     pub(crate) plan: Arc<Plan>,
     pub(crate) storage: Storage,
+    pub(crate) job_directory: Option<JobDirectory>,
     pub(crate) runtime: Handle,
     pub(crate) attempt_name: String,
     pub(crate) restore: Option<Restore>,
@@ -135,6 +136,7 @@ impl Task {
             interrupts: Arc::clone(&shared.interrupts),
             services: vec![
                 Arc::new(shared.storage.clone()),
+                Arc::new(shared.job_directory.clone()),
                 self.meter.counters.clone(),
                 self.meter.gauges.clone(),
                 shared.state_sizes.clone(),

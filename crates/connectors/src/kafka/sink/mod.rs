@@ -1,5 +1,7 @@
 //! The Kafka sink.
 
+mod leftovers;
+mod limit;
 mod producer;
 mod transactions;
 
@@ -7,9 +9,12 @@ use std::fmt;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use serde::{Deserialize, Serialize};
 use yarnflow_core::CheckpointId;
 use yarnflow_dataflow::{Context, Environment, Result, Sink, SinkWriter, Timestamp};
 
+use self::leftovers::Job;
+use self::limit::Limit;
 use self::producer::Producer;
 use self::transactions::Transactions;
 use super::settings::SILENCE_TIMEOUT;
@@ -47,20 +52,23 @@ pub struct KafkaSink<F> {
 struct Target {
     kafka: Kafka,
     topic: String,
+    /// It is looked up when a writer opens.
+    limit: Limit,
 }
 
 impl<F> KafkaSink<F> {
     /// Messages are visible at once, and none is lost. A job that restarts repeats those since its
     /// last checkpoint.
     pub fn at_least_once(kafka: &Kafka, topic: impl Into<String>, format: F) -> Self {
-        Self { target: Target { kafka: kafka.clone(), topic: topic.into() }, format, prefix: None }
+        let target = Target { kafka: kafka.clone(), topic: topic.into(), limit: Limit::default() };
+        Self { target, format, prefix: None }
     }
 
     /// Messages are written in transactions that each checkpoint commits, so a `read_committed`
     /// consumer sees each once. This needs Kafka 3.0 or later.
     ///
-    /// Transactional ids start with `prefix`. A job aborts the open transactions of other attempts
-    /// with its prefix, so keep it across upgrades, and **never share it between running jobs**.
+    /// Transactional ids start with `prefix` and go on with the job's id, so jobs that share a
+    /// prefix leave each other's transactions alone.
     pub fn exactly_once(
         kafka: &Kafka,
         topic: impl Into<String>,
@@ -94,6 +102,7 @@ impl Target {
             ("socket.timeout.ms", &millis(SILENCE_TIMEOUT.min(self.transaction_timeout()))),
         ]);
         config.set("delivery.report.only.error", "true");
+        self.limit.apply(&mut config);
         config
     }
 }
@@ -118,10 +127,12 @@ impl<V: 'static, F: Encode<V>> Sink<Message<V>> for KafkaSink<F> {
     }
 
     fn open(&self, context: &Context) -> Result<KafkaWriter<F>> {
+        let limit = Limit::of(&self.target.kafka, &self.target.topic, context)?;
+        let target = Target { limit, ..self.target.clone() };
         let delivery = match &self.prefix {
-            None => Delivery::AtLeastOnce(Producer::new(&self.target, None, context)?),
+            None => Delivery::AtLeastOnce(Producer::new(&target, None, context)?),
             Some(prefix) => {
-                Delivery::ExactlyOnce(Box::new(Transactions::open(&self.target, prefix, context)?))
+                Delivery::ExactlyOnce(Box::new(Transactions::open(&target, prefix, context)?))
             }
         };
         Ok(KafkaWriter { format: self.format.clone(), buffer: Vec::new(), delivery })
@@ -146,8 +157,21 @@ enum Delivery {
     ExactlyOnce(Box<Transactions>),
 }
 
+/// What a checkpoint stores of a writer. It has no tag, as the first release stored only transactions.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Committable {
+    /// A transaction to commit.
+    Transaction(Transaction),
+    /// Jobs whose other transactions are to be aborted.
+    Predecessors {
+        /// The job that took the checkpoint, and any before it that it had yet to clear up after.
+        jobs: Vec<Job>,
+    },
+}
+
 impl<V: 'static, F: Encode<V>> SinkWriter<Message<V>> for KafkaWriter<F> {
-    type Committable = Transaction;
+    type Committable = Committable;
 
     fn write(&mut self, mut message: Message<V>, time: Option<Timestamp>) -> Result<()> {
         self.buffer.clear();
@@ -170,20 +194,35 @@ impl<V: 'static, F: Encode<V>> SinkWriter<Message<V>> for KafkaWriter<F> {
         }
     }
 
-    fn prepare(&mut self) -> Result<Vec<Transaction>> {
+    fn prepare(&mut self) -> Result<Vec<Committable>> {
         match &mut self.delivery {
             Delivery::AtLeastOnce(producer) => producer.deliver_all().map(|()| Vec::new()),
-            Delivery::ExactlyOnce(transactions) => transactions.prepare().map(Vec::from_iter),
+            Delivery::ExactlyOnce(transactions) => {
+                Ok(Vec::from_iter(transactions.prepare()?.map(Committable::Transaction)))
+            }
         }
     }
 
-    fn commit(&mut self, transaction: Transaction) -> Result<()> {
-        match &mut self.delivery {
+    fn recovery(&self) -> Option<Committable> {
+        let Delivery::ExactlyOnce(transactions) = &self.delivery else { return None };
+        let jobs = transactions.leftovers.jobs();
+        (!jobs.is_empty()).then_some(Committable::Predecessors { jobs })
+    }
+
+    fn commit(&mut self, committable: Committable) -> Result<()> {
+        match (&mut self.delivery, committable) {
+            (Delivery::ExactlyOnce(transactions), Committable::Transaction(transaction)) => {
+                transactions.commit(&transaction)
+            }
+            (Delivery::ExactlyOnce(transactions), Committable::Predecessors { jobs }) => {
+                transactions.leftovers.inherit(jobs);
+                Ok(())
+            }
             // The job was exactly once when it took its savepoint.
-            Delivery::AtLeastOnce(producer) => {
+            (Delivery::AtLeastOnce(producer), Committable::Transaction(transaction)) => {
                 transactions::recover(&transaction, producer.target(), producer.context())
             }
-            Delivery::ExactlyOnce(transactions) => transactions.commit(&transaction),
+            (Delivery::AtLeastOnce(_), Committable::Predecessors { .. }) => Ok(()),
         }
     }
 

@@ -7,8 +7,9 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 use yarnflow_dataflow::{Context, Error, Result, Timestamp};
 
+use super::limit::Limit;
 use super::{DELIVERY_TIMEOUT, Target};
-use crate::kafka::client::{Closing, Reports, code_of, create};
+use crate::kafka::client::{Closing, REQUEST_TIMEOUT, Reports, code_of, create};
 use crate::kafka::{Message, unrecoverable};
 
 /// How long to wait for deliveries before looking again.
@@ -83,7 +84,8 @@ impl Producer {
             Some(Code::QueueFull) if size <= self.target.queue_bytes() => self.wait(),
             Some(Code::MessageSizeTooLarge | Code::QueueFull) => Err(unrecoverable(format!(
                 "a message for topic {} with a value of {size} bytes is too large: the Kafka \
-                 properties `message.max.bytes` and `queue.buffering.max.kbytes` must allow it",
+                 properties `message.max.bytes` and `queue.buffering.max.kbytes` must allow it, and \
+                 so must the topic's `max.message.bytes`",
                 self.target.topic
             ))),
             _ => self.check().and(Err(self.failure("write", error))),
@@ -150,20 +152,69 @@ impl Producer {
 
     fn failure(&self, what: &str, error: &KafkaError) -> Error {
         self.serve_reports();
-        let Target { kafka, topic } = &self.target;
-        match code_of(error) {
+        let Target { kafka, topic, .. } = &self.target;
+        let timeout = self.target.transaction_timeout().as_millis();
+        let (code, cause) = self.cause_of(error);
+        match code {
             Some(Code::InvalidTransactionTimeout) => unrecoverable(format!(
-                "the `transaction.timeout.ms` of {} is above the `transaction.max.timeout.ms` of \
-                 Kafka at {kafka}: lower the one, or raise the other",
-                self.target.transaction_timeout().as_millis()
+                "the `transaction.timeout.ms` of {timeout} is above the `transaction.max.timeout.ms` \
+                 of Kafka at {kafka}: lower the one, or raise the other"
             )),
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => {
                 unrecoverable(format!("Kafka at {kafka} has no topic {topic}"))
             }
-            _ => self
-                .client
-                .context()
-                .failure(format!("{what}, for topic {topic} at {kafka}"), error),
+            Some(Code::MessageSizeTooLarge) => self.too_large(),
+            Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch) => format!(
+                "cannot {what}, for topic {topic} at {kafka}: Kafka has aborted the transaction, as it \
+                 does one that outlasts its `transaction.timeout.ms` of {timeout} ({cause})"
+            )
+            .into(),
+            _ => {
+                let message = format!("cannot {what}, for topic {topic} at {kafka}: {cause}");
+                self.client.context().classify(message, code)
+            }
+        }
+    }
+
+    /// A producer that has failed purges its queue and refuses further calls. Those errors only echo
+    /// the first, which it keeps.
+    fn cause_of(&self, error: &KafkaError) -> (Option<Code>, String) {
+        let code = code_of(error);
+        if matches!(code, Some(Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::Fatal))
+        {
+            if let Some((code, reason)) = self.client.client().fatal_error() {
+                return (Some(code), reason);
+            }
+            // Within a transaction this does nothing but tell why that must be aborted.
+            if let Err(KafkaError::Transaction(first)) = self.client.begin_transaction()
+                && first.txn_requires_abort()
+            {
+                return (Some(first.code()), first.string());
+            }
+        }
+        (code, error.to_string())
+    }
+
+    /// Why the brokers have refused a batch for its size.
+    fn too_large(&self) -> Error {
+        let Target { kafka, topic, limit } = &self.target;
+        let now =
+            self.client.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT).and_then(|it| {
+                Limit::ask(&self.client, it.orig_broker_id(), topic, REQUEST_TIMEOUT)
+            });
+        let subject = format!("the `max.message.bytes` of topic {topic} at {kafka}");
+        match now.unwrap_or(*limit) {
+            // The next attempt makes its batches fit.
+            now @ Limit(Some(bytes)) if now != *limit => {
+                format!("a batch was refused, and {subject} has changed to {bytes}").into()
+            }
+            Limit(Some(bytes)) => unrecoverable(format!(
+                "a message is larger than {subject}, which is {bytes}: raise that, or send less"
+            )),
+            Limit(None) => unrecoverable(format!(
+                "a message or a batch is larger than {subject}: raise that, or lower the Kafka \
+                 property `batch.size`"
+            )),
         }
     }
 }

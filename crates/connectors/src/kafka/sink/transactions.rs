@@ -1,11 +1,10 @@
-//! One writer's transactions, and what it does about those of earlier attempts.
+//! One writer's transactions.
 //!
 //! A transaction is open from its first message until the checkpoint that stores it is complete,
 //! and the next begins meanwhile, so a writer takes turns between a few producers. Kafka cannot
 //! tell two transactions of one producer apart. So a producer rests until no checkpoint that is
 //! still retained names it, and one that a savepoint names is never used again.
 
-use std::mem;
 use std::time::Duration;
 
 use yarnflow_core::config::keys;
@@ -13,6 +12,7 @@ use yarnflow_core::{CheckpointId, JobId};
 use yarnflow_dataflow::{Context, Result};
 
 use super::Target;
+use super::leftovers::Leftovers;
 use super::producer::Producer;
 use crate::kafka::unrecoverable;
 use crate::kafka::wire::{Coordinators, Outcome, Transaction};
@@ -26,16 +26,12 @@ pub(super) struct Transactions {
     target: Target,
     context: Context,
     coordinators: Coordinators,
-    /// How the ids of all attempts start, and how those of this one do.
-    prefix: String,
-    own_prefix: String,
     open: Option<(String, Producer)>,
     prepared: Vec<Prepared>,
     resting: Vec<Resting>,
     /// The newest checkpoint that this writer has been through.
     newest: Option<CheckpointId>,
-    /// What earlier attempts had open at this one's first checkpoint.
-    leftovers: Vec<String>,
+    pub(super) leftovers: Leftovers,
 }
 
 struct Prepared {
@@ -55,18 +51,16 @@ struct Resting {
 
 impl Transactions {
     pub(super) fn open(target: &Target, prefix: &str, context: &Context) -> Result<Self> {
-        check_interval(context, target.transaction_timeout())?;
+        let interval = check_interval(context, target.transaction_timeout())?;
         let mut transactions = Self {
             target: target.clone(),
             context: context.clone(),
             coordinators: Coordinators::new(&target.kafka, context),
-            prefix: format!("{prefix}:"),
-            own_prefix: format!("{prefix}:{}:", context.attempt_name()),
             open: None,
             prepared: Vec::new(),
             resting: Vec::new(),
             newest: None,
-            leftovers: Vec::new(),
+            leftovers: Leftovers::new(prefix, interval, context),
         };
         // What the brokers refuse, of either client, shows now and not at the first recovery.
         let (id, producer) = transactions.take_producer()?;
@@ -92,7 +86,9 @@ impl Transactions {
         let id = match rested.map(|index| self.resting.remove(index)) {
             Some(Resting { id, producer: Some(producer), .. }) => return Ok((id, producer)),
             Some(Resting { id, .. }) => id,
-            None => format!("{}{:016x}", self.own_prefix, JobId::random().to_bits() as u64),
+            None => {
+                format!("{}{:016x}", self.leftovers.attempt(), JobId::random().to_bits() as u64)
+            }
         };
         let producer = Producer::new(&self.target, Some(&id), &self.context)?;
         Ok((id, producer))
@@ -107,10 +103,11 @@ impl Transactions {
         self.resting.iter().flat_map(|it| &it.producer).for_each(Producer::serve_reports);
         let mut describe = |id: &str| -> Result<Transaction> {
             // Unless a complete checkpoint has it, the job writes its messages again after this.
-            Ok(self.coordinators.open_transaction(id)?.ok_or_else(|| {
+            let open = self.coordinators.open_transaction(id)?;
+            Ok(open.map(|(transaction, _)| transaction).ok_or_else(|| {
                 format!(
                     "Kafka aborted the transaction {id} before a checkpoint was complete: it \
-                     outlasted its `transaction.timeout.ms` of {}, or another job has the same prefix",
+                     outlasted its `transaction.timeout.ms` of {}",
                     self.target.transaction_timeout().as_millis()
                 )
             })?)
@@ -131,11 +128,8 @@ impl Transactions {
 
     pub(super) fn stored(&mut self, checkpoint: CheckpointId, periodic: bool) -> Result<()> {
         self.prepared.iter_mut().for_each(|it| it.in_savepoint |= !periodic);
-        // If this checkpoint completes, no later attempt has begun yet, so none of its ids is here.
-        if self.newest.replace(checkpoint).is_none() && self.context.subtask() == 0 {
-            self.leftovers = self.coordinators.open_ids()?;
-            let (all, own) = (&self.prefix, &self.own_prefix);
-            self.leftovers.retain(|id| id.starts_with(all) && !id.starts_with(own));
+        if self.newest.replace(checkpoint).is_none() {
+            self.leftovers.find(&mut self.coordinators)?;
         }
         Ok(())
     }
@@ -162,14 +156,7 @@ impl Transactions {
         for resting in self.resting.iter_mut().filter(|it| it.named_by < Some(checkpoint)) {
             resting.remaining = resting.remaining.saturating_sub(1);
         }
-        // Every task has committed what it restored by now, so what is still open is nobody's.
-        for id in mem::take(&mut self.leftovers) {
-            if self.coordinators.open_transaction(&id)?.is_some() {
-                self.coordinators.abort(&id)?;
-                tracing::info!("Aborted the transaction {id}, which an earlier attempt left open");
-            }
-        }
-        Ok(())
+        self.leftovers.abort(&mut self.coordinators)
     }
 }
 
@@ -183,8 +170,8 @@ impl Drop for Transactions {
 }
 
 /// The timeout runs from a transaction's first message, so a job may stay down only for what is left
-/// of it at the next checkpoint.
-fn check_interval(context: &Context, timeout: Duration) -> Result<()> {
+/// of it at the next checkpoint. Returns the longest time between two checkpoints.
+fn check_interval(context: &Context, timeout: Duration) -> Result<Duration> {
     let config = context.config();
     let Some(interval) = config.checkpoint_interval() else {
         if context.subtask() == 0 {
@@ -194,7 +181,7 @@ fn check_interval(context: &Context, timeout: Duration) -> Result<()> {
                 timeout.as_secs()
             );
         }
-        return Ok(());
+        return Ok(timeout);
     };
     let (interval, key) = match config.get(&keys::CHECKPOINT_MIN_PAUSE) {
         pause if pause > interval => (pause, keys::CHECKPOINT_MIN_PAUSE.name()),
@@ -217,7 +204,7 @@ fn check_interval(context: &Context, timeout: Duration) -> Result<()> {
             (timeout - interval).as_secs()
         );
     }
-    Ok(())
+    Ok(interval)
 }
 
 /// Commits a transaction of a restored checkpoint.

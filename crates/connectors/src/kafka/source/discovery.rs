@@ -11,7 +11,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Result;
 
-use super::{PartitionSplit, Position, Selection, Topics};
+use super::log::describe;
+use super::{PartitionSplit, Position, Selection, Topics, means_latest};
 use crate::kafka::client::{Closing, REQUEST_TIMEOUT, Reports, create};
 use crate::kafka::{Kafka, unrecoverable};
 
@@ -31,6 +32,13 @@ impl Discovered {
     pub(super) fn is_fresh(&self) -> bool {
         self.partitions.is_none()
     }
+
+    /// Adds `splits`, and forgets the topics that the job no longer names.
+    pub(super) fn update(&mut self, topics: &Topics, splits: &[PartitionSplit]) {
+        let known = self.partitions.get_or_insert_default();
+        known.retain(|(topic, _)| topics.include(topic));
+        known.extend(splits.iter().map(|split| (split.topic.clone(), split.partition)));
+    }
 }
 
 /// A client that reads no message.
@@ -45,40 +53,64 @@ impl Finder {
         Ok(Self { consumer: Closing::new(consumer), kafka: kafka.clone() })
     }
 
-    pub(super) fn new_splits(
+    /// The splits of a source that has none yet.
+    pub(super) fn first_splits(&self, selection: &Selection) -> Result<Vec<PartitionSplit>> {
+        let all = self.partitions(&selection.topics, &BTreeSet::new(), true, REQUEST_TIMEOUT)?;
+        self.splits(&all, &selection.start, selection.end.as_ref())
+    }
+
+    /// The splits of the partitions that are not `discovered`. Unless `with_topics`, a pattern's
+    /// new topics are not looked for.
+    pub(super) fn later_splits(
         &self,
         selection: &Selection,
-        discovered: &mut Discovered,
+        discovered: &Discovered,
+        with_topics: bool,
     ) -> Result<Vec<PartitionSplit>> {
-        let (start, timeout) = match &mut discovered.partitions {
-            None => (&selection.start, REQUEST_TIMEOUT),
-            Some(known) => {
-                known.retain(|(topic, _)| selection.topics.include(topic));
-                (&Position::Earliest, LATER_TIMEOUT)
-            }
-        };
-        let mut new = self.partitions(&selection.topics, timeout)?;
-        new.retain(|it| !discovered.partitions.as_ref().is_some_and(|known| known.contains(it)));
-        let starts = self.offsets(&new, start)?;
-        let ends = selection.end.as_ref().map(|end| self.ends(&new, end)).transpose()?;
+        let Some(known) = &discovered.partitions else { return self.first_splits(selection) };
+        let mut new = self.partitions(&selection.topics, known, with_topics, LATER_TIMEOUT)?;
+        new.retain(|partition| !known.contains(partition));
+        self.splits(&new, &Position::Earliest, selection.end.as_ref())
+    }
+
+    fn splits(
+        &self,
+        all: &BTreeSet<Partition>,
+        start: &Position,
+        end: Option<&Position>,
+    ) -> Result<Vec<PartitionSplit>> {
+        // The logs come first, so a topic that is replaced meanwhile is noticed as replaced.
+        let mut logs = BTreeMap::new();
+        for topic in topics_of(all) {
+            let found = describe(&self.consumer, topic, REQUEST_TIMEOUT);
+            let found = self.ask(&format!("look up the topic {topic}"), found)?;
+            logs.insert(topic, found.map(|found| found.log).unwrap_or_default());
+        }
+        let starts = self.offsets(all, start)?;
+        let ends = end.map(|end| self.ends(all, end)).transpose()?;
         let split = |it: &Partition| PartitionSplit {
             topic: it.0.clone(),
             partition: it.1,
             next: starts[it],
             end: ends.as_ref().map(|ends| ends[it]),
+            log: logs[it.0.as_str()].clone(),
+            epoch: None,
         };
-        let splits: Vec<_> = new.iter().map(split).collect();
-        splits
-            .iter()
-            .for_each(|split| tracing::info!("Reading {split} from offset {}", split.next));
-        discovered.partitions.get_or_insert_default().extend(new);
-        Ok(splits)
+        Ok(all.iter().map(split).collect())
     }
 
-    fn partitions(&self, topics: &Topics, timeout: Duration) -> Result<BTreeSet<Partition>> {
+    fn partitions(
+        &self,
+        topics: &Topics,
+        known: &BTreeSet<Partition>,
+        with_topics: bool,
+        timeout: Duration,
+    ) -> Result<BTreeSet<Partition>> {
+        let known = topics_of(known);
         let names = match topics {
             Topics::Named(names) => names.iter().map(|name| Some(name.as_str())).collect(),
-            Topics::Matching(_) => vec![None],
+            Topics::Matching(_) if with_topics => vec![None],
+            Topics::Matching(_) => known.iter().copied().map(Some).collect(),
         };
         let mut found = BTreeSet::new();
         for name in names {
@@ -90,6 +122,8 @@ impl Finder {
                     None => {
                         found.extend(topic.partitions().iter().map(|it| (name.into(), it.id())))
                     }
+                    // Its readers say what that means.
+                    Some(Code::UnknownTopicOrPartition) if known.contains(name) => {}
                     Some(Code::UnknownTopicOrPartition) => {
                         return Err(unrecoverable(format!("Kafka at {kafka} has no topic {name}")));
                     }
@@ -152,13 +186,11 @@ impl Finder {
     /// What stands in for `position` in a partition that has no such offset.
     fn fallback(&self, position: &Position, (topic, partition): &Partition) -> Result<Position> {
         let place = format!("topic {topic}, partition {partition}");
-        let reset = self.kafka.get("auto.offset.reset").map(str::to_ascii_lowercase);
-        match (position, reset.as_deref()) {
-            (Position::Committed, Some("earliest" | "smallest" | "beginning")) => {
+        match (position, self.kafka.get("auto.offset.reset")) {
+            (Position::Time(_), _) => Ok(Position::Latest),
+            (Position::Committed, Some(reset)) if means_latest(reset) => Ok(Position::Latest),
+            (Position::Committed, Some(reset)) if !reset.eq_ignore_ascii_case("error") => {
                 Ok(Position::Earliest)
-            }
-            (Position::Committed, Some("latest" | "largest" | "end")) | (Position::Time(_), _) => {
-                Ok(Position::Latest)
             }
             (Position::Committed, _) => Err(unrecoverable(format!(
                 "the group {} has committed no offset for {place}; \
@@ -200,4 +232,8 @@ impl Finder {
         answer
             .map_err(|error| reports.failure(format!("{what} of Kafka at {}", self.kafka), &error))
     }
+}
+
+fn topics_of(partitions: &BTreeSet<Partition>) -> BTreeSet<&str> {
+    partitions.iter().map(|(topic, _)| topic.as_str()).collect()
 }

@@ -1,26 +1,36 @@
 //! The Kafka source. Each partition is a split.
 
+mod budget;
 mod discovery;
 mod fetcher;
+mod inbox;
+mod log;
+mod looks;
 mod reader;
 mod shortfall;
+mod start;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use yarnflow_core::JobId;
 use yarnflow_dataflow::{Context, Discovery, Environment, Result, Source, Timestamp};
 
+use self::budget::Claim;
 use self::discovery::{Discovered, Finder};
 use self::fetcher::Fetcher;
+use self::log::LogId;
+use self::looks::Looks;
 use self::reader::PartitionReader;
 use super::{Kafka, Message, check_topic, unrecoverable};
 use crate::format::Decode;
 
-const DEFAULT_DISCOVERY_INTERVAL: Duration = Duration::from_secs(30);
 /// For how long the brokers may be out of reach before the job fails.
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -59,11 +69,13 @@ pub enum Position {
 pub struct KafkaSource<F> {
     selection: Selection,
     format: F,
-    discovery_interval: Duration,
+    /// Tells this source from the job's others, and from those of other submissions.
+    id: u64,
+    _claim: Option<Arc<Claim>>,
+    looks: Looks,
     /// The clients are made in the task that uses them, after it has got its clone.
     finder: Option<Arc<Finder>>,
-    fetcher: Option<Arc<Fetcher>>,
-    failing_since: Option<Instant>,
+    fetcher: Option<Arc<Mutex<Fetcher>>>,
 }
 
 /// Which messages to read.
@@ -102,6 +114,12 @@ pub struct PartitionSplit {
     next: i64,
     /// The first offset that is not read.
     end: Option<i64>,
+    /// The log that these offsets count in. The first release did not store it.
+    #[serde(default)]
+    log: LogId,
+    /// The epoch of the leader that wrote the entry before `next`, which shows if that was cut off.
+    #[serde(default)]
+    epoch: Option<i32>,
 }
 
 impl PartitionSplit {
@@ -137,10 +155,11 @@ impl<F> KafkaSource<F> {
                 end: None,
             },
             format,
-            discovery_interval: DEFAULT_DISCOVERY_INTERVAL,
+            id: 0,
+            _claim: None,
+            looks: Looks::default(),
             finder: None,
             fetcher: None,
-            failing_since: None,
         }
     }
 
@@ -160,11 +179,18 @@ impl<F> KafkaSource<F> {
         self
     }
 
-    /// How often to look for new partitions and topics: every 30 s unless this is called.
+    /// Looks for a pattern's new topics only this often, which spares a very large cluster. Their
+    /// first messages can then be late. New partitions are always looked for several times a second.
     #[must_use]
-    pub fn discover_every(self, interval: Duration) -> Self {
-        Self { discovery_interval: interval, ..self }
+    pub fn discover_every(mut self, interval: Duration) -> Self {
+        self.looks.topics_every = interval;
+        self
     }
+}
+
+/// Whether this value of `auto.offset.reset` is one of librdkafka's words for a partition's end.
+fn means_latest(reset: &str) -> bool {
+    ["latest", "largest", "end"].iter().any(|word| word.eq_ignore_ascii_case(reset))
 }
 
 impl<F: Decode> Source for KafkaSource<F> {
@@ -194,59 +220,60 @@ impl<F: Decode> Source for KafkaSource<F> {
         if needs_group && kafka.get("group.id").is_none() {
             return Err("`Position::Committed` needs the Kafka property `group.id`".into());
         }
-        if self.discovery_interval.is_zero() {
-            return Err("the interval at which partitions are discovered must not be zero".into());
-        }
+        self.id = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
+        self._claim = Some(Claim::new());
         Ok(())
     }
 
     fn discover(
         &mut self,
-        _: &Context,
+        context: &Context,
         _: u32,
         discovered: &mut Discovered,
     ) -> Result<Discovery<PartitionSplit>> {
+        let selection = &self.selection;
         let finder = match &mut self.finder {
             Some(finder) => finder,
-            none => none.insert(Arc::new(Finder::new(&self.selection.kafka)?)),
+            none => none.insert(Arc::new(Finder::new(&selection.kafka)?)),
         };
-        let splits = match finder.new_splits(&self.selection, discovered) {
-            Ok(splits) => {
-                self.failing_since = None;
-                splits
-            }
-            Err(error) => {
-                let failing = self.failing_since.get_or_insert_with(Instant::now).elapsed();
-                if discovered.is_fresh() || self.is_bounded() || failing > PATIENCE {
-                    return Err(error);
-                }
-                tracing::warn!("No new partitions were found this time: {error}");
-                Vec::new()
-            }
+        let note = |splits: Vec<PartitionSplit>, discovered: &mut Discovered| {
+            splits.iter().for_each(|it| tracing::info!("Reading {it} from offset {}", it.next));
+            discovered.update(&selection.topics, &splits);
+            splits
         };
-        if self.is_bounded() {
-            self.finder = None;
-            return Ok(Discovery::last(splits));
+        if !discovered.is_fresh() && selection.end.is_none() {
+            return self.looks.take(|with_topics| {
+                Ok(note(finder.later_splits(selection, discovered, with_topics)?, discovered))
+            });
         }
-        Ok(Discovery::again_after(splits, self.discovery_interval))
+        let splits = match discovered.is_fresh() {
+            true => start::fix_once(context, self.id, || finder.first_splits(selection))?,
+            false => finder.later_splits(selection, discovered, true)?,
+        };
+        let splits = note(splits, discovered);
+        if selection.end.is_none() {
+            return Ok(Looks::first(splits));
+        }
+        self.finder = None;
+        Ok(Discovery::last(splits))
     }
 
-    fn open(&mut self, context: &Context, mut split: PartitionSplit) -> Result<Self::Reader> {
+    fn open(&mut self, context: &Context, split: PartitionSplit) -> Result<Self::Reader> {
+        let Selection { kafka, topics, end, .. } = &self.selection;
         let fetcher = match &mut self.fetcher {
             Some(fetcher) => fetcher,
-            none => none.insert(Arc::new(Fetcher::new(&self.selection.kafka, context)?)),
+            none => none.insert(Arc::new(Mutex::new(Fetcher::new(kafka, &split.topic, context)?))),
         };
-        if !self.selection.topics.include(&split.topic) {
+        if !topics.include(&split.topic) {
             tracing::warn!("The restored offset of {split} is dropped: the job no longer names it");
-            split.end = Some(split.next);
-        } else if split.end.is_some() != self.selection.end.is_some() {
+            return PartitionReader::dropping(fetcher, split, self.format.clone());
+        }
+        if split.end.is_some() != end.is_some() {
             let had = if split.end.is_some() { "an" } else { "no" };
             return Err(unrecoverable(format!(
                 "{split} is restored from a source that had {had} end, which cannot change. Give \
                  the source a new uid and `Position::Committed`, and allow non-restored state"
             )));
-        } else if split.is_empty() {
-            fetcher.note_end(&split);
         }
         PartitionReader::open(fetcher, split, self.format.clone())
     }
@@ -255,8 +282,12 @@ impl<F: Decode> Source for KafkaSource<F> {
         true
     }
 
+    fn watermarks_await_discovery(&self) -> bool {
+        !self.is_bounded()
+    }
+
     fn on_checkpoint(&mut self) -> Option<Box<dyn FnOnce()>> {
-        self.fetcher.as_ref()?.commit_later()
+        self.fetcher.as_ref()?.lock().commit_later()
     }
 }
 

@@ -6,11 +6,10 @@
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::{ClientConfig, Message};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use yarnflow_dataflow::Result;
 
 use super::PartitionSplit;
-use super::fetcher::list_of;
 use crate::kafka::client::{Closing, REQUEST_TIMEOUT, Reports, create};
 
 pub(super) enum Shortfall {
@@ -36,7 +35,9 @@ impl Shortfall {
         if latest < end {
             return Ok(Self::CutOff(latest));
         }
-        consumer.assign(&list_of(split)?).map_err(failure)?;
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&split.topic, split.partition, Offset::Offset(split.next))?;
+        consumer.assign(&list).map_err(failure)?;
         match consumer.poll(REQUEST_TIMEOUT) {
             Some(Ok(message)) if message.offset() < end => Ok(Self::Lag),
             Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => Ok(Self::Nothing),

@@ -23,7 +23,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Request, StrBytes};
 use serde::{Deserialize, Serialize};
-use yarnflow_dataflow::{Context, Result};
+use yarnflow_dataflow::{Context, Result, Timestamp};
 
 use self::connection::Connection;
 use super::{Kafka, unrecoverable};
@@ -74,8 +74,11 @@ impl Coordinators {
         Self { kafka: kafka.clone(), context: context.clone(), connections: HashMap::new() }
     }
 
-    /// The transaction that is open under `id`, if there is one.
-    pub(super) fn open_transaction(&mut self, id: &str) -> Result<Option<Transaction>> {
+    /// The transaction that is open under `id`, if there is one, and when it began.
+    pub(super) fn open_transaction(
+        &mut self,
+        id: &str,
+    ) -> Result<Option<(Transaction, Timestamp)>> {
         let request = DescribeTransactionsRequest::default().with_transactional_ids(vec![name(id)]);
         self.retry(&format!("look up the transaction {id}"), |this| {
             let mut states = this.ask_coordinator(id, &request, 0)?.transaction_states;
@@ -83,11 +86,10 @@ impl Coordinators {
             if state.error_code.err() != Some(ResponseError::TransactionalIdNotFound) {
                 check(state.error_code)?;
             }
-            Ok((state.transaction_state.as_str() == OPEN).then(|| Transaction {
-                id: id.to_owned(),
-                producer: state.producer_id.0,
-                epoch: state.producer_epoch,
-            }))
+            let (producer, epoch) = (state.producer_id.0, state.producer_epoch);
+            let transaction = Transaction { id: id.to_owned(), producer, epoch };
+            let began = Timestamp::from_millis(state.transaction_start_time_ms);
+            Ok((state.transaction_state.as_str() == OPEN).then_some((transaction, began)))
         })
     }
 
