@@ -28,8 +28,8 @@ pub enum Error {
     Certificates(#[from] rcgen::Error),
     #[error("Maven could not fetch {0}: see its output above")]
     Fetch(String),
-    #[error("cannot fetch pyarrow, which needs Python 3 with pip")]
-    Pyarrow(#[source] io::Error),
+    #[error("cannot fetch {name}, which needs Python 3 with pip")]
+    Pip { name: &'static str, source: io::Error },
     #[error("cannot fetch Flink: install pip, or unpack its release as {home}")]
     Flink { home: PathBuf, source: io::Error },
     #[error("a testbed has {least} to {most} {kind}, not {asked}")]

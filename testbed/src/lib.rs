@@ -70,7 +70,7 @@ pub use hosts::{Host, can_make_hosts};
 pub use kafka::Broker;
 pub use kerberos::{REALM, has_kerberos};
 pub use options::Options;
-pub use oracle::java_with_hadoop;
+pub use oracle::{java_with_hadoop, java_with_hive};
 pub use process::Process;
 pub use pyarrow::Pyarrow;
 pub use rustix::process::Signal;

@@ -50,14 +50,14 @@ pub(crate) fn for_hosts() -> Result<()> {
     Ok(yarnflow_testbed::can_make_hosts()?)
 }
 
-/// Chromium, for the job's page, and Flink, for its client. pyarrow comes by the same pip.
+/// Chromium, for the job's page, and Flink, for its client. pyarrow and DuckDB come by the same pip.
 pub(crate) fn for_monitoring() -> Result<()> {
     install_absent([
         ("chromium", works("chromium", &["--version"])),
         ("python3-pip", works("python3", &["-m", "pip", "--version"])),
     ])?;
     yarnflow_testbed::Flink::fetch()?;
-    yarnflow_testbed::Pyarrow::fetch()?;
+    yarnflow_testbed::Pyarrow::fetch()?.with_duckdb()?;
     Ok(())
 }
 

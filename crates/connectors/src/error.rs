@@ -93,8 +93,8 @@ pub(crate) enum FileError {
     JavaPattern { pattern: String, spelling: String },
     #[error("`{0}` has no field of time, such as `%Y`, `%m`, `%d` or `%H`")]
     ConstantPattern(String),
-    #[error("there is no time zone `{0}`; use a name such as `Europe/Berlin`")]
-    UnknownZone(String),
+    #[error(transparent)]
+    UnknownZone(#[from] yarnflow_dataflow::ParseError),
     #[error("a record has no event time to be partitioned by; assign one before the sink")]
     NoEventTime,
     #[error("the `Display` implementation of a partition's value failed")]

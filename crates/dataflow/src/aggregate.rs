@@ -17,7 +17,7 @@ use std::{hint, mem};
 
 use crate::sealed::Sealed;
 use crate::state::Signature;
-use crate::{Data, Result, Stream};
+use crate::{Data, Decimal, Result, Stream};
 
 /// Computes one value from many records, a record at a time.
 pub trait Aggregate<T>: Clone + Send + Sync + 'static {
@@ -65,11 +65,12 @@ pub trait Aggregations<T: Data>: Sealed + Sized {
         self.aggregate(count()).name("count")
     }
 
-    /// Adds up a number from each record. An integer that overflows fails the job.
-    fn sum<N: Number>(
+    /// Adds up a number from each record. A total that overflows fails the job. That of a
+    /// [`Decimal`] has 38 digits, as in SQL.
+    fn sum<N: Summand>(
         self,
         number: impl Fn(&T) -> N + Clone + Send + Sync + 'static,
-    ) -> Stream<Self::Row<N>> {
+    ) -> Stream<Self::Row<N::Total>> {
         self.aggregate(sum(number)).name("sum")
     }
 
@@ -115,11 +116,12 @@ pub fn count<T>() -> impl Aggregate<T, Accumulator = u64, Output = u64> {
 }
 
 /// See [`Aggregations::sum`].
-pub fn sum<T, N: Number>(
+pub fn sum<T, N: Summand>(
     number: impl Fn(&T) -> N + Clone + Send + Sync + 'static,
-) -> impl Aggregate<T, Accumulator = N, Output = N> {
-    Combine("sum", number, |total: &mut N, next: &N| {
-        *total = total.checked_sum(*next).ok_or("the sum overflows")?;
+) -> impl Aggregate<T, Accumulator = N::Total, Output = N::Total> {
+    let alone = move |record: &T| number(record).into_total();
+    Combine("sum", alone, |total: &mut N::Total, next: &N::Total| {
+        *total = N::add_totals(*total, *next).ok_or("the sum overflows")?;
         Ok(())
     })
 }
@@ -156,7 +158,47 @@ fn keep<V: Clone + PartialOrd>(best: &mut V, next: &V, beats: fn(&V, &V) -> bool
     Ok(())
 }
 
-/// A number that [`sum`] can add up.
+/// What [`sum`] can add up: a [`Number`] or a [`Decimal`].
+pub trait Summand: 'static {
+    /// The type of the sum.
+    type Total: Data + Copy;
+
+    #[doc(hidden)]
+    fn into_total(self) -> Self::Total;
+
+    #[doc(hidden)]
+    fn add_totals(left: Self::Total, right: Self::Total) -> Option<Self::Total>;
+}
+
+impl<N: Number> Summand for N {
+    type Total = N;
+
+    #[inline]
+    fn into_total(self) -> N {
+        self
+    }
+
+    #[inline]
+    fn add_totals(left: N, right: N) -> Option<N> {
+        left.checked_sum(right)
+    }
+}
+
+impl<const PRECISION: u8, const SCALE: u8> Summand for Decimal<PRECISION, SCALE> {
+    type Total = Decimal<38, SCALE>;
+
+    #[inline]
+    fn into_total(self) -> Self::Total {
+        self.widen()
+    }
+
+    #[inline]
+    fn add_totals(left: Self::Total, right: Self::Total) -> Option<Self::Total> {
+        left.checked_add(right)
+    }
+}
+
+/// A number whose [`sum`] has its own type.
 pub trait Number: Data + Copy {
     /// The sum, or `None` if it overflows.
     fn checked_sum(self, other: Self) -> Option<Self>;
@@ -369,6 +411,17 @@ mod tests {
     #[test]
     fn a_sum_that_overflows_is_an_error() {
         assert_eq!(over(sum(u8::clone), &[200, 100]).unwrap_err().to_string(), "the sum overflows");
+    }
+
+    #[test]
+    fn a_sum_of_decimals_is_exact_up_to_38_digits_and_an_error_beyond() {
+        let total = over(sum(Decimal::<3, 2>::clone), &[Decimal::MAX; 1000]).unwrap();
+        assert_eq!(total.to_string(), "9990.00");
+        let cent = Decimal::<38, 2>::from_units(1).unwrap();
+        for records in [[Decimal::MAX, cent], [Decimal::MAX; 2], [Decimal::MIN, -cent]] {
+            let error = over(sum(Decimal::clone), &records).unwrap_err();
+            assert_eq!(error.to_string(), "the sum overflows");
+        }
     }
 
     #[test]

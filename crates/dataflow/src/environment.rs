@@ -88,6 +88,12 @@ impl Environment {
         self.draft().local_paths.push(path.into());
     }
 
+    /// Tells whoever submits the job something about it.
+    #[doc(hidden)]
+    pub fn warn(&self, warning: String) {
+        self.draft().warnings.push(warning);
+    }
+
     /// An environment that belongs to no job, for testing a source or sink alone.
     #[doc(hidden)]
     pub fn detached() -> Self {

@@ -18,11 +18,15 @@ pub mod process;
 #[doc(hidden)]
 pub mod runtime;
 pub mod testing;
+#[doc(hidden)]
+pub mod typed;
 pub mod window;
 
 mod builtin;
 mod context;
 mod data;
+mod date;
+mod decimal;
 mod environment;
 mod join;
 mod key;
@@ -35,6 +39,7 @@ mod stream;
 mod text;
 mod time;
 mod watermark;
+mod zone;
 
 mod sealed {
     /// Keeps other crates from implementing a trait, so that it can grow.
@@ -45,6 +50,8 @@ pub use aggregate::{Aggregate, Aggregations};
 pub use builtin::Sequence;
 pub use context::Context;
 pub use data::{Data, Error, Key, Result};
+pub use date::Date;
+pub use decimal::Decimal;
 pub use environment::Environment;
 pub use key::KeySelector;
 pub use operator::{AsyncCalls, Collector};
@@ -54,4 +61,6 @@ pub use source::{Discovery, Progress, Source, SplitReader};
 pub use stream::{AtEnd, Either, KeyedStream, Running, SinkHandle, Stream};
 pub use text::Text;
 pub use time::Timestamp;
+pub use typed::ParseError;
 pub use watermark::{BoundedDisorder, WatermarkGenerator, Watermarks};
+pub use zone::Zone;

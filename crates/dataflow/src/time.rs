@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) const MILLIS_PER_DAY: i128 = 86_400_000;
+
 /// Milliseconds since 1970-01-01 UTC, negative before that. Arithmetic on it saturates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timestamp(i64);

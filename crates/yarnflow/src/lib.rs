@@ -33,6 +33,7 @@
 //! |---|---|
 //! | start a stream | [`Environment`], [`files`], [`mod@format`], [`Sequence`] |
 //! | transform it | [`Stream`], [`KeyedStream`], [`aggregate`] |
+//! | hold times, dates and money | [`Timestamp`], [`Date`], [`Zone`], [`Decimal`] |
 //! | work with time and state | [`Watermarks`], [`window`], [`process`] |
 //! | write a source or sink | [`connector`] |
 //! | test a pipeline | [`testing`] |
@@ -46,7 +47,7 @@ pub use yarnflow_core::config::parse_duration;
 #[doc(inline)]
 pub use yarnflow_dataflow::{
     Aggregate, Aggregations, AsyncCalls, AtEnd, BoundedDisorder, Collector, Context, Counter, Data,
-    Either, Environment, Error, Key, KeySelector, KeyedStream, Result, Running, Sequence,
+    Date, Decimal, ParseError, Zone, Either, Environment, Error, Key, KeySelector, KeyedStream, Result, Running, Sequence,
     SinkHandle, Stream, Text, Timestamp, WatermarkGenerator, Watermarks, aggregate, process,
     testing, window,
 };

@@ -71,6 +71,12 @@ pub trait WriteFormat<T>: Clone + Send + Sync + 'static {
         Ok(())
     }
 
+    /// What to tell whoever submits the job, once the sink is planned.
+    #[doc(hidden)]
+    fn warning(&self) -> Option<String> {
+        None
+    }
+
     /// How the names of files end.
     #[doc(hidden)]
     fn extension(&self) -> &'static str;

@@ -16,6 +16,8 @@ mod json;
 mod parquet;
 mod plain;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod undecodable;
 mod value;
 

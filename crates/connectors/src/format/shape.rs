@@ -8,7 +8,6 @@ use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor}
 use serde::forward_to_deserialize_any;
 use yarnflow_storage::StoragePath;
 
-use super::value::is_timestamp;
 use crate::hive::Partition;
 
 /// What a type asks a deserialiser for.
@@ -19,7 +18,6 @@ pub(super) enum Shape {
     Tuple(usize),
     /// A sequence or a map.
     Collection,
-    Time,
     Other,
     /// The struct has no such field.
     Absent,
@@ -29,7 +27,6 @@ pub(super) enum Shape {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Field {
     pub(super) name: &'static str,
-    pub(super) is_time: bool,
 }
 
 impl Shape {
@@ -40,7 +37,7 @@ impl Shape {
     /// How many fields a struct has. Its names include aliases too.
     pub(super) fn count_fields<T: DeserializeOwned>() -> usize {
         let names = Field::all_of::<T>().len();
-        let shape = |index| T::deserialize(Probe(Some(Key::Position(index)))).err();
+        let shape = |index| T::deserialize(Probe(Some(index))).err();
         match (0..names).map_while(shape).take_while(|shape| *shape != Self::Absent).count() {
             // A `Deserialize` that is written by hand may know its fields only by name.
             0 => names,
@@ -53,21 +50,20 @@ impl Field {
     /// The fields of `T`, if it is a struct.
     pub(super) fn all_of<T: DeserializeOwned>() -> Vec<Self> {
         let Shape::Struct(names) = Shape::of::<T>() else { return Vec::new() };
-        let shape = |name| T::deserialize(Probe(Some(Key::Name(name)))).err();
-        names.iter().map(|&name| Self { name, is_time: shape(name) == Some(Shape::Time) }).collect()
+        Self::named(names)
+    }
+
+    pub(super) fn named(names: &[&'static str]) -> Vec<Self> {
+        names.iter().map(|&name| Self { name }).collect()
     }
 
     /// The field that each of a file's `columns` stands for. Where none of them spells a field's
-    /// name exactly, case, spaces, `_` and `-` do not count.
+    /// name exactly, one that is [alike](are_alike) will do.
     pub(super) fn for_columns(fields: &[Self], columns: &[&str]) -> Vec<Option<Self>> {
-        fn letters(name: &str) -> impl Iterator<Item = char> {
-            let counts = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-');
-            name.chars().filter(counts).flat_map(char::to_lowercase)
-        }
         let find = |column: &&str| {
-            let mut unclaimed = fields.iter().filter(|field| !columns.contains(&field.name));
+            let mut alike = fields.iter().filter(|field| are_alike(field.name, column));
             let exact = fields.iter().find(|field| field.name == *column);
-            exact.or_else(|| unclaimed.find(|field| letters(field.name).eq(letters(column))))
+            exact.or_else(|| alike.find(|field| !columns.contains(&field.name)))
         };
         columns.iter().map(|column| find(column).copied()).collect()
     }
@@ -89,13 +85,24 @@ impl Field {
     }
 }
 
-/// Fails with the shape of a value, or with that of the struct's field which it names.
-struct Probe(Option<Key>);
-
-enum Key {
-    Name(&'static str),
-    Position(usize),
+/// Whether two names are the same but for case, spaces, `_` and `-`.
+#[inline]
+pub(super) fn are_alike(left: &str, right: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        let counts = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-');
+        name.chars().filter(counts).flat_map(char::to_lowercase)
+    }
+    // JSON asks for each member that it skips, and the ends of most names tell them apart.
+    let differ = |end: fn(&[u8]) -> Option<&u8>| {
+        end(left.as_bytes()).zip(end(right.as_bytes())).is_some_and(|(a, b)| {
+            !a.eq_ignore_ascii_case(b) && a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric()
+        })
+    };
+    !differ(<[u8]>::first) && !differ(<[u8]>::last) && letters(left).eq(letters(right))
 }
+
+/// Fails with the shape of a value, or with that of the struct's field at this position.
+struct Probe(Option<usize>);
 
 macro_rules! answer {
     ($shape:ident: $($method:ident)*) => {$(
@@ -126,9 +133,6 @@ impl<'de> Deserializer<'de> for Probe {
         _: &'static str,
         visitor: V,
     ) -> Result<V::Value, Shape> {
-        if is_timestamp::<V>() {
-            return Err(Shape::Time);
-        }
         visitor.visit_newtype_struct(self)
     }
 
@@ -151,14 +155,8 @@ impl<'de> Deserializer<'de> for Probe {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Shape> {
-        match self.0.ok_or(Shape::Struct(names))? {
-            Key::Name(name) => {
-                visitor.visit_map(MapDeserializer::new(iter::once((name, Self(None)))))
-            }
-            Key::Position(index) => {
-                visitor.visit_map(MapDeserializer::new(iter::once((index, Self(None)))))
-            }
-        }
+        let position = self.0.ok_or(Shape::Struct(names))?;
+        visitor.visit_map(MapDeserializer::new(iter::once((position, Self(None)))))
     }
 }
 

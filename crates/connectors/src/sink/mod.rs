@@ -228,6 +228,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         }
         self.format.plan_writing()?;
         self.leave_out_fields()?;
+        self.format.warning().into_iter().for_each(|warning| env.warn(warning));
         self.partitioning.plan(&self.time_zone)?;
         self.owner = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
         self.location.plan(env)

@@ -3,9 +3,8 @@
 use std::fmt::{Display, Write};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
 use serde::Serialize;
-use yarnflow_dataflow::Timestamp;
+use yarnflow_dataflow::{Timestamp, Zone};
 
 use super::time_level::TimeLevel;
 use crate::error::FileError;
@@ -65,9 +64,9 @@ impl<T> Partitioning<T> {
 
     /// Sets the zone of all times, and finds the mistakes that do not depend on a record.
     pub(super) fn plan(&mut self, zone: &str) -> Result<(), FileError> {
-        let zone = TimeZone::get(zone).map_err(|_| FileError::UnknownZone(zone.into()))?;
+        let zone: Zone = zone.parse()?;
         self.levels.iter_mut().try_for_each(|level| match level {
-            Level::Time(level) => level.plan(zone.clone()),
+            Level::Time(level) => level.plan(zone.rules().clone()),
             Level::Field { name, .. } => check_name(name),
         })
     }

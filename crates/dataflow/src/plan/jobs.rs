@@ -132,7 +132,7 @@ fn complete(
     program: &Program,
     config: &Config,
 ) -> Result<Plan, PlanError> {
-    let Draft { steps, planned, local_paths, .. } = draft;
+    let Draft { steps, planned, local_paths, warnings, .. } = draft;
     let Layout { vertices, edges, heads, targets, .. } = Layout::of(&steps, &identities, config);
     if vertices.iter().any(|vertex| vertex.operators.len() > MAX_CHAIN_LENGTH) {
         return Err(PlanError::LongChain);
@@ -151,7 +151,7 @@ fn complete(
     graph.validate()?;
     let mut config = config.clone();
     config.settle_for(&graph);
-    Ok(Plan { graph, config: Arc::new(config), steps, identities, heads, targets })
+    Ok(Plan { graph, config: Arc::new(config), steps, identities, heads, targets, warnings })
 }
 
 /// The name of the first operator that is not the same, and in the same place, in both graphs.

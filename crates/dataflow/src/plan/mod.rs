@@ -31,6 +31,7 @@ pub struct Plan {
     heads: Vec<StepId>,
     /// Where the output of each step goes.
     targets: Vec<Vec<Target>>,
+    warnings: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -54,7 +55,8 @@ impl Plan {
             let vertex = self.graph.vertices.iter().find(|v| v.operators.contains(operator))?;
             (step.warning)(vertex.parallelism, interval?)
         };
-        self.steps.iter().zip(&self.identities).filter_map(warning).collect()
+        let of_steps = self.steps.iter().zip(&self.identities).filter_map(warning);
+        self.warnings.iter().cloned().chain(of_steps).collect()
     }
 
     /// The plan as data.

@@ -25,6 +25,11 @@ impl Restore {
         Self { states, context }
     }
 
+    /// Whether no state is left to claim, as on a fresh start.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.states.is_empty()
+    }
+
     /// This task's items: its own, or after a change of parallelism every n-th of everyone's.
     pub(crate) fn items<T: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<T>> {
         let (mut items, mut rescaled) = (Vec::new(), false);

@@ -1,6 +1,6 @@
 //! Puts sliding windows together from their slices, without merging each slice for each window.
 //!
-//! A window is cut into [blocks](Grid::blocks) of 1, 2, 4, 8... slides, most of which the window
+//! A window is cut into [blocks](super::grid::Even::blocks) of 1, 2, 4, 8... slides, most of which the window
 //! before it had too. Keeping those makes a window of *n* slides cost about log *n* merges for each
 //! key. The kept blocks do not overlap, so they at most double the state.
 
@@ -60,11 +60,11 @@ impl<K: Key, V: Data> Blocks<K, V> {
         };
 
         let (mut earlier, mut total) = (mem::take(&mut self.0), KeyedMap::default());
-        if !has_many(&grid.span(window)) {
+        let Some(even) = grid.even().filter(|_| has_many(&grid.span(window))) else {
             return merge_slices(&mut total, grid.span(window)).map(|()| total);
-        }
-        earlier.retain(|(kept, _)| grid.blocks(window).any(|span| span == *kept));
-        for span in grid.blocks(window) {
+        };
+        earlier.retain(|(kept, _)| even.blocks(window).any(|span| span == *kept));
+        for span in even.blocks(window) {
             let block = match earlier.iter().position(|(kept, _)| *kept == span) {
                 Some(index) => earlier.swap_remove(index).1,
                 None if has_many(&span) => {

@@ -18,6 +18,7 @@
 //! `late_records` and dropped, unless the job asks for it with [`Windowed::with_late`].
 
 mod blocks;
+mod calendar;
 mod count;
 mod grid;
 mod rows;
@@ -34,8 +35,9 @@ pub(crate) use rows::LateRecords;
 pub use rows::{PerKey, Rows, Whole, WithLate};
 pub use stream::Windowed;
 
-use crate::Timestamp;
+use self::calendar::Period;
 use crate::time::millis;
+use crate::{Timestamp, Zone};
 
 /// A span of time, from `start` up to but not including `end`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -65,6 +67,7 @@ pub struct Windows {
 #[derive(Debug, Clone, Copy)]
 enum Shape {
     Sliding { size: i64, slide: i64 },
+    Calendar { period: Period, zone: Zone },
     Session { gap: i64 },
 }
 
@@ -80,14 +83,34 @@ impl Windows {
         Self::of(Shape::Sliding { size: millis(size), slide: millis(slide) })
     }
 
+    /// A window for each hour on the clocks of `zone`. An hour that they repeat is one window.
+    pub fn hours(zone: Zone) -> Self {
+        Self::of(Shape::Calendar { period: Period::Hours, zone })
+    }
+
+    /// A window for each day in `zone`, however long daylight saving makes it.
+    pub fn days(zone: Zone) -> Self {
+        Self::of(Shape::Calendar { period: Period::Days, zone })
+    }
+
+    /// A window for each week in `zone`, from Monday to Sunday.
+    pub fn weeks(zone: Zone) -> Self {
+        Self::of(Shape::Calendar { period: Period::Weeks, zone })
+    }
+
+    /// A window for each month in `zone`.
+    pub fn months(zone: Zone) -> Self {
+        Self::of(Shape::Calendar { period: Period::Months, zone })
+    }
+
     /// A window for each run of a key's records that are at most `gap` apart. It ends `gap` after
     /// its last record.
     pub fn session(gap: Duration) -> Self {
         Self::of(Shape::Session { gap: millis(gap) })
     }
 
-    /// Starts tumbling and sliding windows this much later. Days in UTC+8 have an offset of
-    /// 16 hours.
+    /// Starts windows this much later, unless they are sessions. In a zone, that is by its clocks:
+    /// days with an offset of 6 hours start at 06:00 all year.
     #[must_use]
     pub fn offset(self, offset: Duration) -> Self {
         Self { offset: millis(offset), ..self }
@@ -107,6 +130,7 @@ impl Windows {
     fn is_valid(self) -> bool {
         match self.shape {
             Shape::Sliding { size, slide } => size > 0 && slide > 0,
+            Shape::Calendar { .. } => true,
             Shape::Session { gap } => gap > 0,
         }
     }

@@ -1,4 +1,4 @@
-//! The operator behind tumbling and sliding windows.
+//! The operator behind tumbling, sliding and calendar windows.
 //!
 //! State is kept by slice, then by key. A record costs one lookup in its slice's table, no key has
 //! a timer, and a window is put together from its slices when it fires.
@@ -47,13 +47,13 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         context: &Context,
         restore: &mut Restore,
     ) -> Result<Self> {
-        restore.window_shape(grid.shape())?;
+        grid.check_shape(restore)?;
         restore.signature(&aggregate.signature())?;
         let mut restored = BTreeMap::<_, Slices<_, _>>::new();
         let latest = context.latest_credible_time();
         restore.keyed(SLICES, |key, (stored, watermark, state): Stored<A::Accumulator>| {
             let watermark = if watermark <= latest { watermark } else { Timestamp::MIN };
-            let slice = grid.slice_of(stored.start.as_millis().into());
+            let slice = grid.stored_slice(stored)?;
             restored
                 .entry(watermark)
                 .or_default()
@@ -253,7 +253,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         let (grid, watermark) = (self.grid, self.watermark);
         snapshot.watermark(watermark);
         snapshot.signature(self.aggregate.signature());
-        snapshot.window_shape(grid.shape());
+        grid.store_shape(snapshot);
         snapshot.keyed::<(S::Key, Stored<A::Accumulator>), _>(SLICES, || {
             let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {
                 (clamp(&grid.slice_of(*start)), table.freeze())

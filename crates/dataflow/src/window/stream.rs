@@ -3,7 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::grid::Grid;
+use super::calendar::Calendar;
+use super::grid::{Cuts, Even, Grid};
 use super::session::Sessions;
 use super::sliced::Sliced;
 use super::{PerKey, Rows, Shape, Whole, Window, Windows, WithLate};
@@ -84,18 +85,19 @@ impl<T: Data, S: KeySelector<T>, R: Rows<S::Key, T>> Aggregations<T> for Windowe
     fn aggregate<A: Aggregate<T>>(self, aggregate: A) -> Stream<R::Row<A::Output>> {
         let KeyedStream { stream, selector } = self.keyed;
         let Windows { shape, offset, lateness } = self.windows;
+        let sliced = |stream: Stream<T>, cuts, selector: S, aggregate: A| {
+            stream.then_stateful("window", move |context, restore| {
+                let (grid, selector) = (Grid::new(cuts, lateness), selector.clone());
+                Sliced::<T, S, A, R>::open(grid, selector, aggregate.clone(), context, restore)
+            })
+        };
         let rows = match shape {
             Shape::Sliding { size, slide } => {
-                stream.then_stateful("window", move |context, restore| {
-                    let grid = Grid::new(size, slide, offset, lateness);
-                    Sliced::<T, S, A, R>::open(
-                        grid,
-                        selector.clone(),
-                        aggregate.clone(),
-                        context,
-                        restore,
-                    )
-                })
+                sliced(stream, Cuts::Even(Even::new(size, slide, offset)), selector, aggregate)
+            }
+            Shape::Calendar { period, zone } => {
+                let calendar = Calendar { period, zone, offset: offset.into() };
+                sliced(stream, Cuts::Calendar(calendar), selector, aggregate)
             }
             Shape::Session { gap } => stream.then_stateful("sessions", move |context, restore| {
                 let (selector, aggregate) = (selector.clone(), aggregate.clone());

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod async_calls;
+mod calendar;
 mod evolution;
 mod flink;
 mod joins;
@@ -9,6 +10,7 @@ mod process;
 mod records;
 mod script;
 mod time;
+mod values;
 mod windows;
 
 use std::time::Duration;

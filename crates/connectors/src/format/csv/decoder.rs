@@ -93,11 +93,7 @@ impl<T: Data> Decoder<T> {
         if has_excess || (is_short && self.header_width.is_some()) {
             return Err(self.miscount(count, row).into());
         }
-        let lacks_partitions = self.cells.len() + self.partitions.len() == self.names.len();
-        let adds_partitions = lacks_partitions && self.knows_places();
-        if adds_partitions {
-            self.add_partitions();
-        }
+        let adds_partitions = self.add_partitions();
         self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit)).or_else(|misfit| {
             if is_short && !adds_partitions {
                 Err(self.miscount(count, row).into())
@@ -110,6 +106,20 @@ impl<T: Data> Decoder<T> {
                     .into())
             }
         })
+    }
+
+    /// A row of empty cells is a record if each field can be `None`. Otherwise it is a gap between
+    /// records, such as spreadsheets leave.
+    #[cold]
+    fn decode_blank(&mut self, row: &str) -> Option<T> {
+        let width = self.width();
+        let (count, _) = self.cut(row, width).ok()?;
+        if !self.text.is_empty() || width.is_some_and(|width| count != width) {
+            return None;
+        }
+        self.cells.fill((0, Origin::Null));
+        self.add_partitions();
+        self.deserialize().ok()
     }
 
     /// Forgets the partition of this name, whose field the header has under an alias.
@@ -146,13 +156,15 @@ impl<T: Data> Decoder<T> {
             text.push_str(cell);
             cells.push((text.len(), origin));
         })?;
-        if text.is_empty() && syntax.is_all_none(row.as_bytes()) {
-            cells.fill((0, Origin::Blank));
-        }
         Ok((count, has_excess))
     }
 
-    fn add_partitions(&mut self) {
+    /// Adds the directories' values if the row lacks just those, and returns whether it does.
+    #[inline]
+    fn add_partitions(&mut self) -> bool {
+        if self.cells.len() + self.partitions.len() != self.names.len() || !self.knows_places() {
+            return false;
+        }
         for (place, value) in &self.partitions {
             let start = place.checked_sub(1).map_or(0, |before| self.cells[before].0);
             let Cell { text, origin } = Cell::label(value.as_deref());
@@ -160,6 +172,7 @@ impl<T: Data> Decoder<T> {
             self.cells.insert(*place, (start, origin));
             self.cells[*place..].iter_mut().for_each(|(end, _)| *end += text.len());
         }
+        true
     }
 
     #[inline]
@@ -234,6 +247,9 @@ impl<T: Data> Rows for Decoder<T> {
     }
 
     fn parse(&mut self, row: &str) -> Result<Option<T>> {
-        if self.syntax.is_blank(row.as_bytes()) { Ok(None) } else { self.decode(row).map(Some) }
+        if self.syntax.is_blank(row.as_bytes()) {
+            return Ok(self.decode_blank(row));
+        }
+        self.decode(row).map(Some)
     }
 }

@@ -21,6 +21,8 @@ const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 struct Quoting {
     syntax: Syntax,
     guards_formulas: bool,
+    /// Whether empty text gets quotes even where it cannot be taken for `None`.
+    quotes_empty: bool,
     has_written_text: Cell<bool>,
 }
 
@@ -32,24 +34,13 @@ pub(super) fn encode(
 ) -> Result<()> {
     let (start, syntax) = (out.len(), settings.syntax());
     let guards_formulas = settings.is_for_spreadsheets;
-    let quoting = Quoting { syntax, guards_formulas, has_written_text: Cell::new(false) };
-    let mut builder = WriterBuilder::new();
-    builder.delimiter(syntax.delimiter).has_headers(false).quote_style(QuoteStyle::Never);
-    let mut writer = builder.buffer_capacity(256).from_writer(&mut *out);
-    writer.serialize(Spelled::new(record, &quoting))?;
-    writer.flush()?;
-    drop(writer);
-    out.pop();
-
-    if syntax.is_all_none(&out[start..]) && quoting.has_written_text.get() {
-        // The row starts with `Some("")`, and a space keeps it from being taken for no values.
-        out.insert(start + 2, b' ');
-    } else if syntax.is_blank(&out[start..]) {
-        // Readers skip a blank row, so give its first cell quotes.
-        out.splice(start..start, *b"\"\"");
-    } else if syntax.dialect == Dialect::Hive && out[start..] == *b"\"\"" {
-        // The crate gives a lone empty cell quotes, which are text to Hive.
-        out.truncate(if quoting.has_written_text.get() { out.len() } else { start });
+    let quoting =
+        Quoting { syntax, guards_formulas, quotes_empty: false, has_written_text: Cell::new(false) };
+    quoting.write(record, out)?;
+    if syntax.is_blank(&out[start..]) {
+        // Only a record that is all `None` is read from such a row.
+        out.truncate(start);
+        Quoting { quotes_empty: true, ..quoting }.write(record, out)?;
     }
     Ok(())
 }
@@ -65,6 +56,21 @@ pub(super) fn header(settings: &Settings, record: &impl Serialize) -> Result<Vec
 }
 
 impl Quoting {
+    fn write(&self, record: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
+        let (start, mut builder) = (out.len(), WriterBuilder::new());
+        builder.delimiter(self.syntax.delimiter).has_headers(false).quote_style(QuoteStyle::Never);
+        let mut writer = builder.buffer_capacity(256).from_writer(&mut *out);
+        writer.serialize(Spelled::new(record, self))?;
+        writer.flush()?;
+        drop(writer);
+        out.pop();
+        // The crate gives a lone empty cell quotes of its own.
+        if out[start..] == *b"\"\"" && !self.has_written_text.get() {
+            out.truncate(start);
+        }
+        Ok(())
+    }
+
     fn spell<'a>(&self, text: &'a str, is_optional: bool) -> Result<Cow<'a, str>, String> {
         let Syntax { delimiter, dialect, .. } = self.syntax;
         let ends_cell = |byte| byte == delimiter || byte == b'\n' || byte == b'\r';
@@ -81,7 +87,8 @@ impl Quoting {
             true => Cow::from(format!("'{text}")),
             false => Cow::from(text),
         };
-        let looks_blank = text.trim_ascii().is_empty() && (is_optional || !text.is_empty());
+        let looks_blank =
+            text.trim_ascii().is_empty() && (is_optional || self.quotes_empty || !text.is_empty());
         let needs_quotes = looks_blank || text.bytes().any(|it| ends_cell(it) || it == b'"');
         Ok(match dialect {
             _ if !needs_quotes => text,

@@ -1,6 +1,7 @@
 //! Hands the cells of one row to serde.
 
 use serde::de::{Deserializer, Visitor};
+use yarnflow_dataflow::typed::Kind;
 
 use crate::format::value::{Cell, Entries, Misfit, Whole, is_timestamp, whole_numbers};
 
@@ -48,7 +49,7 @@ impl<'de, I: Iterator<Item = Cell<'de>>> Deserializer<'de> for Row<'de, I> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Misfit> {
-        if is_timestamp::<V>() {
+        if is_timestamp::<V>() || Kind::of(name).is_some() {
             return self.first().deserialize_newtype_struct(name, visitor);
         }
         visitor.visit_newtype_struct(self)

@@ -53,12 +53,6 @@ impl Syntax {
             && row.iter().all(|byte| *byte == self.delimiter || byte.is_ascii_whitespace())
     }
 
-    /// Whether a row has no values, and quotes in its first cell only so that it is not blank.
-    pub(super) fn is_all_none(self, row: &[u8]) -> bool {
-        let rest = row.strip_prefix(b"\"\"").filter(|_| self.dialect != Dialect::Hive);
-        rest.is_some_and(|rest| rest.iter().all(|byte| *byte == self.delimiter))
-    }
-
     /// Calls `take` with the text of each cell, and whether it had quotes.
     pub(super) fn cells(self, row: &str, mut take: impl FnMut(&str, bool)) -> Result<()> {
         let mut rest = row.trim_end_matches('\r').trim_start_matches('\n');

@@ -196,6 +196,26 @@ fn only_text_can_be_empty_without_being_none() {
 }
 
 #[test]
+fn a_row_of_empty_cells_is_a_record_only_if_each_field_can_be_none() {
+    fn check<T: Data + PartialEq + std::fmt::Debug>(records: &[T], text: &str) {
+        let (place, format) = (Place::local(), Csv::new().without_header());
+        place.write("out", format.clone(), records).unwrap();
+        assert_eq!(String::from_utf8(place.bytes(&place.files("out")[0].path)).unwrap(), text);
+        assert_eq!(place.read("out", format).unwrap(), records);
+    }
+    let empty = || Some(String::new());
+    check(&[(empty(), None), (None, None), (None, empty())], "\"\",\n,\n,\"\"\n");
+    check(&[(None::<String>, String::new())], ",\"\"\n");
+    check(&[None, empty()], "\n\"\"\n");
+    check(&[String::new()], "\"\"\n");
+
+    let gaps = ",\n\n , \n,,,\n";
+    assert_eq!(read(gaps, Csv::<(Option<u8>, String)>::new().without_header()).unwrap(), []);
+    let format = Csv::<(Option<u8>, Option<String>)>::new().without_header();
+    assert_eq!(read(gaps, format).unwrap(), [(None, None)]);
+}
+
+#[test]
 fn hives_text_has_nulls_and_no_quotes() {
     let text = "1|\\N|\\N\n2|\"Big\" sale|\n3|\"|7\n4||8\n".replace('|', "\x01");
     let expected = [

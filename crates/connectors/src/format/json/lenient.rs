@@ -1,11 +1,13 @@
 //! Reads JSON whose values are spelled otherwise than their fields would write them.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::format::shape::Field;
 use crate::format::value::{
     Cell, Entries, Misfit, Origin, Whole, is_timestamp, visit_millis, whole_numbers,
 };
@@ -19,7 +21,7 @@ pub(super) type Members<'a> = Vec<(&'a RawValue, &'a RawValue)>;
 #[derive(Clone, Copy)]
 pub(super) struct Lenient<'a> {
     json: &'a RawValue,
-    /// Members that an object has unless it names them itself.
+    /// Members that a struct's object has unless it names them itself.
     defaults: &'a [(&'a RawValue, &'a RawValue)],
     depth: u8,
 }
@@ -59,15 +61,46 @@ impl<'a> Lenient<'a> {
         Ok(move |json| Self { json, defaults: &[], depth: self.depth + 1 })
     }
 
+    fn object(self) -> Result<Members<'a>, Misfit> {
+        self.json.deserialize_map(MembersVisitor).map_err(|_| self.misfit("an object"))
+    }
+
     fn members(self) -> Result<Entries<impl Iterator<Item = (Self, Self)>, Self, Self>, Misfit> {
-        let members = self.json.deserialize_map(MembersVisitor);
-        let (mut members, inner) = (members.map_err(|_| self.misfit("an object"))?, self.inner()?);
-        for default in self.defaults {
-            if members.iter().all(|(name, _)| name.get() != default.0.get()) {
-                members.push(*default);
+        let (members, inner) = (self.object()?, self.inner()?);
+        Ok(Entries::new(members.into_iter().map(move |(name, value)| (inner(name), inner(value)))))
+    }
+
+    /// Gives an object to a struct, with each member under the name of its field.
+    fn visit_fields<V: Visitor<'a>>(
+        self,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        let (object, inner) = (self.object()?, self.inner()?);
+        let names = object.iter().map(|(name, _)| inner(name).text());
+        let names = names.collect::<Result<Vec<_>, _>>()?;
+        let names = Vec::from_iter(names.iter().map(|name| &**name));
+        let found = Field::for_columns(&Field::named(fields), &names);
+
+        let member = |(name, value)| (inner(name).cell(), inner(value));
+        let mut members = Vec::from_iter(object.into_iter().map(member));
+        for ((name, _), field) in members.iter_mut().zip(found) {
+            name.text = field.map_or(name.text, |field| field.name);
+        }
+        for default in self.defaults.iter().copied().map(member) {
+            if members.iter().all(|(name, _)| name.text != default.0.text) {
+                members.push(default);
             }
         }
-        Ok(Entries::new(members.into_iter().map(move |(name, value)| (inner(name), inner(value)))))
+        Entries::new(members.into_iter()).visit_named(visitor)
+    }
+
+    /// A string, without its escapes.
+    fn text(self) -> Result<Cow<'a, str>, Misfit> {
+        match self.cell().text {
+            text if !text.contains('\\') => Ok(text.into()),
+            _ => serde_json::from_str(self.json.get()).map(Cow::Owned).map_err(refusal),
+        }
     }
 }
 
@@ -120,7 +153,7 @@ macro_rules! as_text {
             if self.starts_with('{') || self.starts_with('[') {
                 Err(self.misfit("text"))
             } else if self.json.get().contains('\\') {
-                visitor.visit_string(serde_json::from_str(self.json.get()).map_err(refusal)?)
+                visitor.visit_string(self.text()?.into_owned())
             } else {
                 self.cell().$method(visitor)
             }
@@ -188,12 +221,12 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Misfit> {
         match self.starts_with('[') {
             true => self.deserialize_seq(visitor),
-            false => self.deserialize_map(visitor),
+            false => self.visit_fields(fields, visitor),
         }
     }
 
@@ -204,8 +237,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         visitor: V,
     ) -> Result<V::Value, Misfit> {
         if self.starts_with('{') {
-            let count = self.json.deserialize_map(MembersVisitor).map_or(0, |it| it.len());
-            if count != 1 {
+            if self.object()?.len() != 1 {
                 return Err(self.misfit("an object whose one member names a variant"));
             }
             visitor.visit_enum(MapAccessDeserializer::new(self.members()?))

@@ -1,6 +1,7 @@
 //! JSON, and in files JSON Lines.
 
 mod lenient;
+mod strict;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use yarnflow_dataflow::{Data, Error, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
 
 use self::lenient::{Lenient, Members};
+use self::strict::Strict;
 use super::fields::Without;
 use super::files::push_row;
 use super::plain::text;
@@ -138,8 +140,10 @@ impl<T: Data> WriteFormat<T> for Json<T> {
 /// Most input is spelled as its type would write it, and `serde_json` reads that in one pass.
 #[inline]
 fn parse<T: Data>(json: &str, partitions: &Members<'_>) -> Result<T> {
+    let mut parser = serde_json::Deserializer::from_str(json);
     if partitions.is_empty()
-        && let Ok(record) = serde_json::from_str(json)
+        && let Ok(record) = T::deserialize(Strict(&mut parser))
+        && parser.end().is_ok()
     {
         return Ok(record);
     }

@@ -1,8 +1,5 @@
 use std::collections::BTreeMap;
 
-use proptest::collection::vec;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Timestamp;
 
@@ -55,6 +52,30 @@ fn a_value_that_does_not_fit_is_named_with_what_would() {
 }
 
 #[test]
+fn names_match_as_in_csv_at_any_depth() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Shop {
+        shop_é: Option<u8>,
+    }
+    let shop = || Shop { shop_é: Some(1) };
+    for members in
+        [r#""shopÉ": 1"#, r#""Shop \u00c9": 1"#, r#""SHOP_É": 2, "shop_é": 1"#, r#""shop_\u00e9": 1"#]
+    {
+        assert_eq!(read_as(&format!("[{{{members}}}]")), Ok(vec![Some(shop())]), "{members}");
+        let by_name = BTreeMap::from([("Key".to_owned(), shop())]);
+        assert_eq!(read_as(&format!(r#"{{"Key": {{{members}}}}}"#)), Ok(by_name), "{members}");
+    }
+    assert_eq!(read_as(r#"{"Paid": {"CENTS": 5}}"#), Ok(Event::Paid { cents: 5 }));
+    assert_eq!(read_as(r#"{"shop": 1}"#), Ok(Shop { shop_é: None }));
+    let twice = read_as::<Shop>(r#"{"Shop_é": 1, "SHOP_É": 2}"#).unwrap_err();
+    assert_eq!(twice, "column `n.shop_é` appears twice");
+
+    let place = Place::local();
+    place.put("n=7/file", r#"{"N": 2}"#);
+    assert_eq!(place.read("", Json::<One<u8>>::new()).unwrap(), [One { n: 2 }]);
+}
+
+#[test]
 fn endless_nesting_is_refused() {
     #[derive(Debug, Clone, Serialize, Deserialize)]
     struct Tree(Vec<Tree>);
@@ -76,21 +97,4 @@ fn a_directory_gives_the_member_that_a_line_lacks() {
     place.put("n=1/n=7/file", "{}\n{\"n\": 2}\n");
     let records = place.read("", Json::<One<Option<u8>>>::new()).unwrap();
     assert_eq!(records, [Some(7), Some(2)].map(|n| One { n }));
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..Default::default() })]
-
-    #[test]
-    fn values_come_back_as_they_were(
-        records in vec(
-            (prop::option::of(prop::num::f64::ANY), prop::num::f32::ANY, any::<Option<String>>(), any::<u128>()),
-            1..50,
-        ),
-    ) {
-        let (place, format) = (Place::local(), Json::new());
-        place.write("out", format.clone(), &records).unwrap();
-        let read = place.read("out", format).unwrap();
-        prop_assert_eq!(format!("{read:?}"), format!("{records:?}"));
-    }
 }

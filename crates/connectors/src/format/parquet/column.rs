@@ -55,7 +55,7 @@ impl<'a> Group<'a> {
     #[inline]
     pub(super) fn names_among(&self, fields: &'static [&'static str]) -> &[&'a str] {
         self.field_names.get_or_init(|| {
-            let fields = Vec::from_iter(fields.iter().map(|&name| Field { name, is_time: false }));
+            let fields = Field::named(fields);
             let found = Field::for_columns(&fields, &self.names).into_iter().zip(&self.names);
             found.map(|(field, name)| field.map_or(*name, |field| field.name)).collect()
         })

@@ -2,52 +2,50 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use arrow_schema::{DataType, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::errors::Result;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
 
 use super::ranges::Ranges;
+use super::schema::with_leaves;
 
-pub(super) fn load(file: &Ranges) -> Result<ArrowReaderMetadata, ParquetError> {
+pub(super) fn load(file: &Ranges) -> Result<ArrowReaderMetadata> {
+    let metadata = Arc::new(mend(ParquetMetaDataReader::new().parse_and_finish(file)?)?);
     // Without the writer's Arrow types, each Parquet type comes in one form.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let stored = ArrowReaderMetadata::load(file, options.clone())?;
+    let stored = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
+
+    // Nanoseconds, which the `parquet` crate would give, end in the year 2262.
     let mut leaves = stored.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
-    let fields = stored.schema().fields().iter().map(|field| int96_as_micros(field, &mut leaves));
-    let schema = Schema::new(Fields::from_iter(fields));
-    let is_changed = schema.fields() != stored.schema().fields();
-    let options = if is_changed { options.with_schema(Arc::new(schema)) } else { options };
-    ArrowReaderMetadata::try_new(with_true_row_count(stored.metadata()), options)
-}
-
-/// Nanoseconds, which the `parquet` crate would give, end in the year 2262.
-fn int96_as_micros(field: &FieldRef, leaves: &mut impl Iterator<Item = Type>) -> FieldRef {
-    let kind = match field.data_type() {
-        DataType::List(item) => DataType::List(int96_as_micros(item, leaves)),
-        DataType::Map(entry, sorted) => DataType::Map(int96_as_micros(entry, leaves), *sorted),
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| int96_as_micros(field, leaves)).collect())
+    let mut int96_as_micros = |leaf: &DataType| match (leaves.next(), leaf) {
+        (Some(Type::INT96), DataType::Timestamp(_, zone)) => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
         }
-        leaf => match (leaves.next(), leaf) {
-            (Some(Type::INT96), DataType::Timestamp(_, zone)) => {
-                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-            }
-            _ => return field.clone(),
-        },
+        _ => leaf.clone(),
     };
-    Arc::new(field.as_ref().clone().with_data_type(kind))
+    let fields = stored.schema().fields().iter();
+    let fields = Fields::from_iter(fields.map(|field| with_leaves(field, &mut int96_as_micros)));
+    if fields == *stored.schema().fields() {
+        return Ok(stored);
+    }
+    ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(Schema::new(fields))))
 }
 
-/// Early writers counted no rows in the footer, and the `parquet` crate would then read none.
-fn with_true_row_count(stored: &Arc<ParquetMetaData>) -> Arc<ParquetMetaData> {
-    let (file, groups) = (stored.file_metadata(), stored.row_groups());
-    let rows = groups.iter().map(RowGroupMetaData::num_rows).fold(0, i64::saturating_add);
-    if rows == file.num_rows() {
-        return stored.clone();
+fn mend(stored: ParquetMetaData) -> Result<ParquetMetaData> {
+    let file = stored.file_metadata().clone();
+    let mut groups = stored.into_builder().take_row_groups();
+    // Some writers give 0 for the place of a dictionary that is absent, or is the first page.
+    let has_zero = |chunk: &&mut ColumnChunkMetaData| chunk.dictionary_page_offset() == Some(0);
+    for chunk in groups.iter_mut().flat_map(RowGroupMetaData::columns_mut).filter(has_zero) {
+        *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
     }
+    // Early writers counted no rows in the footer, and the `parquet` crate would then read none.
+    let rows = groups.iter().map(RowGroupMetaData::num_rows).fold(0, i64::saturating_add);
     let (writer, schema) = (file.created_by().map(String::from), file.schema_descr_ptr());
     let file = FileMetaData::new(file.version(), rows, writer, None, schema, None);
-    Arc::new(ParquetMetaData::new(file, groups.to_vec()))
+    Ok(ParquetMetaData::new(file, groups))
 }

@@ -2,24 +2,29 @@
 
 mod column;
 mod footer;
+mod physical;
 mod ranges;
 mod reader;
 mod scalar;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod value;
 mod writer;
+#[cfg(test)]
+mod writing_tests;
 
 use std::any::type_name;
 use std::marker::PhantomData;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, FieldRef, SchemaRef};
 use encoding_rs::{Encoding, UTF_8};
 use yarnflow_dataflow::runtime::size_of_record;
 use yarnflow_dataflow::{Data, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
 
 use self::reader::ParquetReader;
+use self::schema::{schema_of, with_leaves};
 use self::writer::ParquetFile;
 pub(crate) use self::writer::merge;
 use super::{Format, ReadFormat, WriteFormat};
@@ -48,13 +53,20 @@ use crate::source::FileSplit;
 pub struct Parquet<T> {
     /// What a sink writes, once it is planned.
     schema: Option<SchemaRef>,
+    is_for_hive: bool,
     records: PhantomData<fn() -> T>,
 }
 
 impl<T> Parquet<T> {
     /// The format of records of type `T`.
     pub fn new() -> Self {
-        Self { schema: None, records: PhantomData }
+        Self { schema: None, is_for_hive: false, records: PhantomData }
+    }
+
+    /// Writes only the types that Hive 3.1 and Spark before 3.2 read: times as INT96, a `char` as
+    /// text, and unsigned integers as signed ones. A `u64` above `i64::MAX` fails the job.
+    pub fn hive() -> Self {
+        Self { is_for_hive: true, ..Self::new() }
     }
 }
 
@@ -95,10 +107,30 @@ impl<T: Data> WriteFormat<T> for Parquet<T> {
     type File = ParquetFile<T>;
 
     fn plan_writing(&mut self) -> Result<()> {
-        let schema = writer::schema_of::<T>()
+        let schema = schema_of::<T>(self.is_for_hive)
             .map_err(|error| format!("Parquet cannot hold a `{}`: {error}", type_name::<T>()))?;
-        self.schema = Some(schema);
+        self.schema = Some(schema.into());
         Ok(())
+    }
+
+    fn warning(&self) -> Option<String> {
+        let is_too_new = |column: &&FieldRef| {
+            let mut found = false;
+            with_leaves(column, &mut |leaf| {
+                found |= leaf.is_unsigned_integer() || matches!(leaf, DataType::Timestamp(..));
+                leaf.clone()
+            });
+            found
+        };
+        let columns = self.schema.as_ref().filter(|_| !self.is_for_hive)?.fields().iter();
+        let names = Vec::from_iter(columns.filter(is_too_new).map(|column| column.name().as_str()));
+        (!names.is_empty()).then(|| {
+            format!(
+                "Hive 3.1 cannot read Parquet's times, nor Spark before 3.2 its unsigned integers; \
+                 for them, write `{}` with `Parquet::hive()`",
+                names.join("`, `"),
+            )
+        })
     }
 
     fn extension(&self) -> &'static str {
@@ -120,7 +152,8 @@ impl<T: Data> WriteFormat<T> for Parquet<T> {
     }
 
     fn create(&self, output: BlockingWriter) -> Result<ParquetFile<T>> {
-        ParquetFile::create(output, self.schema.clone().ok_or("the sink was not planned")?)
+        let schema = self.schema.clone().ok_or("the sink was not planned")?;
+        ParquetFile::create(output, schema, self.is_for_hive)
     }
 
     fn joint(&self) -> Joint {

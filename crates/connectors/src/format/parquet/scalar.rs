@@ -7,7 +7,7 @@ use jiff::civil::{DateTime, date};
 
 use crate::format::value::{Cell, Misfit, Origin, Whole};
 
-const MILLIS_PER_DAY: i64 = 86_400_000;
+pub(super) const MILLIS_PER_DAY: i64 = 86_400_000;
 
 pub(super) enum Scalar<'a> {
     Bool(bool),

@@ -8,6 +8,7 @@ use arrow_array::{
     TimestampMicrosecondArray,
 };
 use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::ParquetMetaDataWriter;
 use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::{Either, Text, Timestamp};
@@ -227,6 +228,31 @@ fn a_footer_that_counts_no_rows_hides_none() {
 }
 
 #[test]
+fn a_dictionary_at_offset_zero_is_absent_or_the_first_page() {
+    for has_dictionary in [false, true] {
+        let numbers = Arc::new(Int32Array::from(vec![7, 8, 7])) as ArrayRef;
+        let batch = RecordBatch::try_from_iter([("at", numbers)]).unwrap();
+        let properties = WriterProperties::builder().set_dictionary_enabled(has_dictionary).build();
+        let mut file = Vec::new();
+        let mut writer = ArrowWriter::try_new(&mut file, batch.schema(), Some(properties)).unwrap();
+        writer.write(&batch).unwrap();
+        let mut metadata = writer.close().unwrap().into_builder();
+
+        let mut groups = metadata.take_row_groups();
+        let chunk = &mut groups[0].columns_mut()[0];
+        let misplaced = chunk.clone().into_builder().set_dictionary_page_offset(Some(0));
+        *chunk = misplaced.set_data_page_offset(4).build().unwrap();
+        let metadata = metadata.set_row_groups(groups).set_page_index(None).build();
+        ParquetMetaDataWriter::new(&mut file, &metadata).finish().unwrap();
+
+        let place = Place::local();
+        place.put("file", file);
+        let rows = place.read("file", Parquet::<At<u8>>::new()).unwrap();
+        assert_eq!(rows, [7, 8, 7].map(|at| At { at }));
+    }
+}
+
+#[test]
 fn a_row_that_does_not_fit_is_named_by_its_number() {
     let place = Place::local();
     let path = place.put("file", foreign((0..3000).map(|n| (n != 2600).then_some(n)).collect()));
@@ -265,16 +291,5 @@ fn no_changed_byte_makes_the_reader_panic() {
         if let Err(error) = place.read("file", Parquet::<Reading>::new()) {
             assert!(error.to_string().contains(path.path()), "byte {index}: {error}");
         }
-    }
-}
-
-#[test]
-fn a_type_that_parquet_cannot_hold_is_refused_at_planning() {
-    fn refusal<T: Data>() -> String {
-        Parquet::<T>::new().plan_writing().unwrap_err().to_string()
-    }
-    for message in [refusal::<u64>(), refusal::<(i128, u8)>(), refusal::<(Either<u8, bool>, u8)>()]
-    {
-        assert!(message.starts_with("Parquet cannot hold a `"), "{message}");
     }
 }

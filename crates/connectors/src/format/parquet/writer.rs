@@ -1,76 +1,126 @@
 //! Writes Parquet files, and merges them.
 
+use std::io;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
-use serde_arrow::schema::{SchemaLike, TracingOptions};
+use arrow_array::{ArrayRef, RecordBatch, StructArray};
+use arrow_array::cast::AsArray;
+use arrow_schema::{DataType, Fields, Schema, SchemaRef};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, Type as Physical};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use yarnflow_dataflow::{Data, Result};
 use yarnflow_storage::{BlockingWriter, Status, Storage};
 
+use super::physical::{INT96_STAND_IN, as_int96, convert, parquet_schema};
 use super::ranges::Ranges;
 use super::reader::batch_rows;
+use super::footer;
+use super::schema::with_leaves;
 use crate::format::OpenFile;
-use crate::format::shape::Field;
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// A Parquet file that is being written.
 pub struct ParquetFile<T> {
-    writer: ArrowWriter<BlockingWriter>,
+    writer: Writer,
     schema: SchemaRef,
     records: PhantomData<fn(T)>,
 }
 
-pub(super) fn schema_of<T: Data>() -> Result<SchemaRef> {
-    let options = TracingOptions::default()
-        .map_as_struct(false)
-        .enums_without_data_as_strings(true)
-        .sequence_as_large_list(false)
-        .strings_as_large_utf8(false)
-        .bytes_as_large_binary(false);
-    let fields = Field::all_of::<T>();
-    let with_time = |column: FieldRef| {
-        if !fields.iter().any(|field| field.name == column.name() && field.is_time) {
-            return column;
-        }
-        let time = DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into()));
-        Arc::new(column.as_ref().clone().with_data_type(time))
-    };
-    let columns: Vec<_> =
-        Vec::<FieldRef>::from_type::<T>(options)?.into_iter().map(with_time).collect();
-    let schema = Schema::new(columns);
-    // The `parquet` crate panics at these.
-    let is_union =
-        |column: &&arrow_schema::Field| matches!(column.data_type(), DataType::Union(..));
-    if let Some(column) = schema.flattened_fields().into_iter().find(is_union) {
-        return Err(format!("`{}` is an enum whose variants hold data", column.name()).into());
-    }
-    parquet::arrow::ArrowSchemaConverter::new().convert(&schema)?;
-    Ok(Arc::new(schema))
+/// Gathers batches into row groups.
+struct Writer {
+    file: SerializedFileWriter<BlockingWriter>,
+    factory: ArrowRowGroupWriterFactory,
+    /// The types under which the columns are encoded.
+    fields: Fields,
+    /// The encoders of the unfinished row group, if it has any `rows`.
+    columns: Vec<ArrowColumnWriter>,
+    rows: usize,
 }
 
-fn start(output: BlockingWriter, schema: SchemaRef) -> Result<ArrowWriter<BlockingWriter>> {
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
-        .build();
-    let options =
-        ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(output, schema, options)?)
+fn is_int96(column: &ColumnDescPtr) -> bool {
+    column.physical_type() == Physical::INT96
+}
+
+impl Writer {
+    fn new(output: BlockingWriter, schema: &Schema, has_int96: bool) -> Result<Self> {
+        let mut encoded_as = |leaf: &DataType| match leaf {
+            DataType::Timestamp(..) if has_int96 => INT96_STAND_IN,
+            _ => leaf.clone(),
+        };
+        let fields: Fields =
+            schema.fields().iter().map(|field| with_leaves(field, &mut encoded_as)).collect();
+        let schema = Arc::new(Schema::new(fields.clone()));
+        let stored = parquet_schema(&schema, Physical::INT96)?;
+        let encoded = parquet_schema(&schema, Physical::FIXED_LEN_BYTE_ARRAY)?;
+
+        let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        // The order of a stand-in's bytes is not that of its times.
+        for column in SchemaDescriptor::new(stored.clone()).columns().iter().filter(|c| is_int96(c)) {
+            properties = properties
+                .set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+        }
+        let properties = Arc::new(properties.build());
+        let template = SerializedFileWriter::new(io::sink(), encoded, properties.clone())?;
+        Ok(Self {
+            file: SerializedFileWriter::new(output, stored, properties)?,
+            factory: ArrowRowGroupWriterFactory::try_new(&template, schema)?,
+            fields,
+            columns: Vec::new(),
+            rows: 0,
+        })
+    }
+
+    fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        let rows: ArrayRef = Arc::new(StructArray::from(batch));
+        let rows = convert(&rows, &DataType::Struct(self.fields.clone()))?;
+        if self.columns.is_empty() {
+            self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        let mut encoders = self.columns.iter_mut();
+        for (field, array) in self.fields.iter().zip(rows.as_struct().columns()) {
+            for (leaf, encoder) in compute_leaves(field, array)?.iter().zip(&mut encoders) {
+                encoder.write(leaf)?;
+            }
+        }
+        self.rows += rows.len();
+        let bytes: usize = self.columns.iter().map(|it| it.get_estimated_total_bytes()).sum();
+        if bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.rows) == 0 {
+            return Ok(());
+        }
+        let stored = self.file.schema_descr().columns().to_vec();
+        let mut group = self.file.next_row_group()?;
+        for (encoder, column) in self.columns.drain(..).zip(stored) {
+            let mut chunk = encoder.close()?;
+            if is_int96(&column) {
+                chunk.close_mut().metadata = as_int96(&chunk.close().metadata, column)?;
+            }
+            chunk.append_to_row_group(&mut group)?;
+        }
+        group.close()?;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        Ok(self.file.into_inner()?.close()?)
+    }
 }
 
 impl<T> ParquetFile<T> {
-    pub(super) fn create(output: BlockingWriter, schema: SchemaRef) -> Result<Self> {
-        Ok(Self { writer: start(output, schema.clone())?, schema, records: PhantomData })
+    pub(super) fn create(output: BlockingWriter, schema: SchemaRef, int96: bool) -> Result<Self> {
+        Ok(Self { writer: Writer::new(output, &schema, int96)?, schema, records: PhantomData })
     }
 }
 
@@ -86,30 +136,31 @@ impl<T: Data> OpenFile for ParquetFile<T> {
     }
 
     fn append(&mut self, records: Vec<T>) -> Result<()> {
-        Ok(self.writer.write(&serde_arrow::to_record_batch(self.schema.fields(), &records)?)?)
+        self.writer.write(serde_arrow::to_record_batch(self.schema.fields(), &records)?)
     }
 
     fn held_bytes(&self) -> usize {
-        self.writer.memory_size()
+        self.writer.columns.iter().map(ArrowColumnWriter::memory_size).sum()
     }
 
     fn release(&mut self) -> Result<()> {
-        Ok(self.writer.flush()?)
+        self.writer.flush()
     }
 
     fn finish(self) -> Result<()> {
-        Ok(self.writer.into_inner()?.close()?)
+        self.writer.finish()
     }
 }
 
-/// Writes the rows of `inputs`, which have one schema, in row groups of full size.
+/// Writes the rows of `inputs`, with the schema of the last, in row groups of full size.
 pub(crate) fn merge(storage: &Storage, inputs: &[Status], output: BlockingWriter) -> Result<()> {
     let open = |input: &Status| -> Result<_> {
         let file = Ranges::new(storage, &input.path, input.length);
-        Ok((ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?, file))
+        Ok((footer::load(&file)?, file))
     };
-    let (first, _) = open(inputs.first().ok_or("there is nothing to merge")?)?;
-    let mut writer = start(output, first.schema().clone())?;
+    let (last, _) = open(inputs.last().ok_or("there is nothing to merge")?)?;
+    let has_int96 = last.parquet_schema().columns().iter().any(is_int96);
+    let mut writer = Writer::new(output, last.schema(), has_int96)?;
     for input in inputs {
         let (metadata, file) = open(input)?;
         for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
@@ -118,9 +169,9 @@ pub(crate) fn merge(storage: &Storage, inputs: &[Status], output: BlockingWriter
             for batch in
                 reader.with_row_groups(vec![index]).with_batch_size(batch_rows(group)).build()?
             {
-                writer.write(&batch?)?;
+                writer.write(batch?)?;
             }
         }
     }
-    Ok(writer.into_inner()?.close()?)
+    writer.finish()
 }

@@ -8,6 +8,7 @@ use serde::de::value::{BorrowedStrDeserializer, I64Deserializer};
 use serde::de::{Deserializer, Visitor};
 use serde::forward_to_deserialize_any;
 use yarnflow_dataflow::Timestamp;
+use yarnflow_dataflow::typed::Kind;
 
 use super::{Misfit, time};
 
@@ -112,18 +113,34 @@ impl<'a> Cell<'a> {
     /// writes one where it has cut digits off.
     fn whole_in_other_spellings<T: Whole>(self) -> Result<T, Misfit> {
         let text = self.text.trim();
+        if self.origin != Origin::Number && text.ends_with(".000") {
+            self.check_thousands()?;
+        }
         let number = match (text.split_once('.'), text.strip_prefix("0x")) {
-            (Some((thousands, "000")), _)
-                if self.origin != Origin::Number
-                    && matches!(thousands.parse::<i16>(), Ok(-999..=-1 | 1..=999)) =>
-            {
-                return Err(self.misfit(format_args!("clearly {thousands} or {thousands}000")));
-            }
             (Some((whole, zeros)), _) if zeros.bytes().all(|it| it == b'0') => whole.parse().ok(),
             (_, Some(hex)) => i128::from_str_radix(hex, 16).ok().and_then(|it| it.try_into().ok()),
             _ => text.parse().ok(),
         };
         number.ok_or_else(|| self.misfit(T::description()))
+    }
+
+    /// Refuses `12.500`, which in many countries is a number in the thousands.
+    fn check_thousands(self) -> Result<(), Misfit> {
+        let Some((thousands, rest)) = self.text.trim().split_once('.') else { return Ok(()) };
+        let is_group = rest.len() == 3 && rest.bytes().all(|it| it.is_ascii_digit());
+        if !is_group || !matches!(thousands.parse::<i16>(), Ok(-999..=-1 | 1..=999)) {
+            return Ok(());
+        }
+        let fraction = self.text.trim().trim_end_matches('0').trim_end_matches('.');
+        Err(self.misfit(format_args!("clearly {fraction} or {thousands}{rest}")))
+    }
+
+    /// Refuses the decimals that a spreadsheet may have spoilt. Java's `0E-18` is not one of them.
+    fn check_decimal(self, scale: u8) -> Result<(), Misfit> {
+        if self.text.contains("E+") {
+            return Err(self.misfit("a number with all of its digits"));
+        }
+        if scale < 3 { self.check_thousands() } else { Ok(()) }
     }
 
     #[inline]
@@ -244,11 +261,16 @@ impl<'de> Deserializer<'de> for Cell<'de> {
     #[inline]
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Misfit> {
         if is_timestamp::<V>() {
             return visit_millis(visitor, self.millis()?);
+        }
+        match (Kind::of(name), self.origin) {
+            (Some(_), Origin::Blank) => return Err(Misfit::null()),
+            (Some(Kind::Decimal { scale, .. }), Origin::Text) => self.check_decimal(scale)?,
+            _ => {}
         }
         visitor.visit_newtype_struct(self)
     }

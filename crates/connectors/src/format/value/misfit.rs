@@ -111,7 +111,10 @@ impl de::Error for Misfit {
     }
 
     fn invalid_value(found: Unexpected<'_>, wanted: &dyn Expected) -> Self {
-        Self::invalid_type(found, wanted)
+        match found {
+            Unexpected::Str(text) => Self::of(text, wanted),
+            _ => Self::invalid_type(found, wanted),
+        }
     }
 
     fn invalid_length(length: usize, wanted: &dyn Expected) -> Self {

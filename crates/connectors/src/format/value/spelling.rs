@@ -1,6 +1,7 @@
 //! Lets a format spell some values itself, at any depth, and leaves the rest to its serialiser.
 
 use serde::ser::{self, Serialize, Serializer};
+use yarnflow_dataflow::typed::Kind;
 
 /// The values that a format's library would lose or confuse.
 pub(crate) trait Spelling: Copy {
@@ -142,6 +143,10 @@ impl<S: Serializer, P: Spelling> Serializer for Spelled<S, P> {
         name: Name,
         inner: &T,
     ) -> Result<S::Ok, S::Error> {
+        // A date or a decimal is no text, though it is written as some. `-1.5` is not a formula.
+        if Kind::of(name).is_some() {
+            return self.inner.serialize_newtype_struct(name, inner);
+        }
         let Self { spelling, is_optional, .. } = self;
         self.inner.serialize_newtype_struct(name, &Spelled { inner, spelling, is_optional })
     }
