@@ -50,7 +50,7 @@ pub(crate) fn install(layout: &mut Layout, count: u8, ports: Ports) -> Result<()
         java.daemon_at(
             place,
             &format!("format-{name}"),
-            &kafka::format_arguments(&kafka::cluster_id(&root), &file),
+            &kafka::format_arguments(&kafka::cluster_id(root), &file),
         )?;
     }
     layout.export(ADDRESSES, list(&|number| address(number, Port::Kafka)));

@@ -23,6 +23,8 @@ pub fn java_with_hive(source: &Path) -> Result<Command, Error> {
     let hive = cache::jars("hive", HIVE_VERSION, include_str!("../resources/hive-pom.xml"))?;
     let class_path = [hadoop, hive].map(|jars| jars.join("*").into_os_string()).join(":".as_ref());
     let mut command = Command::new(java::home()?.join("bin/java"));
-    command.args(java::FLAGS).arg("-cp").arg(class_path).arg(source);
+    // Hive reaches into `URI` to share its strings.
+    command.args(java::FLAGS).arg("--add-opens=java.base/java.net=ALL-UNNAMED");
+    command.arg("-cp").arg(class_path).arg(source);
     Ok(command)
 }

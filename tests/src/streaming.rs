@@ -15,7 +15,8 @@ const RATE: u64 = 50;
 const WORKERS: usize = 2;
 const COMPLETED: &str = "Completed checkpoint ";
 
-const SETTINGS: [(&str, &str); 4] = [
+const SETTINGS: [(&str, &str); 5] = [
+    ("execution.checkpointing.externalized-checkpoint-retention", "NO_EXTERNALIZED_CHECKPOINTS"),
     ("execution.checkpointing.interval", "500ms"),
     ("restart-strategy.type", "fixed-delay"),
     ("restart-strategy.fixed-delay.attempts", "100000"),

@@ -71,16 +71,27 @@ pub(crate) fn about(job: &JobHandle, mut fields: Value) -> Value {
 }
 
 /// Says what a job that has ended has lost, and how to resume it.
-pub(crate) fn show_epilogue(result: &JobResult, console: &Console) {
+///
+/// The job's own command line is not repeated, since it may hold secrets.
+pub(crate) fn show_epilogue(job: &JobHandle, result: &JobResult, console: &Console) {
     if let dropped @ 1.. = result.dropped_records() {
         console.note(format_args!("warning: the job dropped {dropped} late record(s)"));
     }
     if let Some(Ok(path)) = result.checkpoint().map(shlex::try_quote) {
+        let target = if job.application_id().is_some() { " -t yarn-per-job" } else { "" };
         console.note(format_args!(
             "The job's last checkpoint is kept. To resume from it:\n    \
-             yarnflow run -s {path} OPTIONS EXECUTABLE ARGUMENTS"
+             yarnflow run{target} -s {path} OPTIONS EXECUTABLE ARGUMENTS"
         ));
     }
+}
+
+/// Reports the end of a job that this command has ended.
+fn report_end(job: &JobHandle, result: &JobResult, savepoint: Option<&str>, console: &Console) {
+    show_epilogue(job, result, console);
+    let (checkpoint, dropped) = (result.checkpoint(), result.dropped_records());
+    let end = json!({"savepoint": savepoint, "checkpoint": checkpoint, "dropped_records": dropped});
+    console.json(about(job, end));
 }
 
 pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<(), Failure> {
@@ -99,13 +110,12 @@ pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<
             return Err(Failure::Message(format!("job {name} had already ended: it {result}")));
         }
         console.line(format_args!("Cancelled job {name}."));
-        show_epilogue(&result, console);
-        console.json(about(&job, json!({"savepoint": null, "checkpoint": result.checkpoint()})));
+        report_end(&job, &result, None, console);
         return Ok(());
     };
     let path = job.cancel_with_savepoint(directory.as_deref()).await?;
     console.line(format_args!("Cancelled job {name}. Savepoint stored in {path}."));
-    console.json(about(&job, json!({"savepoint": path})));
+    report_end(&job, &job.wait().await?, Some(&path), console);
     Ok(())
 }
 
@@ -118,11 +128,11 @@ pub(crate) async fn stop(stop: Stop, console: &mut Console) -> Result<(), Failur
         return trigger_stop(&job, &stop, console).await;
     }
     let path = if stop.drain { job.drain(directory).await? } else { job.stop(directory).await? };
-    console.json(about(&job, json!({"savepoint": path})));
-    match path {
+    match &path {
         Some(path) => console.line(format_args!("Savepoint completed. Path: {path}")),
         None => console.line(format_args!("Job {name} has already finished.")),
     }
+    report_end(&job, &job.wait().await?, path.as_deref(), console);
     Ok(())
 }
 

@@ -179,7 +179,7 @@ fn conclude(job: &JobHandle, result: &JobResult, console: &mut Console) -> Resul
 }
 
 fn report_end(job: &JobHandle, result: &JobResult, console: &Console) {
-    control::show_epilogue(result, console);
+    control::show_epilogue(job, result, console);
     let end = json!({
         "event": "ended",
         "status": result.status().to_string(),

@@ -120,24 +120,25 @@ pub fn sum<T, N: Summand>(
     number: impl Fn(&T) -> N + Clone + Send + Sync + 'static,
 ) -> impl Aggregate<T, Accumulator = N::Total, Output = N::Total> {
     let alone = move |record: &T| number(record).into_total();
-    Combine("sum", alone, |total: &mut N::Total, next: &N::Total| {
+    let combine = |total: &mut N::Total, next: &N::Total| {
         *total = N::add_totals(*total, *next).ok_or("the sum overflows")?;
         Ok(())
-    })
+    };
+    Combine { name: "sum", value: alone, combine }
 }
 
 /// See [`Aggregations::min`].
 pub fn min<T, V: Data + PartialOrd>(
     value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
 ) -> impl Aggregate<T, Accumulator = V, Output = V> {
-    Combine("min", value, |least: &mut V, next: &V| keep(least, next, V::lt))
+    Combine { name: "min", value, combine: |least: &mut V, next: &V| keep(least, next, V::lt) }
 }
 
 /// See [`Aggregations::max`].
 pub fn max<T, V: Data + PartialOrd>(
     value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
 ) -> impl Aggregate<T, Accumulator = V, Output = V> {
-    Combine("max", value, |greatest: &mut V, next: &V| keep(greatest, next, V::gt))
+    Combine { name: "max", value, combine: |most: &mut V, next: &V| keep(most, next, V::gt) }
 }
 
 /// Keeps the records themselves, for computations that need all of them at once.
@@ -282,9 +283,13 @@ impl<T: Data> Aggregate<T> for Records {
     }
 }
 
-/// Has a name, takes a value from each record, and combines the values.
+/// Takes a value from each record, and combines the values.
 #[derive(Clone)]
-struct Combine<F, C>(&'static str, F, C);
+struct Combine<F, C> {
+    name: &'static str,
+    value: F,
+    combine: C,
+}
 
 impl<T, V: Data, F, C> Aggregate<T> for Combine<F, C>
 where
@@ -296,17 +301,17 @@ where
 
     #[inline]
     fn start(&self, record: &T) -> Result<V> {
-        Ok((self.1)(record))
+        Ok((self.value)(record))
     }
 
     #[inline]
     fn add(&self, so_far: &mut V, record: &T) -> Result<()> {
-        (self.2)(so_far, &(self.1)(record))
+        (self.combine)(so_far, &(self.value)(record))
     }
 
     #[inline]
     fn merge(&self, so_far: &mut V, other: &V) -> Result<()> {
-        (self.2)(so_far, other)
+        (self.combine)(so_far, other)
     }
 
     #[inline]
@@ -315,7 +320,7 @@ where
     }
 
     fn signature(&self) -> Signature {
-        Signature::of(Some(self.0))
+        Signature::of(Some(self.name))
     }
 }
 
@@ -345,6 +350,10 @@ where
 
     fn output(&self, so_far: &T) -> T {
         so_far.clone()
+    }
+
+    fn signature(&self) -> Signature {
+        Signature::of(Some("reduce"))
     }
 }
 

@@ -170,7 +170,8 @@ mod tests {
 
     #[test]
     fn what_is_ambiguous_impossible_or_more_than_a_date_is_refused() {
-        for text in ["01/03/2026", "26-03-01", "2026-02-30", "2026-03-01 12:00", "20513", "2026-03"] {
+        for text in ["01/03/2026", "26-03-01", "2026-02-30", "2026-03-01 12:00", "20513", "2026-03"]
+        {
             assert!(text.parse::<Date>().is_err(), "{text}");
         }
     }

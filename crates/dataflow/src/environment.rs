@@ -82,6 +82,14 @@ impl Environment {
         Ok(value)
     }
 
+    /// A number that is new at each submission, and the same in all of its workers.
+    #[doc(hidden)]
+    pub fn random_id(&self) -> Result<u64> {
+        let position = self.draft().planned.len();
+        self.draft().random_ids.push(position);
+        self.planned(|| Ok(yarnflow_core::JobId::random().to_bits() as u64))
+    }
+
     /// Records that the job uses a path of the submitter's own file system.
     #[doc(hidden)]
     pub fn note_local_path(&self, path: impl Into<String>) {

@@ -8,7 +8,8 @@
 //!   its output to the next through one dynamic call per batch.
 //! - An operator has one input type and one output type. Several inputs are a union, and several
 //!   outputs a sum type that the next operators take apart.
-//! - Nothing here owns a thread, a socket or an open file. [`runtime`] is the seam to the TaskExecutor.
+//! - Nothing here owns a thread, a socket or an open file. [`runtime`] is the seam to the
+//!   TaskExecutor.
 
 pub mod aggregate;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -38,6 +39,7 @@ mod state;
 mod stream;
 mod text;
 mod time;
+mod time_text;
 mod watermark;
 mod zone;
 

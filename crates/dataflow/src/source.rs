@@ -35,7 +35,7 @@ pub trait Source: Clone + Send + Sync + 'static {
 
     /// Refuses what a restored job has discovered, if it does not fit this source's settings.
     #[doc(hidden)]
-    fn check_restored(&self, _discovered: &Self::Discovered) -> Result<()> {
+    fn check_restored(&self, _context: &Context, _discovered: &Self::Discovered) -> Result<()> {
         Ok(())
     }
 

@@ -4,12 +4,19 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub(crate) const MILLIS_PER_DAY: i128 = 86_400_000;
 
 /// Milliseconds since 1970-01-01 UTC, negative before that. Arithmetic on it saturates.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+///
+/// It is written as that number, and is also read from ISO-8601 and SQL text.
+///
+/// ```
+/// # use yarnflow_dataflow::Timestamp;
+/// assert_eq!("1970-01-01 00:00:01".parse(), Ok(Timestamp::from_millis(1000)));
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Timestamp(i64);
 
 impl Timestamp {

@@ -101,7 +101,7 @@ impl YarnApplication {
     pub async fn last_checkpoint(&self) -> Result<Option<StoragePath>, Error> {
         let Some(config) = self.uploaded_config().await? else { return Ok(None) };
         let is_kept = config.checkpoint_interval().is_some()
-            && config.get(&keys::CHECKPOINT_RETENTION) == Retention::OnFailureOrCancellation;
+            && config.get(&keys::CHECKPOINT_RETENTION) != Retention::Never;
         let Some(records) = self.records().await?.filter(|_| is_kept) else { return Ok(None) };
         Ok(records.newest_checkpoint().await?.map(|pointer| pointer.directory))
     }

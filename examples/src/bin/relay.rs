@@ -7,8 +7,7 @@ use clap::Parser;
 use yarnflow::format::Raw;
 use yarnflow::kafka::{Kafka, KafkaSink, KafkaSource, Position};
 
-/// Copies a topic from its earliest offset. Each checkpoint commits what has been copied, so give
-/// it `-Dexecution.checkpointing.interval`.
+/// Copies a topic from its earliest offset. Each checkpoint commits what has been copied.
 #[derive(Parser)]
 struct Args {
     /// Some of the cluster's brokers, with commas between them.

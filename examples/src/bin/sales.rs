@@ -13,8 +13,7 @@ use yarnflow::parse_duration;
 use yarnflow::prelude::*;
 
 /// Reads sales such as `{"time": 1769842800000, "shop": "north", "cents": 250}`, and writes each
-/// shop's totals for each window under `dt=2026-01-31/hour=07`. Each checkpoint commits files, so
-/// give it `-Dexecution.checkpointing.interval`.
+/// shop's totals for each window under `dt=2026-01-31/hour=07`. Each checkpoint commits files.
 #[derive(Parser)]
 struct Args {
     /// Some of the cluster's brokers, with commas between them.

@@ -1,6 +1,6 @@
 //! What is left when jobs end, and what a sweep takes of it.
 
-use yarnflow_client::{ErrorKind, GarbageKind, Job, JobStatus, Target};
+use yarnflow_client::{Client, ErrorKind, GarbageKind, Job, JobStatus, Target};
 use yarnflow_testbed::{Signal, binary, wait_for};
 use yarnflow_tests::Launch;
 
@@ -92,4 +92,40 @@ async fn a_sweep_takes_what_dead_applications_left_and_nothing_that_is_in_use() 
     assert!(!hdfs.exists(&scene.path(&format!("checkpoints/{crashed}"))));
     let keys = hdfs.list(&scene.path(&format!("checkpoints/keys-{}", scene.name)));
     assert!(keys.iter().map(|key| key.name()).eq(["resumable"]));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs the testbed"]
+async fn the_checkpoint_of_a_cancelled_job_is_private_and_expires_unless_it_is_in_use() {
+    let scene = Scene::with_own_user("kept");
+    let (client, hdfs) = (scene.client(), scene.bed.hdfs());
+    let impatient = scene.builder().set("yarnflow.gc.checkpoint-age", "0s").build().unwrap();
+    let expired = async |client: &Client| {
+        let garbage = client.gc().await.unwrap().into_iter();
+        garbage.filter(|it| it.kind == GarbageKind::Checkpoints).count()
+    };
+    let job = Job::new(binary("ledger"))
+        .args(["--count=1000000", "--rate=50", &format!("--output={}", scene.url("out"))])
+        .target(Target::YarnPerJob)
+        .set("execution.checkpointing.interval", "500ms");
+
+    let first = client.deploy(job.clone()).await.unwrap();
+    scene.wait_for_a_commit();
+    assert_eq!(expired(&impatient).await, 0, "its job runs");
+    let result = first.cancel().await.unwrap();
+    let checkpoint = result.checkpoint().expect("a kept checkpoint");
+    let kept = scene.path(&format!(".yarnflow/checkpoints-{}", scene.name));
+    assert!(checkpoint.contains(&kept), "{checkpoint}");
+    let files = hdfs.files_under(&kept);
+    assert!(!files.is_empty() && files.iter().all(|file| file.permission == 0o600), "{files:?}");
+    scene.bed.yarn().wait_until_ended(application_of(&first));
+    assert_eq!(expired(&client).await, 0, "it is new");
+
+    let second = client.deploy(job.set("execution.state-recovery.path", checkpoint)).await.unwrap();
+    running(&second).await;
+    assert_eq!(expired(&impatient).await, 0, "a job has started from it");
+    assert_eq!(second.cancel().await.unwrap().status(), JobStatus::Canceled);
+    scene.bed.yarn().wait_until_ended(application_of(&second));
+    assert_ne!(expired(&impatient).await, 0);
+    assert!(hdfs.files_under(&kept).is_empty());
 }

@@ -7,7 +7,8 @@ use crate::support::{command, job_on_yarn, looking_away, objects};
 #[ignore = "needs the testbed"]
 fn a_detached_run_fails_if_its_job_already_has() {
     let bed = Testbed::from_env();
-    let job = job_on_yarn(&bed, "recite").option("-d").arg("no-such-file");
+    let job = job_on_yarn(&bed, "recite").option("-d").set("restart-strategy.type", "none");
+    let job = job.arg("no-such-file");
     looking_away(job, |id| assert_eq!(bed.yarn().wait_until_ended(id).final_status, "FAILED"))
         .failed_saying(&["operator `recite` failed"]);
 }

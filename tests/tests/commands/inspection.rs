@@ -128,7 +128,7 @@ fn a_job_is_listed_and_its_logs_are_followed_up_to_its_failure() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "to be, or not").unwrap();
     let run = job_on_yarn(&bed, "recite").option("-d").set("pipeline.name", &named.1);
-    let run = run.arg(file.path()).run().succeeded();
+    let run = run.set("execution.checkpointing.interval", 0).arg(file.path()).run().succeeded();
     let (id, job) = (run.application_id(), run.job_id());
 
     let follower = command(&bed, "logs", &id).option("-f").spawn();

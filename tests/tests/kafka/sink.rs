@@ -15,7 +15,7 @@ const ACCEPT_LOSS: &str = "yarnflow.kafka.accept-lost-transactions";
 
 /// The savepoint of a `relay` that has written all of `from`, and committed none of it.
 pub(crate) fn uncommitted(scene: &Scene, relay: Launch, from: &Topic, to: &Topic) -> String {
-    let running = relay.spawn();
+    let running = relay.set(INTERVAL, "0").spawn();
     await_numbers(&running, || to.written(), from.committed());
     scene.end_before_the_commit(running)
 }
@@ -110,7 +110,8 @@ fn no_checkpoint_stores_a_transaction_that_has_expired_since_an_earlier_one() {
     let scene = Scene::new();
     let (from, to) = (scene.topic(1), scene.topic(1));
     from.put(0, 0..10);
-    let running = scene.relay(&from, &to, "transaction.timeout.ms=15000").spawn();
+    let running =
+        scene.relay(&from, &to, "transaction.timeout.ms=15000").set(INTERVAL, "0").spawn();
     await_numbers(&running, || to.written(), 0..10);
     let savepoint =
         || Launch::yarnflow("savepoint").arg(running.job_id()).arg(scene.path("savepoints")).run();
@@ -128,7 +129,7 @@ fn a_write_into_an_expired_transaction_names_the_timeout() {
     let (from, to) = (scene.topic(1), scene.topic(1));
     from.put(0, 0..10);
     let relay = scene.relay(&from, &to, "transaction.timeout.ms=3000 batch.num.messages=10");
-    let running = relay.spawn();
+    let running = relay.set(INTERVAL, "0").spawn();
     await_numbers(&running, || to.written(), 0..10);
     wait_for("the transaction to expire", || (!to.has_open_transaction()).then_some(()));
     from.put(0, 10..5000);

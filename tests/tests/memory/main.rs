@@ -123,6 +123,7 @@ mod full {
     /// This also shows that the checks which the others passed are in force.
     fn a_kill_by_yarn_is_reported_with_usage_and_limit(bed: &Testbed) {
         let run = Launch::test_job("reserve")
+            .set("restart-strategy.type", "none")
             .on_yarn(bed)
             .set("taskmanager.memory.process.size", "256m")
             .run();

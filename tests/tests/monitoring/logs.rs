@@ -14,7 +14,8 @@ const FLOOD: u64 = 20_000_000;
 fn a_flood_is_capped_and_the_panic_after_it_can_be_read_when_the_job_has_ended() {
     let (bed, scratch) = (Testbed::from_env(), tempfile::tempdir().unwrap());
     let fuse = scratch.path().join("fuse");
-    let job = Job::start(&bed, small(&bed, "flood").set("yarnflow.log.max-size", CAP).arg(&fuse));
+    let flood = small(&bed, "flood").set("restart-strategy.type", "none");
+    let job = Job::start(&bed, flood.set("yarnflow.log.max-size", CAP).arg(&fuse));
     let flooded = wait_for("both streams to be flooded", || {
         let mut logs = items(&job.get_privately("logs")["logs"]).to_vec();
         logs.retain(|log| log["size"].as_u64() >= Some(FLOOD));

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod checkpoints;
+mod defaults;
 mod examples;
 mod failures;
 mod on_yarn;

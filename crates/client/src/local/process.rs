@@ -1,9 +1,9 @@
 //! The process of a local master that this client started.
 
-use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, ChildStdin, Command};
@@ -41,6 +41,11 @@ impl MasterProcess {
     ) -> io::Result<Self> {
         let mut command = Command::new(directory.path.join(ENTRYPOINT_FILE));
         command.arg(Role::LocalEntrypoint.argument()).arg(&directory.path);
+        // Each thread fills huge pages of its own, which pays only while it has a core to itself.
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        if config.get(&keys::SLOTS_PER_WORKER).get() as usize > cores {
+            command.env("MIMALLOC_ALLOW_THP", "0");
+        }
         command.envs(config.with_prefix(&keys::MASTER_ENV));
         // The workers inherit it.
         command.envs(user.map(|user| (Login::USER_VARIABLE, user)));

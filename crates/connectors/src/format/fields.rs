@@ -3,9 +3,10 @@
 use serde::de::DeserializeOwned;
 use serde::ser::{Error, Impossible, Serialize, SerializeStruct, Serializer};
 use serde_json::Value;
+use yarnflow_dataflow::Timestamp;
 
 use super::shape::Field;
-use super::value::{Spelled, Spelling};
+use super::value::{Spelled, Spelling, as_sql_time};
 
 /// The names of the fields of `T`, if it is a struct.
 pub(crate) fn field_names<T: DeserializeOwned>() -> Vec<&'static str> {
@@ -70,11 +71,15 @@ struct Pick<'a> {
     value: Option<Value>,
 }
 
-/// Keeps NaN from passing for `None`.
+/// Keeps NaN from passing for `None`, and spells a time as Hive does.
 #[derive(Clone, Copy)]
 struct AsText;
 
-impl Spelling for AsText {}
+impl Spelling for AsText {
+    fn time(self, time: impl FnOnce() -> Option<Timestamp>) -> Option<String> {
+        as_sql_time(time()?)
+    }
+}
 
 impl SerializeStruct for Pick<'_> {
     type Ok = Option<Value>;
@@ -89,6 +94,10 @@ impl SerializeStruct for Pick<'_> {
             self.value = Some(serde_json::to_value(Spelled::new(value, AsText))?);
         }
         Ok(())
+    }
+
+    fn skip_field(&mut self, name: &'static str) -> serde_json::Result<()> {
+        self.serialize_field(name, &())
     }
 
     fn end(self) -> serde_json::Result<Option<Value>> {

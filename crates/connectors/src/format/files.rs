@@ -91,6 +91,10 @@ pub trait WriteFormat<T>: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn push(&mut self, record: T, buffer: &mut Self::Buffer) -> Result<usize>;
 
+    /// Records as bytes, to wait on disk or to be compressed. Those of a text format are its rows.
+    #[doc(hidden)]
+    fn pack(&self, records: Self::Buffer) -> Result<Vec<u8>>;
+
     /// Starts a file. At least one record has been pushed by then.
     #[doc(hidden)]
     fn create(&self, output: BlockingWriter) -> Result<Self::File>;
@@ -114,10 +118,8 @@ pub trait OpenFile: Sized {
 
     fn append(&mut self, records: Self::Buffer) -> Result<()>;
 
-    /// Records as bytes, to wait on disk. Those of a text format are its rows.
-    fn pack(records: Self::Buffer) -> Result<Vec<u8>>;
-
-    fn unpack(bytes: Vec<u8>) -> Result<Self::Buffer>;
+    /// Appends what [`WriteFormat::pack`] gave.
+    fn append_packed(&mut self, bytes: Vec<u8>) -> Result<()>;
 
     /// How many bytes of memory [`release`](Self::release) would free.
     fn held_bytes(&self) -> usize {
@@ -138,12 +140,8 @@ impl OpenFile for BlockingWriter {
         Ok(self.write_all(&rows)?)
     }
 
-    fn pack(rows: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(rows)
-    }
-
-    fn unpack(rows: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(rows)
+    fn append_packed(&mut self, rows: Vec<u8>) -> Result<()> {
+        self.append(rows)
     }
 
     fn finish(self) -> Result<()> {

@@ -21,6 +21,7 @@ mod tests;
 mod undecodable;
 mod value;
 
+use yarnflow_core::{Failure, FailureKind};
 use yarnflow_dataflow::{Data, Result};
 
 pub use self::csv::Csv;
@@ -68,4 +69,9 @@ pub trait Decode: Format {
 pub trait Encode<T>: Clone + Send + Sync + 'static {
     /// Appends `record` to `out`, without a terminator.
     fn encode(&mut self, record: &T, out: &mut Vec<u8>) -> Result<()>;
+}
+
+/// The error for a record that a format cannot hold. A restart would meet that record again.
+fn unwritable(reason: impl std::fmt::Display) -> yarnflow_dataflow::Error {
+    Failure::new(FailureKind::Unrecoverable, reason.to_string()).into()
 }

@@ -5,7 +5,6 @@ use std::fmt::{self, Display, Write};
 
 use encoding_rs::{Encoding, UTF_8};
 use memchr::memchr;
-use yarnflow_core::{Failure, FailureKind};
 use yarnflow_dataflow::Result;
 use yarnflow_storage::{BlockingWriter, Storage};
 
@@ -73,15 +72,19 @@ impl<T: Display> WriteFormat<T> for Utf8 {
     fn push(&mut self, record: T, lines: &mut Vec<u8>) -> Result<usize> {
         let length = push_row(self, &record, lines)?;
         let line = &lines[lines.len() - length..lines.len() - 1];
-        if memchr(b'\n', line).is_some() {
+        if memchr(b'\n', line).is_some() || line.ends_with(b"\r") {
             let message = format!(
-                "the record `{}` has a line break, and would be read back as two; split it into \
+                "the record `{}` has a line break, and would not be read back whole; split it into \
                  its lines, or write JSON or CSV",
                 excerpt(&String::from_utf8_lossy(line))
             );
-            return Err(Failure::new(FailureKind::Unrecoverable, message).into());
+            return Err(super::unwritable(message));
         }
         Ok(length)
+    }
+
+    fn pack(&self, rows: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(rows)
     }
 
     fn create(&self, output: BlockingWriter) -> Result<BlockingWriter> {

@@ -1,7 +1,10 @@
 //! Finds out which columns a type has, by starting to deserialise one and noting what it asks for.
 
+use serde::de::Expected;
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::iter;
+use std::sync::{Mutex, PoisonError};
 
 use serde::de::value::MapDeserializer;
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
@@ -18,6 +21,8 @@ pub(super) enum Shape {
     Tuple(usize),
     /// A sequence or a map.
     Collection,
+    /// A struct with `#[serde(flatten)]`, which reads itself from a map.
+    Flattened,
     Other,
     /// The struct has no such field.
     Absent,
@@ -68,11 +73,27 @@ impl Field {
         columns.iter().map(|column| find(column).copied()).collect()
     }
 
-    /// Those of `fields` to which a directory above `file` gives a value. The innermost one counts.
-    pub(super) fn partitions(fields: &[Self], file: &StoragePath) -> Vec<(Self, Option<String>)> {
-        let mut found: Vec<(Self, _)> = Vec::new();
+    /// A field that only a directory names. Each such name is kept once, for good.
+    fn interned(name: &str) -> Self {
+        static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
+        names.insert(name);
+        Self { name }
+    }
+
+    /// The fields of `T` to which a directory above `file` gives a value. The innermost one counts.
+    pub(super) fn partitions<T: DeserializeOwned>(
+        file: &StoragePath,
+    ) -> Vec<(Self, Option<String>)> {
+        let (fields, mut found) = (Self::all_of::<T>(), Vec::<(Self, _)>::new());
+        // A struct with `#[serde(flatten)]` does not tell its fields, so it is offered them all.
+        let takes_all = Shape::of::<T>() == Shape::Flattened;
         for Partition { name, value } in Partition::above(file) {
-            let field = Self::for_columns(fields, &[&name]).pop().flatten();
+            let field = match takes_all {
+                true => Some(Self::interned(&name)),
+                false => Self::for_columns(&fields, &[&name]).pop().flatten(),
+            };
             let is_new = |field: &Self| found.iter().all(|(known, _)| known != field);
             found.extend(field.filter(is_new).map(|field| (field, value)));
         }
@@ -117,7 +138,12 @@ impl<'de> Deserializer<'de> for Probe {
 
     answer!(Other: deserialize_any);
     answer!(Absent: deserialize_ignored_any);
-    answer!(Collection: deserialize_seq deserialize_map);
+    answer!(Collection: deserialize_seq);
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Shape> {
+        let expected = (&visitor as &dyn Expected).to_string();
+        Err(if expected.starts_with("struct ") { Shape::Flattened } else { Shape::Collection })
+    }
 
     forward_to_deserialize_any! {
         i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 unit unit_struct enum identifier

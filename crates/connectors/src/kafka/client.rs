@@ -22,6 +22,8 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one try of a question takes, after which a cancellation is noticed.
 const TRY: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// The id of a topic that the client has yet to hear of.
+const NO_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Logs what a client reports, and remembers what explains a failure.
@@ -105,7 +107,10 @@ fn is_refusal(code: Code) -> bool {
 impl ClientContext for Reports {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.heard();
-        if let Some((start, _)) = message.split_once(" changed id from ") {
+        // librdkafka tells of this only in a debugging line, on which a test with a broker depends.
+        if let Some((start, ids)) = message.split_once(" changed id from ")
+            && !ids.starts_with(NO_TOPIC_ID)
+        {
             self.changed_topics.lock().extend(start.rsplit(' ').next().map(String::from));
         }
         match level {

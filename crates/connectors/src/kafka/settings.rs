@@ -19,7 +19,8 @@ const BROKERS: &str = "bootstrap.servers";
 pub(super) const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Other names that librdkafka knows a property by, and the one that is used here.
-const ALIASES: [(&str, &str); 3] = [
+const ALIASES: [(&str, &str); 4] = [
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
     ("metadata.broker.list", BROKERS),
     ("sasl.mechanisms", "sasl.mechanism"),
     ("message.timeout.ms", "delivery.timeout.ms"),

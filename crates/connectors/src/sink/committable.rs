@@ -50,6 +50,9 @@ pub struct Small {
     /// The watermark at which it stops waiting for more files.
     pub(super) due: Timestamp,
     pub(super) joint: Joint,
+    /// Not in version 1, whose savepoints held files back that their job went on to merge.
+    #[serde(default)]
+    pub(super) must_exist: bool,
 }
 
 /// How files are joined. It is stored, since the job that finishes a merge may write another format.

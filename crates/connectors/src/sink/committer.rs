@@ -100,12 +100,18 @@ impl SinkWriter<Committable> for Committer {
 
     fn write(&mut self, prepared: Committable, _: Option<Timestamp>) -> Result<()> {
         let directory = &self.transactions.directory;
-        if let Committable::Publish { hidden, visible, .. } = prepared.clone()
+        if let Committable::Publish { hidden, visible, small } = prepared.clone()
             // The restored checkpoint held it back.
             && Author::of(&hidden) != Some(directory.author)
-            && !directory.require(&Names { hidden, visible })?
         {
-            return Ok(());
+            let file = Names { hidden, visible };
+            let is_there = match small {
+                Some(Small { must_exist: true, .. }) => directory.require(&file)?,
+                _ => directory.exists(&file)?,
+            };
+            if !is_there {
+                return Ok(());
+            }
         }
         match prepared {
             // Another submission's files may have other columns, so they stay as they are.
@@ -136,7 +142,10 @@ impl SinkWriter<Committable> for Committer {
 
     fn prepare(&mut self) -> Result<Vec<Committable>> {
         let watermark = self.watermark;
-        let due = self.small.iter().filter(|(_, files)| files.iter().any(|f| f.1.due <= watermark));
+        // A savepoint holds no file back, since it may be restored long after that has been merged.
+        let is_periodic = self.transactions.kind() == BarrierKind::Checkpoint;
+        let is_due = |(_, small): &(Names, Small)| !is_periodic || small.due <= watermark;
+        let due = self.small.iter().filter(|(_, files)| files.iter().any(is_due));
         for partition in due.map(|(partition, _)| partition.clone()).collect::<Vec<_>>() {
             self.close(&partition);
         }

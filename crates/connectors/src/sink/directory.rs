@@ -146,7 +146,10 @@ impl Directory {
 
     pub(super) fn publish(&self, file: &Names) -> Result<()> {
         let Names { hidden, visible } = file;
-        if let Some(partition) = visible.parent().filter(|_| visible.parent() != hidden.parent()) {
+        // A restore must not bring back a partition that has expired.
+        if let Some(partition) = visible.parent().filter(|_| visible.parent() != hidden.parent())
+            && (Author::of(hidden) == Some(self.author) || self.status(hidden)?.is_some())
+        {
             self.storage.block_on(self.storage.create_dir(&partition, 0o777))?;
         }
         if self.rename(hidden, visible)? || self.status(visible)?.is_some() {

@@ -29,7 +29,8 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn take(directory: &Directory, lineage: u64) -> Result<Self> {
+    /// Fails as [`check_others`] does. That comes last, so that of two jobs at once one sees the other.
+    pub(super) fn take(directory: &Directory, lineage: u64, ended: Option<u64>) -> Result<Self> {
         let file = directory.root.join(&directory.author.name(LEASE, suffix(lineage)));
         directory.create_empty(&file)?;
         let (stop, stopped) = mpsc::channel();
@@ -43,7 +44,8 @@ impl Lease {
                 }
             }
         })?;
-        Ok(Self { storage: directory.storage.clone(), file, renewals, _stop: stop })
+        let lease = Self { storage: directory.storage.clone(), file, renewals, _stop: stop };
+        check_others(directory, lineage, ended).map(|()| lease)
     }
 
     /// Whether its file has gone, perhaps since another job took this one for dead.

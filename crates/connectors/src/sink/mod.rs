@@ -21,10 +21,9 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::time::Duration;
 
-use yarnflow_core::JobId;
 use yarnflow_core::config::keys;
 use yarnflow_dataflow::runtime::CommitStage;
-use yarnflow_dataflow::{Context, Data, Environment, Result, Sink, SinkHandle, Stream};
+use yarnflow_dataflow::{Context, Data, Environment, Result, Sink, SinkHandle, Stream, Zone};
 
 use self::committable::Committable;
 pub(crate) use self::committable::Joint;
@@ -87,7 +86,7 @@ pub struct FileSink<T, F> {
     partitioning: Partitioning<T>,
     /// The fields that only the names of directories hold.
     left_out: Vec<String>,
-    time_zone: String,
+    time_zone: Zone,
     max_open_files: usize,
     /// Drawn at planning. It tells this sink's files from those of any other sink or job.
     owner: u64,
@@ -104,7 +103,7 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
             compression: None,
             partitioning: Partitioning::default(),
             left_out: Vec::new(),
-            time_zone: "UTC".into(),
+            time_zone: Zone::UTC,
             max_open_files: DEFAULT_MAX_OPEN_FILES,
             owner: 0,
         }
@@ -129,8 +128,8 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
     /// The zone of [`partition_by_time`](Self::partition_by_time), such as `Asia/Shanghai`. It is
     /// UTC unless this is called.
     #[must_use]
-    pub fn time_zone(self, name: impl Into<String>) -> Self {
-        Self { time_zone: name.into(), ..self }
+    pub fn time_zone(self, time_zone: Zone) -> Self {
+        Self { time_zone, ..self }
     }
 
     /// Adds a level of directories named `name=value`, with the value escaped as Hive does it.
@@ -229,8 +228,8 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         self.format.plan_writing()?;
         self.leave_out_fields()?;
         self.format.warning().into_iter().for_each(|warning| env.warn(warning));
-        self.partitioning.plan(&self.time_zone)?;
-        self.owner = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
+        self.partitioning.plan(self.time_zone)?;
+        self.owner = env.random_id()?;
         self.location.plan(env)
     }
 

@@ -13,6 +13,8 @@ use crate::format::{OpenFile, WriteFormat};
 
 /// Even if it does not shrink, such a block fits the 256 KiB of Hadoop's decompressors.
 const HADOOP_BLOCK_BYTES: usize = 128 << 10;
+/// Each open file has an encoder, which takes 1.2 MB at this level and 7.6 MB at the highest.
+const BZIP2_LEVEL: bzip2::Compression = bzip2::Compression::fast();
 const ZSTD_FRAME_BYTES: usize = 1 << 20;
 
 /// A file of records.
@@ -35,10 +37,21 @@ impl<F: OpenFile> RecordFile<F> {
         Ok(Self::Compressed(output))
     }
 
-    pub(super) fn append(&mut self, records: F::Buffer) -> Result<()> {
+    pub(super) fn append<T>(
+        &mut self,
+        format: &impl WriteFormat<T, Buffer = F::Buffer>,
+        records: F::Buffer,
+    ) -> Result<()> {
         match self {
             Self::Plain(file) => file.append(records),
-            Self::Compressed(output) => Ok(output.write_all(&F::pack(records)?)?),
+            Self::Compressed(_) => self.append_packed(format.pack(records)?),
+        }
+    }
+
+    pub(super) fn append_packed(&mut self, bytes: Vec<u8>) -> Result<()> {
+        match self {
+            Self::Plain(file) => file.append_packed(bytes),
+            Self::Compressed(output) => Ok(output.write_all(&bytes)?),
         }
     }
 
@@ -69,7 +82,7 @@ pub(super) fn output(compression: Option<Compression>, file: BlockingWriter) -> 
     match compression {
         Compression::Gzip => Box::new(GzEncoder::new(file, flate2::Compression::default())),
         Compression::Deflate => Box::new(ZlibEncoder::new(file, flate2::Compression::default())),
-        Compression::Bzip2 => Box::new(BzEncoder::new(file, bzip2::Compression::best())),
+        Compression::Bzip2 => Box::new(BzEncoder::new(file, BZIP2_LEVEL)),
         Compression::Zstd => Blocks::boxed(file, ZSTD_FRAME_BYTES, |text| {
             Ok(compress_to_vec(text, CompressionLevel::Fastest))
         }),

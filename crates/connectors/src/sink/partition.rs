@@ -63,8 +63,7 @@ impl<T> Partitioning<T> {
     }
 
     /// Sets the zone of all times, and finds the mistakes that do not depend on a record.
-    pub(super) fn plan(&mut self, zone: &str) -> Result<(), FileError> {
-        let zone: Zone = zone.parse()?;
+    pub(super) fn plan(&mut self, zone: Zone) -> Result<(), FileError> {
         self.levels.iter_mut().try_for_each(|level| match level {
             Level::Time(level) => level.plan(zone.rules().clone()),
             Level::Field { name, .. } => check_name(name),

@@ -9,15 +9,24 @@ use crate::error::FileError;
 /// Longer than a year, which is the longest that a pattern can tell apart from the next.
 const LONGEST_SECONDS: i64 = 1 << 26;
 /// The fields of the patterns that Flink takes, and their spellings here.
-const JAVA_FIELDS: [(&str, &str); 8] = [
+const JAVA_FIELDS: [(&str, &str); 17] = [
     ("yyyy", "%Y"),
     ("YYYY", "%Y"),
     ("yy", "%y"),
+    ("MMMM", "%B"),
+    ("MMM", "%b"),
     ("MM", "%m"),
     ("dd", "%d"),
     ("HH", "%H"),
     ("mm", "%M"),
     ("ss", "%S"),
+    ("hh", "%I"),
+    ("DDD", "%j"),
+    ("ww", "%V"),
+    ("M", "%-m"),
+    ("d", "%-d"),
+    ("H", "%-H"),
+    ("h", "%-I"),
 ];
 
 #[derive(Clone)]
@@ -100,17 +109,23 @@ impl TimeLevel {
 fn in_strftime(pattern: &str) -> String {
     let respell = |piece: &str| {
         let word = piece.trim_end_matches(|c: char| !c.is_alphabetic());
-        let fields =
-            JAVA_FIELDS.iter().fold(word.to_owned(), |it, (java, ours)| it.replace(java, ours));
-        let is_all_fields = fields.len() == 2 * fields.matches('%').count();
-        if is_all_fields { fields + &piece[word.len()..] } else { piece.to_owned() }
+        let runs = word.as_bytes().chunk_by(u8::eq);
+        let field = |run| JAVA_FIELDS.iter().find(|it| it.0.as_bytes() == run).map(|it| it.1);
+        // Beside fields of `strftime`, a single letter is likelier meant as it stands.
+        let is_literal = word.len() == 1 && pattern.contains('%');
+        match runs.map(field).collect::<Option<String>>() {
+            Some(fields) if !is_literal => fields + &piece[word.len()..],
+            _ => piece.to_owned(),
+        }
     };
     let respell_level = |level: &str| {
         let (name, value) = level.split_at(level.find('=').map_or(0, |at| at + 1));
         let pieces = value.split_inclusive(|c: char| !c.is_alphabetic() && c != '%');
         name.to_owned() + &pieces.map(respell).collect::<String>()
     };
-    pattern.split_inclusive('/').map(respell_level).collect()
+    let respelled: String = pattern.split_inclusive('/').map(respell_level).collect();
+    // Java puts quotes around text that is no field.
+    if respelled == pattern { respelled } else { respelled.replace('\'', "") }
 }
 
 #[cfg(test)]
@@ -131,6 +146,7 @@ mod tests {
         for (pattern, spelling) in [
             ("yyyy-MM-dd--HH", "`%Y-%m-%d--%H`"),
             ("dt=yyyyMMdd/hh=%H", "`dt=%Y%m%d/hh=%H`"),
+            ("yyyy-M-d'T'hh", "`%Y-%-m-%-dT%I`"),
             ("daily", "no field of time"),
         ] {
             let message = planned(pattern, "UTC").err().unwrap().to_string();

@@ -37,9 +37,14 @@ impl Transactions {
         self.checkpoint = Some((id, kind));
     }
 
+    /// The kind of the checkpoint that is being taken.
+    pub(super) fn kind(&self) -> BarrierKind {
+        self.checkpoint.map_or(BarrierKind::Checkpoint, |(_, kind)| kind)
+    }
+
     /// What the checkpoint must store for `steps` to be taken.
     pub(super) fn prepare(&mut self, steps: Vec<Committable>) -> Result<Vec<Committable>> {
-        let kind = self.checkpoint.map_or(BarrierKind::Checkpoint, |(_, kind)| kind);
+        let kind = self.kind();
         let mut prepared = Vec::new();
         if self.leads && kind != BarrierKind::Final {
             if !kind.ends_job() {
@@ -109,19 +114,18 @@ impl Transactions {
             return Ok(());
         }
         let ended = self.directory.predecessor_has_ended.then_some(author.owner);
-        lease::check_others(&self.directory, lineage, ended)?;
         if self.leads && self.lease.is_none() {
             self.lineage = lineage;
-            self.lease = Some(Lease::take(&self.directory, lineage)?);
+            self.lease = Some(Lease::take(&self.directory, lineage, ended)?);
+            return Ok(());
         }
-        Ok(())
+        lease::check_others(&self.directory, lineage, ended)
     }
 
     fn hold_lease(&mut self) -> Result<()> {
         if self.lease.as_ref().is_none_or(Lease::is_lost) {
             self.lease = None;
-            lease::check_others(&self.directory, self.lineage, None)?;
-            self.lease = Some(Lease::take(&self.directory, self.lineage)?);
+            self.lease = Some(Lease::take(&self.directory, self.lineage, None)?);
         }
         Ok(())
     }
@@ -138,13 +142,16 @@ impl Transactions {
             check_files(directory, steps)?;
             return number.map_or(Ok(()), |number| self.receipt.advance(directory, task, number));
         }
-        let Some(number) = number else { return Ok(()) };
+        let is_own = author.is_some_and(|it| it.owner == directory.author.owner);
+        let Some(number) = number else {
+            // Another job resumes after the end was reported, when consumers may have moved files.
+            return if is_own { check_files(directory, steps) } else { Ok(()) };
+        };
         if receipts::exists(directory, task, number)? {
             return Ok(());
         }
         check_files(directory, steps)?;
         // What somebody has given this job to start from can be given to another.
-        let is_own = author.is_some_and(|it| it.owner == directory.author.owner);
         let is_kept = !is_own && !directory.predecessor_has_ended;
         let receipt = receipts::name(task, number..=number, is_kept);
         directory.create_empty(&receipt)?;
@@ -164,7 +171,11 @@ fn files_of(step: &Committable) -> Vec<Names> {
 
 fn check_files(directory: &Directory, steps: &[Committable]) -> Result<()> {
     for step in steps {
-        if !matches!(step, Committable::Merge { whole, .. } if directory.exists(whole)?) {
+        let is_merged = match step {
+            Committable::Merge { whole, .. } => directory.exists(whole)?,
+            _ => false,
+        };
+        if !is_merged {
             files_of(step).iter().try_for_each(|file| directory.require(file).map(drop))?;
         }
     }

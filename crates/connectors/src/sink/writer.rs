@@ -18,7 +18,7 @@ use super::spill::{Chunk, Spill};
 use super::transaction::Transactions;
 use crate::Compression;
 use crate::error::FileError;
-use crate::format::{OpenFile, WriteFormat};
+use crate::format::WriteFormat;
 
 /// A partition's records are written once they are this many bytes.
 const PARTITION_BYTES: usize = 256 << 10;
@@ -161,9 +161,9 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
             self.open.insert(partition.to_owned(), file);
         }
         let Some(file) = self.open.get_mut(partition) else {
-            return Ok(self.spill.append(&mut buffer.spilled, &F::File::pack(records)?)?);
+            return Ok(self.spill.append(&mut buffer.spilled, &self.format.pack(records)?)?);
         };
-        file.append(records)?;
+        file.append(&self.format, records)?;
 
         if self.open.values().map(|file| file.held_bytes()).sum::<usize>() > HELD_BYTES
             && let Some(largest) = self.open.values_mut().max_by_key(|file| file.held_bytes())
@@ -186,10 +186,10 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
 
     fn finish(&mut self, mut file: RecordFile<F::File>, rest: Buffer<F::Buffer>) -> Result<()> {
         for chunk in self.spill.chain(rest.spilled)? {
-            file.append(F::File::unpack(self.spill.read(chunk)?)?)?;
+            file.append_packed(self.spill.read(chunk)?)?;
         }
         if rest.bytes > 0 {
-            file.append(rest.records)?;
+            file.append(&self.format, rest.records)?;
         }
         file.finish()
     }
@@ -223,8 +223,8 @@ impl<T, F: WriteFormat<T>> Files<T, F> {
         }
         let status = self.transactions.directory.status(&file.hidden)?;
         let length = status.ok_or_else(|| FileError::Deleted(file.hidden.clone()))?.length;
-        let small =
-            Small { length, due: last.unwrap_or(Timestamp::MIN), joint: self.format.joint() };
+        let (due, joint) = (last.unwrap_or(Timestamp::MIN), self.format.joint());
+        let small = Small { length, due, joint, must_exist: true };
         Ok((self.options.merges && length < MERGED_BYTES / 2).then_some(small))
     }
 }

@@ -171,13 +171,14 @@ impl<F: ReadFormat> Source for FileSource<F> {
         self.location.plan(env)
     }
 
-    fn check_restored(&self, seen: &Seen) -> Result<()> {
+    fn check_restored(&self, context: &Context, seen: &Seen) -> Result<()> {
         let (Some(stored), path) = (seen.only_listing(), self.location.path()?) else {
             return Ok(());
         };
+        let storage = storage(context)?;
         let wish = match self.watch {
             Some(_) => format!("watch {path}"),
-            None if path != *stored => format!("read {path}"),
+            None if storage.qualify(&path)? != storage.qualify(stored)? => format!("read {path}"),
             None => return Ok(()),
         };
         Err(FileError::OtherInput { stored: stored.clone(), wish }.for_good())

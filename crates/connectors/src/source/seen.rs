@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::mem;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Result;
@@ -14,6 +15,9 @@ use crate::format::ReadFormat;
 
 /// How many files that have gone are remembered, besides as many as one listing has ever had.
 const GONE_FILES: usize = 100_000;
+
+/// Checkpoints wait for a look, so it leaves the files that it has not reached by then to the next.
+const LONGEST_LOOK: Duration = Duration::from_secs(60);
 
 /// The files that a [`FileSource`](super::FileSource) has found.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,7 +45,8 @@ impl From<Stored> for Seen {
 struct State {
     /// Those of the last listing.
     files: BTreeMap<StoragePath, Taken>,
-    /// The id, taken length and fingerprint of those that may come back, the oldest first.
+    /// The id, taken length and fingerprint of those that may come back, the oldest first. Tuples
+    /// store no field names.
     gone: VecDeque<(u64, u64, u64)>,
     largest_listing: usize,
     /// Version 1 stored only paths. Such a file counts as read up to the length that it has next.
@@ -67,9 +72,9 @@ impl Seen {
         probe: &Probe<'_, F>,
         listed: Vec<Status>,
     ) -> Result<Vec<FileSplit>> {
-        let mut splits = Vec::new();
+        let (mut splits, deadline) = (Vec::new(), Instant::now() + LONGEST_LOOK);
         for (listed, mut taken) in self.0.recognize(probe.storage, listed)? {
-            if !taken.is_all_of(&listed) {
+            if !taken.is_all_of(&listed) && (splits.is_empty() || Instant::now() < deadline) {
                 match probe.storage.block_on(probe.storage.inspect(&listed.path)) {
                     Ok(file) if file.id == listed.id => {
                         splits.extend(probe.advance(&file, &mut taken)?);

@@ -159,8 +159,7 @@ impl Config {
     /// Whether the job's checkpoints must outlive it, and no setting gives them a place to. Its own
     /// directory, which holds them otherwise, ends with it unless it has a key.
     pub fn lacks_checkpoint_directory(&self) -> bool {
-        self.checkpoint_interval().is_some()
-            && self.get(&keys::CHECKPOINT_RETENTION) != Retention::Never
+        self.get(&keys::CHECKPOINT_RETENTION) != Retention::Never
             && !self.is_set(&keys::CHECKPOINT_DIRECTORY)
             && !self.is_set(&keys::JOB_KEY)
     }
@@ -207,6 +206,11 @@ fn suggestion(nearest: Option<&str>) -> String {
 
 /// The valid key that differs least from `key`, and in no more than a third of it.
 fn nearest(key: &str) -> Option<String> {
+    // A comparison takes time with the square of the length.
+    const LONGEST_TYPO: usize = 256;
+    if key.len() > LONGEST_TYPO {
+        return None;
+    }
     let last_word = key.rsplit('.').next().unwrap_or_default();
     let names = keys::ALL.iter().map(|info| info.name.to_owned());
     let members = keys::PREFIXES.iter().map(|prefix| match last_word {
@@ -263,6 +267,12 @@ mod tests {
             refusal("containerised.master.env.TZ", "").ends_with("containerized.master.env.TZ`")
         );
         assert_eq!(refusal("shop.kafka.topic", ""), "unknown configuration key `shop.kafka.topic`");
+    }
+
+    #[test]
+    fn a_very_long_key_is_compared_with_no_other() {
+        let key = format!("containerized.master.emv.{}", "X".repeat(120_000));
+        assert_eq!((nearest(&key[..40]).is_some(), nearest(&key)), (true, None));
     }
 
     #[test]

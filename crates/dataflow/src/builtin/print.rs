@@ -1,11 +1,11 @@
 //! The sink behind [`Stream::print`](crate::Stream::print).
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 
 use yarnflow_core::{Failure, FailureKind};
 
-use crate::{Context, Result, Sink, SinkWriter, Timestamp};
+use crate::{Context, Error, Result, Sink, SinkWriter, Timestamp};
 
 /// Writes to a pipe are atomic up to 4 KiB, so lines of several workers do not run into each other.
 const CHUNK_BYTES: usize = 2048;
@@ -32,8 +32,14 @@ impl Lines {
     fn print(&mut self) -> Result<()> {
         if !self.0.is_empty() {
             io::stdout().write_all(&self.0).map_err(|error| {
-                // A restarted task would inherit the same output.
-                Failure::new(FailureKind::Unrecoverable, format!("cannot print: {error}"))
+                let message = format!("cannot print: {error}");
+                match error.kind() {
+                    // A restarted task would inherit the same pipe.
+                    ErrorKind::BrokenPipe => {
+                        Failure::new(FailureKind::Unrecoverable, message).into()
+                    }
+                    _ => Error::from(message),
+                }
             })?;
             self.0.clear();
         }

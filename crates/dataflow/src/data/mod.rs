@@ -1,6 +1,7 @@
 //! What records, keys and errors must be.
 
 mod anatomy;
+mod spelling;
 
 use std::hash::Hash;
 
@@ -8,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use anatomy::{has_only_serialised_fields, is_standard};
+pub(crate) use spelling::has_another_spelling;
 
 /// Any error that a job's code returns. `?` converts to it, and so does `"text".into()`.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;

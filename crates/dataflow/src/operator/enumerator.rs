@@ -38,7 +38,7 @@ pub(crate) struct Enumerator<S: Source> {
 impl<S: Source> Enumerator<S> {
     pub(crate) fn open(source: S, context: &Context, restore: &mut Restore) -> Result<Self> {
         let state: State<_> = restore.items(STATE)?.pop().unwrap_or_default();
-        source.check_restored(&state.discovered)?;
+        source.check_restored(context, &state.discovered)?;
         let (context, now) = (context.clone(), Instant::now());
         Ok(Self { source, context, state, due: now, marks: 0, delivered: now, draining: false })
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use yarnflow_core::config::keys;
 use yarnflow_core::metrics::FUTURE_RECORDS;
 
+use super::gate::Gate;
 use super::{Collector, Operator, Signal, SplitEvent, SplitId};
 use crate::runtime::metrics::Slowest;
 use crate::runtime::{Activity, Batch};
@@ -22,6 +23,10 @@ const PROBATION: Duration = Duration::from_secs(1);
 /// A backlog is read at millions of records an interval, and its windows would all stay open.
 const MAX_UNMARKED: usize = 100_000;
 
+/// A split that has had only records from the future for this long counts as idle. It would
+/// otherwise hold time back for as long as its clock is wrong.
+const LONGEST_AHEAD: Duration = Duration::from_secs(10);
+
 const ADDED_FIRST: &str = "a reader adds a split before it reads it";
 
 /// The progress of one split.
@@ -31,6 +36,8 @@ struct Track<G> {
     watermark: Timestamp,
     /// Since when every look for records has found none.
     quiet_since: Option<Instant>,
+    /// Since when all of its records have been from the future.
+    ahead_since: Option<Instant>,
     idle: bool,
     /// When its [`PROBATION`] ends.
     trusted_from: Instant,
@@ -42,8 +49,18 @@ impl<G> Track<G> {
             generator,
             watermark: Timestamp::MIN,
             quiet_since: None,
+            ahead_since: None,
             idle: false,
             trusted_from: Instant::now() + probation,
+        }
+    }
+
+    fn found_records(&mut self, are_all_ahead: bool, idle_after: Option<Duration>) {
+        if are_all_ahead {
+            let since = self.ahead_since.get_or_insert_with(Instant::now);
+            self.idle |= since.elapsed() >= idle_after.unwrap_or(LONGEST_AHEAD);
+        } else {
+            (self.quiet_since, self.ahead_since, self.idle) = (None, None, false);
         }
     }
 
@@ -67,6 +84,8 @@ pub(crate) struct EventTime<T, F, G> {
     ended: Timestamp,
     /// Splits that have ended, until their probation has too: its end, and their watermark.
     ending: Vec<(Instant, Timestamp)>,
+    /// Only a source that may have splits which it has not found has one.
+    gate: Option<Gate>,
     interval: Duration,
     due: Instant,
     context: Context,
@@ -88,6 +107,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             assigning: false,
             ended: Timestamp::MIN,
             ending: Vec::new(),
+            gate: None,
             interval: context.config.get(&keys::WATERMARK_INTERVAL),
             due: Instant::now(),
             context: context.clone(),
@@ -101,6 +121,14 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             return Ok(());
         }
         self.unmarked = 0;
+        let (watermark, idle) = self.progress();
+        let limit = self.gate.as_ref().map_or(Timestamp::MAX, Gate::limit);
+        out.signal(Signal::Watermark(watermark.min(limit)))?;
+        out.signal(Signal::Idle(idle && watermark <= limit))
+    }
+
+    /// The watermark of the known splits, and whether all of them are idle.
+    fn progress(&mut self) -> (Timestamp, bool) {
         let now = Instant::now();
         for (_, watermark) in self.ending.extract_if(.., |(trusted_from, _)| *trusted_from <= now) {
             self.ended = self.ended.max(watermark);
@@ -118,8 +146,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             }
             idle &= track.idle && trusted;
         }
-        out.signal(Signal::Watermark(slowest_active.min(highest)))?;
-        out.signal(Signal::Idle(idle))
+        (slowest_active.min(highest), idle)
     }
 
     /// Shows which split the watermark waits for.
@@ -142,6 +169,14 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             SplitEvent::Assigned => {
                 self.assigning = false;
                 self.emit_watermark(out)?;
+            }
+            SplitEvent::Incomplete => self.gate = Some(Gate::CLOSED),
+            SplitEvent::Looked => {
+                let (watermark, _) = self.progress();
+                if let Some(gate) = &mut self.gate {
+                    gate.looked(watermark);
+                    self.emit_watermark(out)?;
+                }
             }
             SplitEvent::Added(id) => {
                 let probation = if self.assigning { Duration::ZERO } else { PROBATION };
@@ -169,11 +204,14 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
         F: Fn(&T) -> Timestamp,
     {
         let track = self.tracks.get_mut(&self.current).expect(ADDED_FIRST);
-        (track.quiet_since, track.idle) = (None, false);
         batch.times.clear();
         batch.times.extend(batch.records.iter().map(&self.time_of));
         let latest = self.context.latest_credible_time();
         let ahead = observe(&mut track.generator, &batch.records, &batch.times, latest);
+        track.found_records(
+            ahead > 0 && ahead == batch.times.len() as u64,
+            self.strategy.idle_after,
+        );
         if ahead > 0 {
             self.context.counter(FUTURE_RECORDS).add(ahead);
         }
@@ -258,5 +296,22 @@ where
     fn finish(&mut self, _: &mut Collector<T>) -> Result<()> {
         self.context.gauges.waits_for(None);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_split_that_stays_in_the_future_is_idle_until_it_has_a_credible_record() {
+        let mut track = Track::new((), Duration::ZERO);
+        track.found_records(true, None);
+        assert!(!track.idle, "one such record says nothing about the next");
+        track.ahead_since = Some(Instant::now() - LONGEST_AHEAD);
+        track.found_records(true, None);
+        assert!(track.idle);
+        track.found_records(false, None);
+        assert!(!track.idle);
     }
 }

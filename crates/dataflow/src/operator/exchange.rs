@@ -13,7 +13,7 @@ use yarnflow_core::{Failure, FailureKind};
 
 use super::node::guard;
 use super::{Control, Signal, Stage};
-use crate::data::has_only_serialised_fields;
+use crate::data::{has_another_spelling, has_only_serialised_fields};
 use crate::key::KeyGrouper;
 use crate::runtime::{
     Activity, AnyBatch, Batch, Event, Halt, MAX_RECORD_BYTES, Outlet, round_trip, size_of_record,
@@ -27,6 +27,12 @@ const MAX_RECORDS: usize = 4096;
 const AUDITED_BYTES: usize = 256 << 10;
 /// After those, one record in about so many is.
 const AUDIT_INTERVAL: usize = 8192;
+
+/// So many of an exchange's first keys are probed for other spellings.
+const PROBED_KEYS: usize = 16;
+
+const TWO_SPELLINGS: &str = "two that are equal can be serialised differently, and would give a \
+    row each. Key by a normal form, such as the text in lower case";
 
 /// What an [`Exchange`] is made from.
 pub(crate) struct ExchangeSetup {
@@ -117,11 +123,12 @@ impl<T, S: KeySelector<T>> Router<T> for ByKey<S, S::Key> {
             ));
         }
         let group = self.grouper.group(&*key)?;
+        let is_probed = remember && self.audited.len() < PROBED_KEYS;
         match self.audited.get(&*key) {
-            Some(&earlier) if earlier != group => Err(bad_key::<S::Key>(
-                "two that are equal are serialised differently, and would give a row each. Key by \
-                 a normal form, such as the text in lower case",
-            )),
+            Some(&earlier) if earlier != group => Err(bad_key::<S::Key>(TWO_SPELLINGS)),
+            None if is_probed && has_another_spelling(&*key) => {
+                Err(bad_key::<S::Key>(TWO_SPELLINGS))
+            }
             None if remember => {
                 self.audited.insert(key.into_owned(), group);
                 Ok(())

@@ -10,6 +10,7 @@ mod collector;
 mod enumerator;
 mod event_time;
 mod exchange;
+mod gate;
 mod gather;
 mod node;
 mod processing_time;

@@ -20,6 +20,8 @@ pub(crate) struct Draft {
     pub(crate) steps: Vec<Step>,
     /// The outside values that were read so far.
     pub(crate) planned: Vec<Vec<u8>>,
+    /// The positions of the planned values that say nothing about what the job was given.
+    pub(crate) random_ids: Vec<usize>,
     /// In a worker, the outside values that are still to be handed out.
     pub(crate) replay: Option<vec::IntoIter<Vec<u8>>>,
     pub(crate) local_paths: Vec<String>,

@@ -21,7 +21,7 @@ use super::{PlanError, Step, StepId};
 #[derive(Clone, Copy)]
 pub(super) enum Twins<'a> {
     /// From this executable, and from the job's arguments and planned values.
-    Sign(&'a Program, &'a [Vec<u8>]),
+    Sign(&'a Program, &'a [&'a [u8]]),
     /// From the submitted graph, whose executable may have been built for another system.
     Copy(&'a JobGraph),
 }

@@ -89,7 +89,10 @@ impl Jobs {
         let name = config.get(&keys::PIPELINE_NAME).or(selected);
         let draft = self.describe(program, Draft::default())?;
         let name = name.unwrap_or_else(|| default_name.to_owned());
-        let identities = identify(&draft.steps, Twins::Sign(program, &draft.planned))?;
+        let given =
+            draft.planned.iter().enumerate().filter(|(at, _)| !draft.random_ids.contains(at));
+        let given = Vec::from_iter(given.map(|(_, value)| value.as_slice()));
+        let identities = identify(&draft.steps, Twins::Sign(program, &given))?;
         complete(draft, identities, JobId::random(), name, program, config)
     }
 

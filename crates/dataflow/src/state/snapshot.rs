@@ -89,8 +89,9 @@ impl<'a> Snapshot<'a> {
         self.broadcast(SIGNATURE, Arc::new(signature));
     }
 
-    /// Stores keyed state whose entries read back as `E`. `freeze` runs at once, unless the checkpoint needs no keyed state, and
-    /// must be quick. What it returns runs on another thread, while the task goes on.
+    /// Stores keyed state whose entries read back as `E`. `freeze` runs at once, unless the
+    /// checkpoint needs no keyed state, and must be quick. What it returns runs on another thread,
+    /// while the task goes on.
     pub(crate) fn keyed<E: Data, F>(&mut self, name: &str, freeze: impl FnOnce() -> F)
     where
         F: FnOnce(&mut KeyedWriter) -> Result<()> + Send + 'static,
@@ -142,10 +143,11 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// The error of a [`StateEncoder`] whose state no later attempt could store either.
+/// The error of a [`StateEncoder`]. If `cause` has a kind, such as that no restart can help, it keeps it.
 fn unstorable(operator: &str, cause: &Error) -> io::Error {
     let message = format!("its state cannot be stored: {cause}");
-    io::Error::other(Failure::new(FailureKind::Unrecoverable, message).in_operator(operator))
+    let kind = cause.downcast_ref::<Failure>().map_or(FailureKind::Checkpoint, |it| it.kind);
+    io::Error::other(Failure::new(kind, message).in_operator(operator))
 }
 
 /// Sorts the entries of a keyed state into their key groups.

@@ -7,9 +7,9 @@ use std::fmt;
 use std::ops::Range;
 
 use super::grid::Millis;
+use crate::Zone;
 use crate::time::MILLIS_PER_DAY;
 use crate::zone::fold;
-use crate::Zone;
 
 /// 1970 began on a Thursday.
 const FIRST_MONDAY: Millis = 4 * MILLIS_PER_DAY;
@@ -134,7 +134,11 @@ mod tests {
         assert!(span.contains(&time), "{calendar} at {time}");
         let [before, first, last, after] =
             [span.start - 1, span.start, span.end - 1, span.end].map(|it| calendar.span_of(it));
-        assert_eq!((before.end..after.start, &first), (span.clone(), &span), "{calendar} at {time}");
+        assert_eq!(
+            (before.end..after.start, &first),
+            (span.clone(), &span),
+            "{calendar} at {time}"
+        );
         assert_eq!(last, span, "{calendar} at {time}");
     }
 

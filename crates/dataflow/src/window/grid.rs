@@ -165,7 +165,8 @@ impl Grid {
 
 impl Even {
     pub(super) fn new(size: i64, slide: i64, offset: i64) -> Self {
-        let cut = (size % slide).into();
+        // Planning refuses a slide of 0, once the whole job is known.
+        let cut = size.checked_rem(slide).unwrap_or_default().into();
         Self { size: size.into(), slide: slide.into(), cut, offset: offset.into() }
     }
 

@@ -73,6 +73,8 @@ impl Process<u8, Event> for Reporter {
 struct Reports {
     keys: BTreeMap<u8, Report>,
     timers: BTreeSet<(i64, u8)>,
+    /// It outlasts a restart.
+    watermark: Option<i64>,
 }
 
 impl Model for Reports {
@@ -92,6 +94,8 @@ impl Model for Reports {
     }
 
     fn watermark(&mut self, watermark: i64) -> Vec<(i64, Report)> {
+        let watermark = self.watermark.map_or(watermark, |kept| kept.max(watermark));
+        self.watermark = Some(watermark);
         let mut rows = Vec::new();
         while let Some(&(time, key)) = self.timers.first().filter(|(time, _)| *time <= watermark) {
             self.timers.pop_first();

@@ -110,29 +110,45 @@ fn a_key_from_a_skipped_field_is_refused() -> Result<()> {
     Ok(())
 }
 
+/// A name that ignores case, or else the spaces around it.
 #[derive(Clone, Eq, Serialize, Deserialize)]
-struct Caseless(String);
+struct Name<const IGNORES_CASE: bool>(String);
 
-impl PartialEq for Caseless {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.eq_ignore_ascii_case(&other.0)
+impl<const IGNORES_CASE: bool> Name<IGNORES_CASE> {
+    fn normal(&self) -> String {
+        if IGNORES_CASE { self.0.to_ascii_lowercase() } else { self.0.trim().into() }
     }
 }
 
-impl Hash for Caseless {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.to_ascii_lowercase().hash(hasher);
+impl<const IGNORES_CASE: bool> PartialEq for Name<IGNORES_CASE> {
+    fn eq(&self, other: &Self) -> bool {
+        self.normal() == other.normal()
     }
+}
+
+impl<const IGNORES_CASE: bool> Hash for Name<IGNORES_CASE> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.normal().hash(hasher);
+    }
+}
+
+#[test]
+fn a_key_that_ignores_case_is_refused_before_a_task_has_seen_two_spellings() -> Result<()> {
+    let mut job = TestJob::new(|names: Stream<String>| {
+        names.key_by_value(|name| Name::<true>(name.clone())).running().count()
+    })?;
+    assert_refused(job.send("Oslo".into()), ["records::Name<true>`", "normal form"]);
+    Ok(())
 }
 
 #[test]
 fn equal_keys_that_are_serialised_differently_are_refused_at_any_parallelism() -> Result<()> {
     for parallelism in [1, 4] {
         let mut job = TestJob::with_parallelism(parallelism, |names: Stream<String>| {
-            names.key_by_value(|name| Caseless(name.clone())).running().count()
+            names.key_by_value(|name| Name::<false>(name.clone())).running().count()
         })?;
         ["Oslo", "Bern", "Oslo"].into_iter().try_for_each(|name| job.send(name.into()))?;
-        assert_refused(job.send("OSLO".into()), ["records::Caseless`", "normal form"]);
+        assert_refused(job.send("Oslo ".into()), ["records::Name<false>`", "normal form"]);
     }
     Ok(())
 }

@@ -13,7 +13,9 @@ fn equal_values_are_one_key_in_any_spelling_and_across_a_rescale() -> Result<()>
         sales.rebalance().key_by(|(key, _)| key).at_end().sum(|(_, price)| *price)
     };
     let mut job = TestJob::with_parallelism(3, totals)?;
-    for (date, rate, tasks) in [("2026-03-01", "1", 2), ("2026/3/1", "1.0", 5), ("20260301", "1.000", 4)] {
+    for (date, rate, tasks) in
+        [("2026-03-01", "1", 2), ("2026/3/1", "1.0", 5), ("20260301", "1.000", 4)]
+    {
         job.send(((date.parse()?, rate.parse()?), Price::MAX))?;
         job.send(((date.parse()?, -rate.parse::<Price>()?), "-0.10".parse()?))?;
         job.restart(tasks)?;

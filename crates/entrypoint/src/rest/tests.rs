@@ -242,6 +242,8 @@ async fn a_held_request_gets_the_result_when_the_job_ends() {
             "id": caller.job,
             "application-status": "FAILED",
             "net-runtime": 42,
+            "checkpoint": null,
+            "dropped-records": 0,
             "failure-cause": {"kind": "Operator", "operator": "map", "message": "no"},
         },
     });

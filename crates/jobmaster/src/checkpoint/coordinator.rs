@@ -314,7 +314,9 @@ impl CheckpointCoordinator {
     /// What the checkpoints have to tell the user of a job that ends so.
     pub(crate) fn epilogue(&self, outcome: &JobOutcome) -> Epilogue {
         // After a doubtful publication, an older checkpoint could repeat what a newer one committed.
-        let lasts = self.retains(outcome) && self.cadence.is_periodic() && !self.in_doubt;
+        let lasts = self.retains(outcome)
+            && (self.cadence.is_periodic() || self.conclusion.is_some())
+            && !self.in_doubt;
         let checkpoint = self.recovery_point.as_ref().filter(|_| lasts);
         Epilogue {
             dropped_records: self.dropped_earlier.saturating_add(self.dropped),

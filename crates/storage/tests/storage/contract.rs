@@ -108,7 +108,9 @@ fn files_are_listed_by_their_literal_names(place: &Place) {
     }
     assert_eq!(place.names(""), [".hidden", "a%20b", "b c", "dir"]);
     let entry = place.run(place.storage.list(&place.at("dir"))).unwrap().remove(0);
-    assert_eq!(entry, place.run(place.storage.status(&place.at("dir/é?#[*]"))).unwrap());
+    let status = place.run(place.storage.status(&place.at("dir/é?#[*]"))).unwrap();
+    assert!(entry.id.is_some());
+    assert_eq!(entry, yarnflow_storage::Status { id: entry.id, ..status });
     assert_eq!((entry.is_file, entry.is_dir, entry.length), (true, false, 11));
     assert!(entry.modified > SystemTime::now() - Duration::from_secs(3600));
     assert_eq!(place.refusal(place.storage.list(&place.at("b c"))), ErrorKind::Other);

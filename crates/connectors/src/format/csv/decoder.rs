@@ -40,7 +40,10 @@ pub struct Decoder<T> {
 impl<T: Data> Decoder<T> {
     /// A decoder for cells in the order of the fields.
     pub(super) fn new(settings: &Settings, partitions: Vec<(Field, Option<String>)>) -> Self {
-        let names = Vec::from_iter(settings.fields.iter().map(|field| field.name.to_owned()));
+        let mut names = Vec::from_iter(settings.fields.iter().map(|field| field.name.to_owned()));
+        if names.is_empty() {
+            names.extend(partitions.iter().map(|(field, _)| field.name.to_owned()));
+        }
         let place = |(field, value): (Field, _)| {
             Some((names.iter().position(|name| name == field.name)?, value))
         };
@@ -151,7 +154,9 @@ impl<T: Data> Decoder<T> {
                 {
                     Origin::Blank
                 }
-                _ => Origin::Text,
+                Dialect::Standard => Origin::Text,
+                // No person's locale has touched these.
+                _ => Origin::Number,
             };
             text.push_str(cell);
             cells.push((text.len(), origin));
@@ -194,7 +199,9 @@ impl<T: Data> Decoder<T> {
     /// Takes the cell that does not fit as a blank, if it is `""` or white space.
     #[cold]
     fn retry_with_blanks(&mut self, misfit: Misfit) -> Result<T, Misfit> {
-        let is_empty = |cell: Cell<'_>| cell.origin == Origin::Text && cell.text.trim().is_empty();
+        let is_empty = |cell: Cell<'_>| {
+            matches!(cell.origin, Origin::Text | Origin::Number) && cell.text.trim().is_empty()
+        };
         let place = misfit.position().or((self.settings.shape == Shape::Other).then_some(0));
         let Some(place) = place.filter(|place| self.cells().nth(*place).is_some_and(is_empty))
         else {

@@ -8,11 +8,12 @@ use std::cell::Cell;
 
 use csv::{QuoteStyle, WriterBuilder};
 use serde::ser::{Error, Serialize, Serializer};
-use yarnflow_dataflow::Result;
+use yarnflow_dataflow::{Result, Timestamp};
 
 use super::Settings;
 use super::syntax::{Dialect, HIVE_NULL, Syntax};
-use crate::format::value::{Spelled, Spelling, excerpt};
+use crate::format::unwritable;
+use crate::format::value::{Spelled, Spelling, as_sql_time, excerpt};
 
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -34,8 +35,12 @@ pub(super) fn encode(
 ) -> Result<()> {
     let (start, syntax) = (out.len(), settings.syntax());
     let guards_formulas = settings.is_for_spreadsheets;
-    let quoting =
-        Quoting { syntax, guards_formulas, quotes_empty: false, has_written_text: Cell::new(false) };
+    let quoting = Quoting {
+        syntax,
+        guards_formulas,
+        quotes_empty: false,
+        has_written_text: Cell::new(false),
+    };
     quoting.write(record, out)?;
     if syntax.is_blank(&out[start..]) {
         // Only a record that is all `None` is read from such a row.
@@ -60,7 +65,7 @@ impl Quoting {
         let (start, mut builder) = (out.len(), WriterBuilder::new());
         builder.delimiter(self.syntax.delimiter).has_headers(false).quote_style(QuoteStyle::Never);
         let mut writer = builder.buffer_capacity(256).from_writer(&mut *out);
-        writer.serialize(Spelled::new(record, self))?;
+        writer.serialize(Spelled::new(record, self)).map_err(unwritable)?;
         writer.flush()?;
         drop(writer);
         out.pop();
@@ -115,6 +120,14 @@ impl Spelling for &Quoting {
     ) -> Result<S::Ok, S::Error> {
         let no_text = |_| S::Error::custom("CSV cannot hold bytes that are not UTF-8");
         self.text(str::from_utf8(bytes).map_err(no_text)?, is_optional, to)
+    }
+
+    fn time(self, time: impl FnOnce() -> Option<Timestamp>) -> Option<String> {
+        match self.syntax.dialect {
+            Dialect::Standard if !self.guards_formulas => None,
+            Dialect::Spark => Some(as_sql_time(time()?)?.replace(' ', "T") + "Z"),
+            _ => as_sql_time(time()?),
+        }
     }
 
     fn none<S: Serializer>(self, to: S) -> Result<S::Ok, S::Error> {

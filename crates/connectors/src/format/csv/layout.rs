@@ -23,7 +23,7 @@ pub(super) struct Layout {
     pub(super) header: Option<Vec<String>>,
     /// Whether the header has a space after each delimiter, as the rows then do.
     pub(super) is_padded: bool,
-    /// Whether each cell of the header has quotes, as even the blank ones of the rows then do.
+    /// Whether each cell of the header and of the first rows has quotes, as even blank ones then do.
     pub(super) quotes_all: bool,
     /// How many bytes come before the first record.
     pub(super) preamble: usize,
@@ -73,11 +73,17 @@ impl Layout {
         };
         if let Some(row) = header {
             let header = Some(row.cells.clone());
+            let is_from_header =
+                |it: &&Row| it.syntax.delimiter == row.syntax.delimiter && it.end >= row.end;
             return Ok(Self {
                 syntax: row.syntax,
                 header,
                 is_padded: row.is_padded,
-                quotes_all: row.quotes_all,
+                quotes_all: readings
+                    .iter()
+                    .flatten()
+                    .filter(is_from_header)
+                    .all(|it| it.quotes_all),
                 preamble: row.end,
             });
         }

@@ -169,7 +169,7 @@ impl Settings {
         match self.shape {
             Shape::Struct(_) => Some(self.positions),
             Shape::Tuple(length) => Some(length),
-            Shape::Collection => None,
+            Shape::Collection | Shape::Flattened => None,
             _ => Some(1),
         }
     }
@@ -223,7 +223,7 @@ impl<T: Data> ReadFormat for Csv<T> {
             return Err(format!("Spark's backslashes cannot be told from parts of {name}").into());
         }
         // A map or a list takes whichever columns a file has.
-        if self.settings.shape != Shape::Collection {
+        if !matches!(self.settings.shape, Shape::Collection | Shape::Flattened) {
             self.check_names()?;
         }
         self.settings.check()
@@ -235,7 +235,7 @@ impl<T: Data> ReadFormat for Csv<T> {
         split: FileSplit,
         encoding: &'static Encoding,
     ) -> Result<Self::Reader> {
-        let partitions = Field::partitions(&self.settings.fields, &split.path);
+        let partitions = Field::partitions::<T>(&split.path);
         RowReader::open(Decoder::new(&self.settings, partitions), storage, split, encoding)
     }
 }
@@ -275,6 +275,10 @@ impl<T: Data> WriteFormat<T> for Csv<T> {
             }
         }
         push_row(self, &record, rows)
+    }
+
+    fn pack(&self, rows: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(rows)
     }
 
     fn create(&self, mut output: BlockingWriter) -> Result<BlockingWriter> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 
-use serde::de::value::MapAccessDeserializer;
+use super::variant::Variant;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -215,7 +215,10 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        self.members()?.visit_named(visitor)
+        match self.defaults.is_empty() {
+            true => self.members()?.visit_named(visitor),
+            false => self.visit_fields(&[], visitor),
+        }
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -240,7 +243,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
             if self.object()?.len() != 1 {
                 return Err(self.misfit("an object whose one member names a variant"));
             }
-            visitor.visit_enum(MapAccessDeserializer::new(self.members()?))
+            visitor.visit_enum(Variant(self.members()?))
         } else if self.json.get().contains('\\') {
             self.json.deserialize_enum(name, variants, visitor).map_err(refusal)
         } else {

@@ -4,6 +4,7 @@ mod lenient;
 mod strict;
 #[cfg(test)]
 mod tests;
+mod variant;
 
 use std::marker::PhantomData;
 
@@ -107,7 +108,7 @@ impl<T: Data> ReadFormat for Json<T> {
         encoding: &'static Encoding,
     ) -> Result<Self::Reader> {
         let mut partitions = Vec::new();
-        for (field, value) in Field::partitions(&Field::all_of::<T>(), &split.path) {
+        for (field, value) in Field::partitions::<T>(&split.path) {
             partitions.push([to_raw_value(field.name)?, to_raw_value(&value)?]);
         }
         RowReader::open(Lines { partitions, records: PhantomData }, storage, split, encoding)
@@ -130,6 +131,10 @@ impl<T: Data> WriteFormat<T> for Json<T> {
 
     fn push(&mut self, record: T, lines: &mut Vec<u8>) -> Result<usize> {
         push_row(self, &record, lines)
+    }
+
+    fn pack(&self, rows: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(rows)
     }
 
     fn create(&self, output: BlockingWriter) -> Result<BlockingWriter> {

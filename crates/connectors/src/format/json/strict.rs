@@ -8,10 +8,12 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::value::StrDeserializer;
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+    DeserializeSeed, Deserializer, EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess,
+    VariantAccess, Visitor,
 };
 
 use crate::format::shape::are_alike;
+use crate::format::value::is_timestamp;
 
 type Names = &'static [&'static str];
 
@@ -57,9 +59,21 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<D> {
     forward! {
         Strict;
         deserialize_option() deserialize_seq() deserialize_map() deserialize_tuple(length: usize)
-        deserialize_newtype_struct(name: &'static str)
         deserialize_tuple_struct(name: &'static str, length: usize)
         deserialize_enum(name: &'static str, variants: Names)
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        // Digits in a string may be a date, which only the lenient reader knows.
+        if is_timestamp::<V>() {
+            return visitor.visit_i64(i64::deserialize(self.0)?);
+        }
+        self.0.deserialize_newtype_struct(name, Strict(visitor))
     }
 
     #[inline]
@@ -206,7 +220,11 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Strict<A> {
     }
 
     #[inline]
-    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value, A::Error> {
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
         self.0.struct_variant(fields, StructVisitor(visitor, fields))
     }
 }

@@ -58,9 +58,12 @@ fn names_match_as_in_csv_at_any_depth() {
         shop_é: Option<u8>,
     }
     let shop = || Shop { shop_é: Some(1) };
-    for members in
-        [r#""shopÉ": 1"#, r#""Shop \u00c9": 1"#, r#""SHOP_É": 2, "shop_é": 1"#, r#""shop_\u00e9": 1"#]
-    {
+    for members in [
+        r#""shopÉ": 1"#,
+        r#""Shop \u00c9": 1"#,
+        r#""SHOP_É": 2, "shop_é": 1"#,
+        r#""shop_\u00e9": 1"#,
+    ] {
         assert_eq!(read_as(&format!("[{{{members}}}]")), Ok(vec![Some(shop())]), "{members}");
         let by_name = BTreeMap::from([("Key".to_owned(), shop())]);
         assert_eq!(read_as(&format!(r#"{{"Key": {{{members}}}}}"#)), Ok(by_name), "{members}");

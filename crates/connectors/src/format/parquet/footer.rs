@@ -9,9 +9,13 @@ use parquet::errors::Result;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
+use parquet::file::reader::{ChunkReader, Length};
 
 use super::ranges::Ranges;
 use super::schema::with_leaves;
+
+/// The first and the last bytes of a Parquet file.
+const MAGIC: &[u8] = b"PAR1";
 
 pub(super) fn load(file: &Ranges) -> Result<ArrowReaderMetadata> {
     let metadata = Arc::new(mend(ParquetMetaDataReader::new().parse_and_finish(file)?)?);
@@ -33,6 +37,22 @@ pub(super) fn load(file: &Ranges) -> Result<ArrowReaderMetadata> {
         return Ok(stored);
     }
     ArrowReaderMetadata::try_new(metadata, options.with_schema(Arc::new(Schema::new(fields))))
+}
+
+/// What a file is, if its ends show that it is no whole Parquet file.
+pub(super) fn foreign_kind(file: &Ranges) -> Result<Option<&'static str>> {
+    let length = file.len().min(MAGIC.len() as u64);
+    let head = file.get_bytes(0, length as usize)?;
+    let tail = file.get_bytes(file.len() - length, length as usize)?;
+    Ok(Some(match &head[..] {
+        MAGIC if tail == MAGIC => return Ok(None),
+        MAGIC => "it has no footer, so it was cut short or is still being written",
+        b"PARE" => "it is encrypted Parquet, which cannot be read",
+        [b'O', b'R', b'C', ..] => "it is an ORC file; convert it to Parquet",
+        b"Obj\x01" => "it is an Avro file; convert it to Parquet",
+        b"SEQ\x06" => "it is a SequenceFile; convert it to Parquet",
+        _ => "it is not a Parquet file",
+    }))
 }
 
 fn mend(stored: ParquetMetaData) -> Result<ParquetMetaData> {

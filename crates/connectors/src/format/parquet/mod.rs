@@ -1,5 +1,6 @@
 //! Parquet.
 
+mod batch;
 mod column;
 mod footer;
 mod physical;
@@ -149,6 +150,10 @@ impl<T: Data> WriteFormat<T> for Parquet<T> {
         let size = size_of_record(&record);
         buffer.push(record);
         Ok(size)
+    }
+
+    fn pack(&self, records: Vec<T>) -> Result<Vec<u8>> {
+        batch::pack(self.schema.as_ref().ok_or("the sink was not planned")?, &records)
     }
 
     fn create(&self, output: BlockingWriter) -> Result<ParquetFile<T>> {

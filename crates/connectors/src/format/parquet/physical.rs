@@ -99,7 +99,8 @@ pub(super) fn convert(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     };
     let data = array.to_data();
     let children = data.child_data().iter().zip(inner).map(|(child, field)| {
-        convert(&make_array(child.clone()), field.data_type()).map(|child| child.to_data())
+        let child = convert(&make_array(child.clone()), field.data_type());
+        Ok(child.map_err(|error| format!("in `{}`, {error}", field.name()))?.to_data())
     });
     let children = children.collect::<Result<_>>()?;
     Ok(make_array(data.into_builder().data_type(target.clone()).child_data(children).build()?))

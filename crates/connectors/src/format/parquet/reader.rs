@@ -55,14 +55,18 @@ impl<T: Data> ParquetReader<T> {
         let file = Ranges::new(storage, &split.path, split.file_length);
         let metadata = footer::load(&file).map_err(|error| match Compression::of(&split.path) {
             Some(_) => file.unreadable("Parquet that is compressed as a whole cannot be read"),
-            None => file.unreadable(error),
+            None => match footer::foreign_kind(&file) {
+                Ok(Some(kind)) => file.unreadable(kind),
+                _ => file.unreadable(error),
+            },
         })?;
 
         let names: Vec<_> = metadata.schema().fields().iter().map(|f| f.name().as_str()).collect();
         let wanted = Field::all_of::<T>();
         let found = Field::for_columns(&wanted, &names);
-        let mut partitions = Field::partitions(&wanted, &split.path);
-        partitions.retain(|(field, _)| !found.contains(&Some(*field)));
+        let mut partitions = Field::partitions::<T>(&split.path);
+        partitions
+            .retain(|(field, _)| !found.contains(&Some(*field)) && !names.contains(&field.name));
         // Otherwise a file of another table would give rows of nothing but `None`.
         if found.iter().all(Option::is_none) && partitions.len() < wanted.len() {
             let (wanted, names) = (Field::list(&wanted), names.join(","));

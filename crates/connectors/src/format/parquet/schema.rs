@@ -25,7 +25,8 @@ pub(super) fn schema_of<T: DeserializeOwned>(for_hive: bool) -> Result<Schema, S
     let mut record = Node::default();
     while std::mem::take(&mut pass.get_mut().has_more_variants) {
         T::deserialize(Tracer { node: &mut record, pass: &pass, depth: 0 }).map_err(|misfit| {
-            let cause = if misfit.is_about_names() { ", as a field with an alias does" } else { "" };
+            let cause =
+                if misfit.is_about_names() { ", as a field with an alias does" } else { "" };
             format!("{misfit}{cause}")
         })?;
         pass.get_mut().variant += 1;
@@ -39,7 +40,10 @@ pub(super) fn schema_of<T: DeserializeOwned>(for_hive: bool) -> Result<Schema, S
 }
 
 /// `field` with another type for each column within it that holds no others.
-pub(super) fn with_leaves(field: &FieldRef, map: &mut impl FnMut(&DataType) -> DataType) -> FieldRef {
+pub(super) fn with_leaves(
+    field: &FieldRef,
+    map: &mut impl FnMut(&DataType) -> DataType,
+) -> FieldRef {
     let kind = match field.data_type() {
         DataType::List(item) => DataType::List(with_leaves(item, map)),
         DataType::Map(entry, sorted) => DataType::Map(with_leaves(entry, map), *sorted),
@@ -95,7 +99,8 @@ impl Tracer<'_> {
             return Err(Misfit::new("holds nothing"));
         }
         let mut nodes = vec![Node::default(); names.len()];
-        let value = visit(nodes.iter_mut().map(|node| self.within(node)).collect::<Result<_, _>>()?)?;
+        let value =
+            visit(nodes.iter_mut().map(|node| self.within(node)).collect::<Result<_, _>>()?)?;
         let fields = iter::zip(nodes, names).map(|(node, name)| node.into_field(name));
         self.node.kind = Some(DataType::Struct(fields.collect::<Result<Fields, _>>()?));
         Ok(value)
@@ -148,8 +153,8 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
     refused! {
         deserialize_i128(): "is an integer of 128 bits; use a `Decimal<38, 0>`";
         deserialize_u128(): "is an integer of 128 bits; use a `Decimal<38, 0>`";
-        deserialize_unit(): "holds nothing";
-        deserialize_unit_struct(&'static str): "holds nothing";
+        deserialize_unit(): "holds nothing; mark it with `#[serde(skip)]`";
+        deserialize_unit_struct(&'static str): "holds nothing; mark it with `#[serde(skip)]`";
         deserialize_ignored_any(): "holds nothing";
         deserialize_any(): "has no fixed type";
     }
@@ -197,7 +202,8 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
             return Err(Misfit::new("is a map whose keys are optional"));
         }
         let entry = vec![key.into_field("key")?, value.into_field("value")?];
-        self.node.kind = Some(DataType::Map(Field::new_struct("entries", entry, false).into(), false));
+        self.node.kind =
+            Some(DataType::Map(Field::new_struct("entries", entry, false).into(), false));
         Ok(map)
     }
 
@@ -229,7 +235,8 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         visitor: V,
     ) -> Result<V::Value, Misfit> {
         self.group(names, |columns| {
-            Entries::new(names.iter().map(|name| Cell::text(name)).zip(columns)).visit_named(visitor)
+            Entries::new(names.iter().map(|name| Cell::text(name)).zip(columns))
+                .visit_named(visitor)
         })
     }
 

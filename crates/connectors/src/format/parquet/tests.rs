@@ -269,10 +269,18 @@ fn a_damaged_or_foreign_file_is_refused_by_name() {
     let place = Place::local();
     let good = foreign((0..10).collect());
     let huge_footer = [&good[..good.len() - 8], b"\xff\xff\xff\x7fPAR1"].concat();
-    for bytes in [b"n\n1\n".to_vec(), good[..good.len() - 1].to_vec(), huge_footer] {
+    for (bytes, cause) in [
+        (&b"n\n1\n"[..], "not a Parquet file"),
+        (b"n", "not a Parquet file"),
+        (b"ORC\x0a\x06\0\0ORC\x18", "an ORC file"),
+        (b"Obj\x01\x04\x16avro.schema", "an Avro file"),
+        (&good[..good.len() - 1], "cut short"),
+        (&huge_footer, ""),
+    ] {
         let path = place.put("file", bytes);
         let message = place.read("file", Parquet::<Reading>::new()).unwrap_err().to_string();
         assert!(message.contains(&format!("cannot read {path}")), "{message}");
+        assert!(message.contains(cause), "{message}");
     }
     place.put("file", good);
     let message = place.read("file", Parquet::<Inner>::new()).unwrap_err().to_string();

@@ -4,8 +4,8 @@ use std::io;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{DataType, Fields, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
@@ -16,12 +16,13 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use yarnflow_dataflow::{Data, Result};
 use yarnflow_storage::{BlockingWriter, Status, Storage};
 
+use super::batch::{to_batch, unpack};
+use super::footer;
 use super::physical::{INT96_STAND_IN, as_int96, convert, parquet_schema};
 use super::ranges::Ranges;
 use super::reader::batch_rows;
-use super::footer;
 use super::schema::with_leaves;
-use crate::format::OpenFile;
+use crate::format::{OpenFile, unwritable};
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -63,7 +64,8 @@ impl Writer {
 
         let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
         // The order of a stand-in's bytes is not that of its times.
-        for column in SchemaDescriptor::new(stored.clone()).columns().iter().filter(|c| is_int96(c)) {
+        for column in SchemaDescriptor::new(stored.clone()).columns().iter().filter(|c| is_int96(c))
+        {
             properties = properties
                 .set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
         }
@@ -80,9 +82,10 @@ impl Writer {
 
     fn write(&mut self, batch: RecordBatch) -> Result<()> {
         let rows: ArrayRef = Arc::new(StructArray::from(batch));
-        let rows = convert(&rows, &DataType::Struct(self.fields.clone()))?;
+        let rows = convert(&rows, &DataType::Struct(self.fields.clone())).map_err(unwritable)?;
         if self.columns.is_empty() {
-            self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            self.columns =
+                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
         let mut encoders = self.columns.iter_mut();
         for (field, array) in self.fields.iter().zip(rows.as_struct().columns()) {
@@ -127,16 +130,12 @@ impl<T> ParquetFile<T> {
 impl<T: Data> OpenFile for ParquetFile<T> {
     type Buffer = Vec<T>;
 
-    fn pack(records: Vec<T>) -> Result<Vec<u8>> {
-        yarnflow_dataflow::runtime::to_stored(&records)
-    }
-
-    fn unpack(bytes: Vec<u8>) -> Result<Vec<T>> {
-        yarnflow_dataflow::runtime::from_stored(&bytes)
+    fn append_packed(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.writer.write(unpack(&bytes)?)
     }
 
     fn append(&mut self, records: Vec<T>) -> Result<()> {
-        self.writer.write(serde_arrow::to_record_batch(self.schema.fields(), &records)?)
+        self.writer.write(to_batch(&self.schema, &records)?)
     }
 
     fn held_bytes(&self) -> usize {

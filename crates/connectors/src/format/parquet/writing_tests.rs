@@ -28,7 +28,8 @@ fn leaves(place: &Place, directory: &str) -> Vec<String> {
 
 fn merge_into(place: &Place, directory: &str, parts: &[&str]) -> Result<()> {
     let storage = &place.storage;
-    let status = |part: &&str| storage.block_on(storage.status(&place.files(part)[0].path)).unwrap();
+    let status =
+        |part: &&str| storage.block_on(storage.status(&place.files(part)[0].path)).unwrap();
     let path = place.root.join(directory).join("merged");
     let output = storage.create_blocking(&path, CreateOptions::default()).unwrap();
     merge(storage, &Vec::from_iter(parts.iter().map(status)), output)
@@ -82,7 +83,10 @@ fn a_merge_keeps_the_types_of_the_columns() {
         place.write("part", format.clone(), &records).unwrap();
         merge_into(&place, "whole", &["part", "part"]).unwrap();
         assert_eq!(leaves(&place, "whole"), leaves(&place, "part"));
-        assert_eq!(place.read("whole", format).unwrap(), [records.clone(), records.clone()].concat());
+        assert_eq!(
+            place.read("whole", format).unwrap(),
+            [records.clone(), records.clone()].concat()
+        );
     }
 }
 

@@ -42,15 +42,20 @@ enum Level {
 }
 
 fn flat<T: Debug + 'static>(value: &BoxedStrategy<T>) -> impl Strategy<Value = Flat<T>> + use<T> {
-    (value.clone(), option::of(value.clone())).prop_map(|(plain, optional)| Flat { plain, optional })
+    (value.clone(), option::of(value.clone()))
+        .prop_map(|(plain, optional)| Flat { plain, optional })
 }
 
 fn nested<T: Debug + 'static>(value: &BoxedStrategy<T>) -> impl Strategy<Value = Nested<T>> {
     let list = vec(option::of(value.clone()), 0..3);
     let map = btree_map(date(), vec(flat(value), 0..2), 0..3);
     let pair = (value.clone(), value.clone()).prop_map(|(a, b)| Pair(a, Wrapped(b)));
-    (option::of(flat(value)), list, map, pair)
-        .prop_map(|(flat, list, map, pair)| Nested { flat, list, map, pair })
+    (option::of(flat(value)), list, map, pair).prop_map(|(flat, list, map, pair)| Nested {
+        flat,
+        list,
+        map,
+        pair,
+    })
 }
 
 fn date() -> impl Strategy<Value = Date> {

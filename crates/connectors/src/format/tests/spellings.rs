@@ -1,7 +1,7 @@
 //! The ways in which other programs and people write dates and decimals.
 
 use serde::{Deserialize, Serialize};
-use yarnflow_dataflow::{Data, Date, Decimal};
+use yarnflow_dataflow::{Data, Date, Decimal, Timestamp};
 
 use crate::format::{Csv, Decode, Encode, Json};
 use crate::testing::Place;
@@ -69,5 +69,44 @@ fn a_value_that_does_not_fit_is_named_with_what_would() {
         (from_json::<Date>(r#""2026-03-01 12:00""#).err(), "has no time of day"),
     ] {
         assert!(misfit.as_ref().is_some_and(|it| it.contains(expected)), "{expected}: {misfit:?}");
+    }
+}
+
+#[test]
+fn hive_spark_and_spreadsheets_get_times_as_text() {
+    let record = One { n: Some(Timestamp::from_millis(1_772_366_400_250)) };
+    for (mut format, expected) in [
+        (Csv::new(), "1772366400250"),
+        (Csv::hive(), "2026-03-01 12:00:00.25"),
+        (Csv::spark(), "2026-03-01T12:00:00.25Z"),
+        (Csv::new().for_spreadsheets(), "2026-03-01 12:00:00.25"),
+    ] {
+        let mut row = Vec::new();
+        format.encode(&record, &mut row).unwrap();
+        assert_eq!(String::from_utf8_lossy(&row), expected);
+        assert_eq!(format.decode(&row).unwrap(), record);
+    }
+    assert_eq!(Csv::hive().decode(b"12.500").ok(), Some(One { n: money(1250) }));
+}
+
+#[test]
+fn a_flattened_struct_reads_times_as_text_and_gets_its_partitions() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Outer {
+        country: Option<String>,
+        #[serde(flatten)]
+        inner: One<Timestamp>,
+    }
+    let place = Place::local();
+    place.put("json/country=de/a", r#"{"n": "1970-01-01 00:00:01"}"#);
+    place.put("csv/country=de/a", "n\n1970-01-01 00:00:01\n");
+    let expected = [Outer { country: Some("de".into()), inner: One { n: 1000.into() } }];
+    assert_eq!(place.read("json", Json::<Outer>::new()).unwrap(), expected);
+    assert_eq!(place.read("csv", Csv::<Outer>::new()).unwrap(), expected);
+    #[cfg(feature = "parquet")]
+    {
+        use crate::format::Parquet;
+        place.write("parquet/country=de", Parquet::new(), &[expected[0].inner.clone()]).unwrap();
+        assert_eq!(place.read("parquet", Parquet::<Outer>::new()).unwrap(), expected);
     }
 }

@@ -8,9 +8,9 @@ use serde::de::value::{BorrowedStrDeserializer, I64Deserializer};
 use serde::de::{Deserializer, Visitor};
 use serde::forward_to_deserialize_any;
 use yarnflow_dataflow::Timestamp;
-use yarnflow_dataflow::typed::Kind;
+use yarnflow_dataflow::typed::{Kind, TIME_SPELLINGS, parse_millis};
 
-use super::{Misfit, time};
+use super::Misfit;
 
 /// Milliseconds since 1970 have so many from 2001 to 2286.
 const MILLIS_DIGITS: usize = 13;
@@ -165,16 +165,16 @@ impl<'a> Cell<'a> {
     pub(crate) fn millis(self) -> Result<i64, Misfit> {
         let millis = match (self.origin, self.text.trim()) {
             // Here other digits are likelier a date such as `20260301` than a moment in 1970.
-            (Origin::Label, text) if text.len() != MILLIS_DIGITS => time::parse_millis(text),
+            (Origin::Label, text) if text.len() != MILLIS_DIGITS => parse_millis(text),
             _ => self.text.parse().ok().or_else(|| self.whole_or_time()),
         };
-        millis.ok_or_else(|| self.misfit(time::SPELLINGS))
+        millis.ok_or_else(|| self.misfit(TIME_SPELLINGS))
     }
 
     fn whole_or_time(self) -> Option<i64> {
         let text = self.text.trim();
         if text.contains(['T', ':', '/']) || text.rfind('-').is_some_and(|at| at > 0) {
-            time::parse_millis(text)
+            parse_millis(text)
         } else {
             self.whole().ok()
         }

@@ -5,9 +5,8 @@ mod cell;
 mod entries;
 mod misfit;
 mod spelling;
-mod time;
 
 pub(super) use self::cell::{Cell, Origin, Whole, is_timestamp, visit_millis, whole_numbers};
 pub(super) use self::entries::Entries;
 pub(super) use self::misfit::{Misfit, excerpt};
-pub(super) use self::spelling::{Spelled, Spelling};
+pub(super) use self::spelling::{Spelled, Spelling, as_sql_time};

@@ -1,6 +1,11 @@
 //! Lets a format spell some values itself, at any depth, and leaves the rest to its serialiser.
 
+use std::any::type_name;
+
+use jiff::SignedDuration;
+use jiff::civil::datetime;
 use serde::ser::{self, Serialize, Serializer};
+use yarnflow_dataflow::Timestamp;
 use yarnflow_dataflow::typed::Kind;
 
 /// The values that a format's library would lose or confuse.
@@ -25,12 +30,25 @@ pub(crate) trait Spelling: Copy {
         to.serialize_bytes(bytes)
     }
 
+    /// The text of a time, if it is not to be written as milliseconds.
+    #[inline]
+    fn time(self, _time: impl FnOnce() -> Option<Timestamp>) -> Option<String> {
+        None
+    }
+
     /// NaN or an infinity.
     fn non_finite<S: Serializer>(self, number: f64, to: S) -> Result<S::Ok, S::Error> {
         // Java takes no `inf`, while Rust, Python and DuckDB take these too.
         let infinity = if number > 0.0 { "Infinity" } else { "-Infinity" };
         to.serialize_str(if number.is_nan() { "NaN" } else { infinity })
     }
+}
+
+/// Spells `time` in UTC, as `2026-03-01 12:00:00.25`, if its year has at most four digits.
+pub(crate) fn as_sql_time(time: Timestamp) -> Option<String> {
+    let since = SignedDuration::from_millis(time.as_millis());
+    let time = datetime(1970, 1, 1, 0, 0, 0, 0).checked_add(since).ok()?;
+    (time.year() >= 0).then(|| format!("{} {}", time.date(), time.time()))
 }
 
 /// A value, a serialiser or one of its compounds, under a [`Spelling`].
@@ -51,6 +69,12 @@ impl<T: Serialize + ?Sized, P: Spelling> Serialize for Spelled<&T, P> {
     #[inline]
     fn serialize<S: Serializer>(&self, inner: S) -> Result<S::Ok, S::Error> {
         let Self { spelling, is_optional, .. } = *self;
+        let time = || Some(serde_json::to_value(self.inner).ok()?.as_i64()?.into());
+        if type_name::<T>() == type_name::<Timestamp>()
+            && let Some(text) = spelling.time(time)
+        {
+            return spelling.text(&text, is_optional, inner);
+        }
         self.inner.serialize(Spelled { inner, spelling, is_optional })
     }
 }

@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 pub(super) use self::admin::{topic_id, topic_setting};
-pub(super) use self::queue::{Fetched, Queue};
+pub(super) use self::queue::{Fetched, Queue, Report};
 use super::client::Reports;
 
 /// The leader epoch of what was last polled from a partition, if that ends just before `next`.

@@ -1,6 +1,6 @@
 //! One queue for many partitions. The `rdkafka` crate's does not say whose end or error it reports.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::task::Waker;
@@ -61,14 +61,28 @@ impl Queue {
         Ok(())
     }
 
-    /// Takes what is next, without waiting.
+    /// Takes what is next, without waiting. Only as an event does the client pass on that a partition
+    /// has gone: `rd_kafka_consume_queue` would log that and drop it.
     #[inline]
     pub(in crate::kafka) fn poll(&self) -> Option<Fetched<'_>> {
-        // SAFETY: the queue is live, and what it gives is ours.
-        let handle = unsafe {
-            Owned::new(ffi::rd_kafka_consume_queue(self.handle.0, 0), ffi::rd_kafka_message_destroy)
-        };
-        Some(Fetched { handle: handle?, client: PhantomData })
+        loop {
+            // SAFETY: the queue is live, and what it gives is ours. An event owns its message.
+            unsafe {
+                let event = ffi::rd_kafka_queue_poll(self.handle.0, 0);
+                let event = Owned::new(event, ffi::rd_kafka_event_destroy)?;
+                if ffi::rd_kafka_event_type(event.0) == ffi::RD_KAFKA_EVENT_ERROR {
+                    match Report::of(&event) {
+                        Some(report) => return Some(Fetched::Report(report)),
+                        None => continue,
+                    }
+                }
+                let message = ffi::rd_kafka_event_message_next(event.0);
+                if !message.is_null() {
+                    let received = Received { message, _event: event, client: PhantomData };
+                    return Some(Fetched::Message(received));
+                }
+            }
+        }
     }
 }
 
@@ -79,36 +93,75 @@ impl Drop for Queue {
     }
 }
 
-/// A message, or an error in its place.
-pub(in crate::kafka) struct Fetched<'a> {
-    handle: Owned<ffi::rd_kafka_message_t>,
-    client: PhantomData<&'a Queue>,
+pub(in crate::kafka) enum Fetched<'a> {
+    Message(Received<'a>),
+    Report(Report),
 }
 
 impl Fetched<'_> {
-    fn fields(&self) -> &ffi::rd_kafka_message_t {
-        // SAFETY: the handle is live, and nothing else has it.
-        unsafe { &*self.handle.0 }
+    /// The topic and the partition.
+    pub(in crate::kafka) fn origin(&self) -> (&CStr, i32) {
+        match self {
+            Self::Message(received) => {
+                let message = received.fields();
+                // SAFETY: a message keeps its topic alive, and that has a C string for a name.
+                (
+                    unsafe { CStr::from_ptr(ffi::rd_kafka_topic_name(message.rkt)) },
+                    message.partition,
+                )
+            }
+            Self::Report(report) => (&report.topic, report.index),
+        }
     }
+}
 
-    /// The topic and the partition. An error need not have any.
-    pub(in crate::kafka) fn origin(&self) -> Option<(&CStr, i32)> {
-        let &ffi::rd_kafka_message_t { rkt: topic, partition, .. } = self.fields();
-        // SAFETY: a message keeps its topic alive, and that has a C string for a name.
-        (!topic.is_null())
-            .then(|| (unsafe { CStr::from_ptr(ffi::rd_kafka_topic_name(topic)) }, partition))
-    }
-
+/// An error of one partition, or its end.
+pub(in crate::kafka) struct Report {
+    topic: CString,
+    index: i32,
+    pub(in crate::kafka) code: Code,
+    pub(in crate::kafka) reason: String,
     /// At the end of a partition, this is the offset after all that the partition holds.
+    pub(in crate::kafka) offset: i64,
+}
+
+impl Report {
+    /// `None` if the error concerns no one partition.
+    fn of(event: &Owned<ffi::rd_kafka_event_t>) -> Option<Self> {
+        // SAFETY: the event is live and has a description. The place is ours, and names its topic.
+        unsafe {
+            let place = ffi::rd_kafka_event_topic_partition(event.0);
+            let place = Owned::new(place, ffi::rd_kafka_topic_partition_destroy)?;
+            let reason = CStr::from_ptr(ffi::rd_kafka_event_error_string(event.0));
+            Some(Self {
+                topic: CStr::from_ptr((*place.0).topic).into(),
+                index: (*place.0).partition,
+                code: ffi::rd_kafka_event_error(event.0).into(),
+                reason: reason.to_string_lossy().into(),
+                offset: (*place.0).offset,
+            })
+        }
+    }
+}
+
+/// A message that the client still holds.
+pub(in crate::kafka) struct Received<'a> {
+    /// A pointer, since it dies with the event and since reading its headers changes it.
+    message: *const ffi::rd_kafka_message_t,
+    _event: Owned<ffi::rd_kafka_event_t>,
+    client: PhantomData<&'a Queue>,
+}
+
+impl Received<'_> {
+    fn fields(&self) -> &ffi::rd_kafka_message_t {
+        // SAFETY: the event that owns the message is live, and nothing else has it.
+        unsafe { &*self.message }
+    }
+
     pub(in crate::kafka) fn offset(&self) -> i64 {
         self.fields().offset
     }
 
-    pub(in crate::kafka) fn error(&self) -> Option<Code> {
-        (self.fields().err != OK).then(|| self.fields().err.into())
-    }
-
-    /// The value, or an error's description.
     pub(in crate::kafka) fn value(&self) -> Option<&[u8]> {
         // SAFETY: the message owns these bytes.
         unsafe { bytes(self.fields().payload, self.fields().len) }
@@ -121,14 +174,14 @@ impl Fetched<'_> {
 
     pub(in crate::kafka) fn timestamp(&self) -> Option<Timestamp> {
         // SAFETY: the message is live, and the timestamp's kind need not be asked for.
-        let millis = unsafe { ffi::rd_kafka_message_timestamp(self.handle.0, ptr::null_mut()) };
+        let millis = unsafe { ffi::rd_kafka_message_timestamp(self.message, ptr::null_mut()) };
         (millis != -1).then(|| Timestamp::from_millis(millis))
     }
 
     /// The epoch of the leader that took the message.
     pub(in crate::kafka) fn epoch(&self) -> Option<i32> {
         // SAFETY: the message is live.
-        Some(unsafe { ffi::rd_kafka_message_leader_epoch(self.handle.0) }).filter(|&it| it >= 0)
+        Some(unsafe { ffi::rd_kafka_message_leader_epoch(self.message) }).filter(|&it| it >= 0)
     }
 
     /// What is not UTF-8 in a name is replaced, as Java's client does.
@@ -138,7 +191,7 @@ impl Fetched<'_> {
         // SAFETY: the message owns its headers, and outlives this. After a success, `name` is a C
         // string and `value` is null or has `size` bytes.
         unsafe {
-            if ffi::rd_kafka_message_headers(self.handle.0, &mut headers) != OK {
+            if ffi::rd_kafka_message_headers(self.message, &mut headers) != OK {
                 return all;
             }
             while ffi::rd_kafka_header_get_all(headers, all.len(), &mut name, &mut value, &mut size)

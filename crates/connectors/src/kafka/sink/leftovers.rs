@@ -4,8 +4,8 @@
 //! a savepoint, so the prefix alone proves nothing. Only these are aborted:
 //!
 //! - those of this job's earlier attempts;
-//! - those of a job whose periodic checkpoint this one goes on from, once they are too old for that
-//!   job to be running still.
+//! - those of a job whose periodic checkpoint this one goes on from, if this one writes their
+//!   messages to the same topic again, once they are too old for that job to be running still.
 
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ const SLACK: Duration = Duration::from_secs(10);
 pub struct Job {
     /// How the ids of all its attempts start.
     ids: String,
+    topic: String,
     /// The time between its checkpoints.
     interval: Duration,
 }
@@ -40,14 +41,14 @@ pub(super) struct Leftovers {
 }
 
 impl Leftovers {
-    pub(super) fn new(prefix: &str, interval: Duration, context: &Context) -> Self {
+    pub(super) fn new(prefix: &str, topic: &str, interval: Duration, context: &Context) -> Self {
         // An attempt's name starts with its job's id.
         let attempt = context.attempt_name();
         let job = attempt.split_inclusive('-').next().unwrap_or(attempt);
         Self {
             prefix: format!("{prefix}:"),
             attempt: format!("{prefix}:{attempt}:"),
-            own: Job { ids: format!("{prefix}:{job}"), interval },
+            own: Job { ids: format!("{prefix}:{job}"), topic: topic.into(), interval },
             is_first_task: context.subtask() == 0,
             predecessors: Vec::new(),
             found: Vec::new(),
@@ -66,7 +67,8 @@ impl Leftovers {
 
     /// Takes what [`jobs`](Self::jobs) gave to the restored checkpoint.
     pub(super) fn inherit(&mut self, jobs: Vec<Job>) {
-        self.predecessors.extend(jobs.into_iter().filter(|job| job.ids != self.own.ids));
+        let is_replaced = |job: &Job| job.ids != self.own.ids && job.topic == self.own.topic;
+        self.predecessors.extend(jobs.into_iter().filter(is_replaced));
     }
 
     /// Call it at the attempt's first checkpoint. If that completes, no later attempt has begun yet,

@@ -10,7 +10,7 @@ use rdkafka::producer::{BaseProducer, Producer};
 use yarnflow_dataflow::{Context, Result};
 
 use super::DELIVERY_TIMEOUT;
-use crate::kafka::client::{Closing, Reports, ask_until_answered, create};
+use crate::kafka::client::{Closing, Reports, ask_until_answered, code_of, create};
 use crate::kafka::{Kafka, native};
 
 /// librdkafka's default for both `batch.size` and `message.max.bytes`.
@@ -39,7 +39,8 @@ impl Limit {
         })?;
         let what = format!("look up the topic {topic} at {kafka}");
         Ok(answer.map_err(|error| reports.failure(what, &error))?.unwrap_or_else(|error| {
-            if kafka.get("batch.size").is_none() && context.subtask() == 0 {
+            let is_missing = code_of(&error) == Some(Code::UnknownTopicOrPartition);
+            if kafka.get("batch.size").is_none() && context.subtask() == 0 && !is_missing {
                 tracing::warn!(
                     "Batches for topic {topic} are kept to {CAUTIOUS} bytes, since Kafka does not tell \
                      its `max.message.bytes` ({error}). For more speed, allow this user \

@@ -60,7 +60,7 @@ impl Transactions {
             prepared: Vec::new(),
             resting: Vec::new(),
             newest: None,
-            leftovers: Leftovers::new(prefix, interval, context),
+            leftovers: Leftovers::new(prefix, &target.topic, interval, context),
         };
         // What the brokers refuse, of either client, shows now and not at the first recovery.
         let (id, producer) = transactions.take_producer()?;
@@ -176,7 +176,7 @@ fn check_interval(context: &Context, timeout: Duration) -> Result<Duration> {
     let Some(interval) = config.checkpoint_interval() else {
         if context.subtask() == 0 {
             tracing::warn!(
-                "Without `execution.checkpointing.interval`, messages are committed to Kafka only \
+                "Without periodic checkpoints, messages are committed to Kafka only \
                  when the job ends, which must be within {} s of the first",
                 timeout.as_secs()
             );

@@ -223,14 +223,14 @@ impl Fetcher {
         let (mut bytes, mut last) = (0, None::<Place>);
         while bytes < limit {
             let Some(fetched) = self.queue.poll() else { break };
-            let Some((topic, index)) = fetched.origin() else { continue };
+            let (topic, index) = fetched.origin();
             let is_same = |place: &Place| {
                 let inbox = &self.inboxes[place.0];
                 inbox.index == index && *inbox.c_topic == *topic
             };
             last = last.filter(is_same).or_else(|| self.places.get(topic)?.get(&index).copied());
             if let Some(place) = last {
-                bytes += self.inboxes[place.0].put(&fetched, &self.consumer);
+                bytes += self.inboxes[place.0].put(fetched, &self.consumer);
             }
         }
         if bytes >= limit {

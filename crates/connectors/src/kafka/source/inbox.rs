@@ -11,7 +11,7 @@ use super::PartitionSplit;
 use super::budget::MESSAGE_OVERHEAD;
 use crate::kafka::Message;
 use crate::kafka::client::Reports;
-use crate::kafka::native::{self, Fetched};
+use crate::kafka::native::{self, Fetched, Report};
 
 /// A partition's news, in the order of its log. An `epoch` is that of the leader which wrote the
 /// message, or the last entry before the end.
@@ -71,38 +71,35 @@ impl Inbox {
 
     /// Copies `fetched`, so that no inbox keeps a whole fetch alive. Returns the memory that it took.
     #[inline]
-    pub(super) fn put(&mut self, fetched: &Fetched<'_>, consumer: &BaseConsumer<Reports>) -> usize {
-        let (key, value, offset) = (fetched.key(), fetched.value(), fetched.offset());
-        let mut bytes =
-            MESSAGE_OVERHEAD + key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
-        let event = match fetched.error() {
-            None => {
-                if self.status == Status::Waiting {
-                    self.status = Status::Served;
-                }
-                let headers = fetched.headers();
-                bytes += headers.iter().flat_map(|(_, value)| value).map(Vec::len).sum::<usize>();
-                let message = Message {
-                    key: key.map(Vec::from),
-                    value: value.map(Vec::from),
-                    headers,
-                    timestamp: fetched.timestamp(),
-                    topic: self.topic.clone(),
-                    partition: self.index,
-                    offset,
-                };
-                Event::Message { message, epoch: fetched.epoch() }
-            }
-            Some(Code::PartitionEOF) => {
+    pub(super) fn put(&mut self, fetched: Fetched<'_>, consumer: &BaseConsumer<Reports>) -> usize {
+        let received = match fetched {
+            Fetched::Message(received) => received,
+            Fetched::Report(Report { code: Code::PartitionEOF, offset, .. }) => {
                 let epoch = native::epoch_before(consumer, (&self.topic, self.index), offset);
-                Event::End { next: offset, epoch }
+                self.events.push(Event::End { next: offset, epoch });
+                return MESSAGE_OVERHEAD;
             }
-            Some(code) => Event::Error {
-                code,
-                reason: String::from_utf8_lossy(value.unwrap_or_default()).into(),
-            },
+            Fetched::Report(Report { code, reason, .. }) => {
+                self.events.push(Event::Error { code, reason });
+                return MESSAGE_OVERHEAD;
+            }
         };
-        self.events.push(event);
+        if self.status == Status::Waiting {
+            self.status = Status::Served;
+        }
+        let message = Message {
+            key: received.key().map(Vec::from),
+            value: received.value().map(Vec::from),
+            headers: received.headers(),
+            timestamp: received.timestamp(),
+            topic: self.topic.clone(),
+            partition: self.index,
+            offset: received.offset(),
+        };
+        let header_values = message.headers.iter().flat_map(|(_, value)| value);
+        let contents = message.key.iter().chain(&message.value).chain(header_values);
+        let bytes = MESSAGE_OVERHEAD + contents.map(Vec::len).sum::<usize>();
+        self.events.push(Event::Message { message, epoch: received.epoch() });
         bytes
     }
 

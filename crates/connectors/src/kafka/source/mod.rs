@@ -19,7 +19,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use yarnflow_core::JobId;
 use yarnflow_dataflow::{Context, Discovery, Environment, Result, Source, Timestamp};
 
 use self::budget::Claim;
@@ -220,7 +219,7 @@ impl<F: Decode> Source for KafkaSource<F> {
         if needs_group && kafka.get("group.id").is_none() {
             return Err("`Position::Committed` needs the Kafka property `group.id`".into());
         }
-        self.id = env.planned(|| Ok(JobId::random().to_bits() as u64))?;
+        self.id = env.random_id()?;
         self._claim = Some(Claim::new());
         Ok(())
     }

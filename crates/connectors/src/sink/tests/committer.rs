@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use yarnflow_core::CheckpointId;
+use yarnflow_core::checkpoint::BarrierKind;
+
 use super::super::committable::{Names, Small};
 use super::super::committer::{Committer, MERGED_BYTES};
 use super::*;
@@ -273,7 +276,7 @@ fn stored_committables_still_restore() {
     let names = Names { hidden: path(".a"), visible: path("k=v/a") };
     let Names { hidden, visible } = names.clone();
     let (due, joint) = (Timestamp::from_millis(HOUR - 1), Joint::Rows { header_bytes: 2 });
-    let small = Some(Small { length: 10, due, joint });
+    let small = Some(Small { length: 10, due, joint, must_exist: false });
     let committables = vec![
         Committable::Publish { hidden: hidden.clone(), visible: visible.clone(), small: None },
         Committable::Publish { hidden: hidden.clone(), visible, small },
@@ -283,4 +286,63 @@ fn stored_committables_still_restore() {
         Committable::Succeed { owner: u64::MAX },
     ];
     check_golden("v1.committables", &committables);
+}
+
+#[test]
+fn a_savepoint_holds_no_file_back_and_restores_after_its_merge() {
+    let place = &Place::local();
+    let sink = || hourly(place, Csv::new()).merge_files();
+    let mut job = Job::start(place, &sink(), "first");
+    job.step(&[1, 2], 0);
+    job.committer.begin_checkpoint(CheckpointId::default(), BarrierKind::Savepoint);
+    let savepoint = job.checkpoint(&[3], 0);
+    assert!(job.committer.held().iter().all(|it| matches!(it, Committable::Mark { .. })));
+    job.commit(&savepoint);
+    assert_eq!(texts(place), ["n\n1\n2\n3\n"]);
+
+    drop(job);
+    place.delete("out/hour=00");
+    Job::start(place, &sink(), "resumed").commit(&savepoint);
+    assert_eq!(texts(place), [""; 0]);
+}
+
+#[test]
+fn a_missing_file_that_was_held_back_is_lost_unless_version_1_held_it() {
+    let place = &Place::local();
+    let mut job = Job::start(place, &hourly(place, Csv::new()).merge_files(), "first");
+    let mut restore = |must_exist| {
+        let small = Some(Small { length: 1, due: 0.into(), joint: Joint::Parquet, must_exist });
+        let [hidden, visible] = ["out/.part-1-2-0-0", "out/part"].map(|it| place.root.join(it));
+        job.committer.write(Committable::Publish { hidden, visible, small }, None)
+    };
+    restore(false).unwrap();
+    assert!(restore(true).unwrap_err().to_string().contains("records are lost"));
+}
+
+#[test]
+fn a_day_in_a_zone_is_marked_at_its_own_midnight() {
+    let place = &Place::local();
+    let sink = FileSink::new(place.url("out"), Csv::new()).partition_by_time("dt=%F");
+    let mut sink = sink.time_zone("Asia/Shanghai".parse().unwrap());
+    sink.plan(&Environment::detached()).unwrap();
+    let mut job = Job::start(place, &sink, "first");
+    job.step(&[16 * HOUR - 1, 16 * HOUR], 16 * HOUR - 2);
+    let marked =
+        || ["01", "02"].map(|day| exists(place, &format!("out/dt=1970-01-{day}/_SUCCESS")));
+    assert_eq!((texts(place).len(), marked()), (2, [false, false]));
+    job.step(&[], 16 * HOUR - 1);
+    assert_eq!(marked(), [true, false]);
+}
+
+#[test]
+fn stored_batches_and_claims_still_restore() {
+    let path = |name: &str| format!("hdfs://host:8020/out/{name}").parse::<StoragePath>().unwrap();
+    let small = Small { length: 10, due: HOUR.into(), joint: Joint::Parquet, must_exist: true };
+    let steps =
+        vec![Committable::Publish { hidden: path(".a"), visible: path("a"), small: Some(small) }];
+    let batch = Committable::Batch { task: path(".committed-1-2-0"), number: Some(3), steps };
+    check_golden(
+        "v2.committables",
+        &vec![Committable::Claim { lineage: 1, owner: 2, attempt: 3 }, batch],
+    );
 }

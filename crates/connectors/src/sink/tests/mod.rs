@@ -316,3 +316,26 @@ fn frequent_checkpoints_are_warned_of_with_the_files_that_they_make() {
     assert_eq!(sink().warning(4, seconds(60)), None);
     assert_eq!(sink().partition_by_time("%F").merge_files().warning(4, seconds(1)), None);
 }
+
+#[cfg(feature = "parquet")]
+#[test]
+fn parquet_rows_that_wait_on_disk_are_not_deserialised_again() {
+    use serde::{Deserialize, Deserializer, Serialize};
+
+    use crate::format::Parquet;
+    fn doubled<'de, D: Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
+        i64::deserialize(from).map(|n| 2 * n)
+    }
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Row {
+        #[serde(deserialize_with = "doubled")]
+        n: i64,
+        text: String,
+    }
+    let place = Place::local();
+    let sink = FileSink::new(place.url("out"), Parquet::new()).max_open_files(1);
+    let rows = [1, 2].map(|n| Row { n, text: long_line("") });
+    place.write_to(sink.partition_by("k", |row: &Row| row.n), &rows).unwrap();
+    let read = place.read("out", Parquet::<Row>::new()).unwrap();
+    assert_eq!(Vec::from_iter(read.iter().map(|row| row.n)), [2, 4]);
+}

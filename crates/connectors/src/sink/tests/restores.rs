@@ -1,4 +1,4 @@
-//! What a restore makes of missing files, and of a job that still runs.
+//! What a restore makes of missing files.
 
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::BarrierKind;
@@ -102,4 +102,14 @@ fn a_file_that_is_deleted_while_it_is_open_fails_its_checkpoint() {
     writer.write(long_line(""), None).unwrap();
     delete_all(place, names::PART);
     assert!(writer.prepare().unwrap_err().to_string().ends_with("while it was being written"));
+}
+
+#[test]
+fn a_deleted_file_of_the_last_checkpoint_fails_the_restart_that_would_commit_it() {
+    let place = &Place::local();
+    let job = planned(sink(place));
+    let last =
+        checkpoint(&mut restore(place, &job, "first", &[]).unwrap(), BarrierKind::Final, &["a"]);
+    delete_all(place, names::PART);
+    assert!(refusal(restore(place, &job, "second", &last)).contains("records are lost"));
 }

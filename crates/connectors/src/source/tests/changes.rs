@@ -44,9 +44,9 @@ impl<'a, F: ReadFormat> Watcher<'a, F> {
     }
 
     fn splits(&mut self) -> Result<Vec<FileSplit>> {
-        let mut seen = self.seen();
-        self.source.check_restored(&seen)?;
-        let splits = self.source.new_splits(&self.place.context(0, "a", true), 2, &mut seen)?;
+        let (mut seen, context) = (self.seen(), self.place.context(0, "a", true));
+        self.source.check_restored(&context, &seen)?;
+        let splits = self.source.new_splits(&context, 2, &mut seen)?;
         self.stored = to_stored(&seen)?;
         Ok(splits)
     }

@@ -23,6 +23,8 @@ pub(super) async fn visible_length(
     let mut failure = None;
     for node in nodes {
         match ask(client, &node, block).await {
+            // After its DataNode has restarted, a replica waits for recovery and answers -1.
+            Ok(length) if length.cast_signed() < 0 => {}
             Ok(length) => return Ok(length),
             // The writer has not yet reached this node.
             Err(Error::Remote(error)) if error.simple_class() == "ReplicaNotFoundException" => {}

@@ -157,7 +157,7 @@ pub(super) fn job(env: &Environment, Args { output, pause, change }: Args) -> Re
         let sums = keyed().window(windows).sum(|n| *n);
         sums.map(|(Window { start, end }, key, sum)| format!("window {start} {end} {key} {sum}"))
     };
-    let calls = numbers.clone().map_async(AsyncCalls::ordered(4, CENTURY), move |n| async move {
+    let calls = numbers.clone().map_async(AsyncCalls::unordered(4, CENTURY), move |n| async move {
         if pause && n == HALF - 1 {
             future::pending::<()>().await;
         }

@@ -14,5 +14,7 @@ pub(crate) fn add(jobs: Jobs) -> Jobs {
         .job("declining", faults::declining)
         .job("two-splits", time::two_splits)
         .job("stalling", time::stalling)
+        .job("dropping", time::dropping)
+        .job("twins", time::twins)
         .job("watching", time::watching)
 }

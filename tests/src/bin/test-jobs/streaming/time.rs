@@ -103,3 +103,31 @@ pub(super) fn watching(env: &Environment, args: Watching) -> Result<()> {
     count(stamp(lines.try_map(|line| line.parse()), 0, None)).write_lines(args.output);
     Ok(())
 }
+
+#[derive(clap::Parser)]
+pub(super) struct Dropping {}
+
+/// Drops the last of a second's records, whose window has long fired.
+pub(super) fn dropping(env: &Environment, _: Dropping) -> Result<()> {
+    let times = env.source(Sequence::new(0..1000).per_second(1000)).map(|number| number % 999);
+    stamp(times, 0, None)
+        .window_all(Windows::tumbling(Duration::from_millis(1)))
+        .count()
+        .map(|(_, count)| count)
+        .print();
+    Ok(())
+}
+
+#[derive(clap::Parser)]
+pub(super) struct Twins {
+    output: String,
+    first: String,
+    second: String,
+}
+
+/// Copies the lines of two paths, whose sources have nothing but their order to tell them apart.
+pub(super) fn twins(env: &Environment, args: Twins) -> Result<()> {
+    let watch = |path| env.source(FileSource::new(path, Utf8).watch(Duration::from_millis(100)));
+    watch(args.first).union(watch(args.second)).write_lines(args.output);
+    Ok(())
+}
