@@ -188,11 +188,13 @@ fn every_golden_savepoint_resumes() {
     let versions = Vec::from_iter(versions.unwrap().map(|entry| entry.unwrap().path()));
     assert!(!versions.is_empty());
     for golden in versions {
-        // This broker has never heard of the stored transaction.
+        // This broker has never heard of the stored transaction, nor of the stored topic id.
         let to = Topic::afresh(scene.brokers(), &to.name, 2);
-        let relay = scene.relay(&from, &to, "").set(INTERVAL, "200ms").set(ACCEPT_LOSS, true);
+        let relay = scene.relay(&from, &to, "auto.offset.reset=earliest");
+        let relay = relay.set(INTERVAL, "200ms").set(ACCEPT_LOSS, true);
         let running = resuming(relay, golden.to_str().unwrap()).spawn();
-        running.wait_for_output("restored transaction relay-golden-from-golden-to:");
-        await_numbers(&running, || to.committed(), 7..12);
+        running.wait_for_output("restored transaction relay-golden-from-golden-to");
+        let has_ids = !golden.ends_with("v1");
+        await_numbers(&running, || to.committed(), if has_ids { 0..12 } else { 7..12 });
     }
 }

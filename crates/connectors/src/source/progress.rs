@@ -18,7 +18,7 @@ use crate::format::{FileReader, ReadFormat};
 pub(super) const QUIET_TIME: Duration = Duration::from_secs(60);
 
 /// What has been handed to readers of one file. Checkpoints store this under its field names.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Taken {
     pub(super) id: Option<u64>,
     /// In bytes of the file itself, also if it is compressed.

@@ -41,7 +41,7 @@ impl From<Stored> for Seen {
 }
 
 /// Checkpoints store this under its field names.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct State {
     /// Those of the last listing.
     files: BTreeMap<StoragePath, Taken>,
@@ -209,5 +209,26 @@ impl State {
             !claim(Taken { id: Some(id), length, fingerprint, settled: None })
         });
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::check_golden;
+
+    #[test]
+    fn stored_knowledge_of_files_still_restores() {
+        let path = |name: &str| format!("hdfs://host:8020/{name}").parse::<StoragePath>().unwrap();
+        let taken = Taken { id: Some(1), length: 2, fingerprint: 3, settled: Some(4) };
+        let state = State {
+            files: [(path("in/a"), taken)].into(),
+            gone: [(5, 6, 7)].into(),
+            largest_listing: 8,
+            unmeasured: [path("in/b")].into(),
+            only_listing: Some(path("in")),
+            awaited: [(path("in/a"), 9)].into(),
+        };
+        check_golden("v2.seen", &state);
     }
 }

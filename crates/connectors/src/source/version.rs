@@ -83,3 +83,17 @@ impl<F: ReadFormat> Probe<'_, F> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::FileSplit;
+    use crate::testing::check_golden;
+
+    #[test]
+    fn a_stored_split_still_restores_with_its_version() {
+        let version = Some(Version { id: Some(1), modified: 2, fingerprint: Some(3) });
+        let whole = FileSplit::whole("hdfs://host:8020/a".parse().unwrap(), 1000);
+        check_golden("v2.splits", &vec![FileSplit { version, ..whole }]);
+    }
+}
