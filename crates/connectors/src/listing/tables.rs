@@ -7,7 +7,11 @@ use yarnflow_storage::{ErrorKind, Status, Storage, StoragePath};
 use crate::error::FileError;
 
 /// What a table's own directory holds, and the kind of table that has it.
-const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta Lake"), (".hoodie", "a Hudi")];
+const MARKERS: [(&str, &str); 3] = [
+    ("_delta_log", "a Delta Lake"),
+    (".hoodie", "a Hudi"),
+    ("_spark_metadata", "a Spark Structured Streaming"),
+];
 const ICEBERG: &str = "an Iceberg";
 const HIVE: &str = "a transactional Hive";
 

@@ -71,6 +71,7 @@ fn a_table_with_obsolete_files_is_refused_wherever_the_path_enters_it(place: &Pl
     for (marker, directory, kind) in [
         ("_delta_log/0.json", "dt=1", "Delta Lake"),
         (".hoodie/hoodie.properties", "2026", "Hudi"),
+        ("_spark_metadata/0", "dt=1", "Spark Structured Streaming"),
         ("metadata/v1.metadata.json", "data", "Iceberg"),
         ("_orc_acid_version", "delta_0000001_0000001_0000", "transactional Hive"),
         ("_orc_acid_version", "base_0000002_v0000009", "transactional Hive"),

@@ -28,6 +28,7 @@ async fn one_thread_drives_fifty_jobs_on_yarn_at_once() -> Result<()> {
     let job = endless()
         .target(Target::YarnPerJob)
         .set("yarnflow.single-container", "true")
+        .set("execution.checkpointing.externalized-checkpoint-retention", "DELETE_ON_CANCELLATION")
         .set("jobmanager.memory.process.size", "128m")
         .set("taskmanager.memory.process.size", "128m");
 

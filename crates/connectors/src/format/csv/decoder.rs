@@ -96,6 +96,16 @@ impl<T: Data> Decoder<T> {
         if has_excess || (is_short && self.header_width.is_some()) {
             return Err(self.miscount(count, row).into());
         }
+        // Hive leaves its files as they are when a table gains columns, and reads those as null.
+        // A lone cell is likelier a whole row with another delimiter.
+        if is_short && count > 1 && self.syntax.dialect == Dialect::Hive {
+            self.cells.resize(width.unwrap_or(count), (self.text.len(), Origin::Null));
+            self.add_partitions();
+            match self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit)) {
+                Ok(record) => return Ok(record),
+                Err(_) => self.cut(row, width)?,
+            };
+        }
         let adds_partitions = self.add_partitions();
         self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit)).or_else(|misfit| {
             if is_short && !adds_partitions {
@@ -217,7 +227,11 @@ impl<T: Data> Decoder<T> {
     fn miscount(&self, count: usize, row: &str) -> String {
         let delimiter = char::from(self.syntax.delimiter).escape_debug().to_string();
         let width = self.width().unwrap_or(1);
-        let expected = match self.names.get(..width).filter(|_| self.knows_places()) {
+        let mut names = self.names.clone();
+        for (place, _) in self.partitions.iter().rev().take(names.len().saturating_sub(width)) {
+            names.remove(*place);
+        }
+        let expected = match names.get(..width).filter(|_| self.knows_places()) {
             Some(columns) => format!("{width} (`{}`)", excerpt(&columns.join(","))),
             None => width.to_string(),
         };

@@ -236,6 +236,26 @@ fn hives_text_has_nulls_and_no_quotes() {
 }
 
 #[test]
+fn the_columns_that_a_hive_table_has_gained_are_null_in_its_older_files() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Grown {
+        id: u8,
+        day: u8,
+        old: u8,
+        new: Option<u8>,
+    }
+    let place = Place::local();
+    place.put("good/day=9/file", "1\x012\n3\x014\x015\n");
+    let expected = [(1, 2, None), (3, 4, Some(5))];
+    let expected = expected.map(|(id, old, new)| Grown { id, day: 9, old, new });
+    assert_eq!(place.read("good", Csv::<Grown>::hive()).unwrap(), expected);
+
+    place.put("commas/day=9/file", "1,2,3\n");
+    let message = place.read("commas", Csv::<Grown>::hive()).unwrap_err().to_string();
+    assert!(message.contains("1, not 3 (`id,old,new`)"), "{message}");
+}
+
+#[test]
 fn sparks_backslashes_escape_only_between_quotes() {
     let text = r#"1,"say \"hi\"",@2,"5\"",@3,a\b,@4,"c:\\",@5,"\n",@"#.replace('@', "\n");
     let names = read(text, Csv::<Sparse>::spark()).unwrap().into_iter().flat_map(|row| row.name);
