@@ -30,6 +30,8 @@ pub enum Committable {
         task: StoragePath,
         /// Its place among that task's batches, unless the job ends with it.
         number: Option<u64>,
+        /// Whether the input had ended. Such a batch is restored only if its job did not finish.
+        is_final: bool,
         steps: Vec<Committable>,
     },
     /// Make sure that no other job of `lineage` writes to the directory. `owner` took the checkpoint.

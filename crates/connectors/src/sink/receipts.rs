@@ -2,6 +2,7 @@
 //!
 //! Both have neither of their names. So a task numbers its batches, and once it has seen all files
 //! of one, and before it shows any, it says so in the name of an empty file: `<task>-<first>-<last>`.
+//! A commit that fails for a lasting cause may leave files pending for long, so it voids its receipt.
 
 use std::ops::RangeInclusive;
 
@@ -59,6 +60,11 @@ impl Receipt {
 pub(super) fn name(task: &StoragePath, batches: RangeInclusive<u64>, is_kept: bool) -> StoragePath {
     let (first, last, end) = (batches.start(), batches.end(), if is_kept { KEPT } else { "" });
     directory_of(task).join(&format!("{}-{first}-{last}{end}", task.name()))
+}
+
+/// The file that voids the receipt of a batch, while its commit has failed.
+pub(super) fn failure(task: &StoragePath, number: Option<u64>) -> StoragePath {
+    directory_of(task).join(&format!("{}-{}.failed", task.name(), number.unwrap_or(0)))
 }
 
 /// Whether any attempt has begun to commit the batch `number` of `task`.

@@ -1,9 +1,9 @@
 //! What one task commits for each checkpoint, and the checks that a restore makes of it.
 
-use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::BarrierKind;
+use yarnflow_core::{CheckpointId, describe};
 use yarnflow_dataflow::Result;
-use yarnflow_storage::StoragePath;
+use yarnflow_storage::{StoragePath, Transient};
 
 use super::committable::{Committable, Names};
 use super::directory::Directory;
@@ -61,6 +61,7 @@ impl Transactions {
             prepared.push(Committable::Batch {
                 task: self.directory.task_path(RECEIPT),
                 number,
+                is_final: kind == BarrierKind::Final,
                 steps,
             });
         }
@@ -91,9 +92,8 @@ impl Transactions {
                 directory.find_orphans(owner)
             }
             Committable::Succeed { .. } => Ok(()),
-            Committable::Batch { task, number, steps } => {
-                self.acknowledge(&task, number, &steps)?;
-                steps.into_iter().try_for_each(|step| self.commit(step))
+            Committable::Batch { task, number, is_final, steps } => {
+                self.commit_batch(&task, number, is_final, steps)
             }
             Committable::Claim { lineage, owner, attempt } => {
                 self.claim(lineage, Author { owner, attempt })
@@ -128,6 +128,31 @@ impl Transactions {
             self.lease = Some(Lease::take(&self.directory, self.lineage, None)?);
         }
         Ok(())
+    }
+
+    fn commit_batch(
+        &mut self,
+        task: &StoragePath,
+        number: Option<u64>,
+        is_final: bool,
+        steps: Vec<Committable>,
+    ) -> Result<()> {
+        let failure = receipts::failure(task, number);
+        let is_restored = Author::of(task) != Some(self.directory.author);
+        let has_failed = is_restored && self.directory.status(&failure)?.is_some();
+        if has_failed || (is_restored && is_final) {
+            check_files(&self.directory, &steps)?;
+        }
+        self.acknowledge(task, number, &steps)?;
+        if let Err(error) = steps.into_iter().try_for_each(|step| self.commit(step)) {
+            let is_passing =
+                error.downcast_ref().is_some_and(yarnflow_storage::Error::is_transient);
+            if !is_passing && let Err(error) = self.directory.create_empty(&failure) {
+                tracing::warn!("{}", describe(&*error));
+            }
+            return Err(error);
+        }
+        if has_failed { self.directory.delete(&failure) } else { Ok(()) }
     }
 
     /// Fails if a file of a batch is lost, and otherwise leaves the batch's receipt.

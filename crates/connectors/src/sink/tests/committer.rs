@@ -340,7 +340,8 @@ fn stored_batches_and_claims_still_restore() {
     let small = Small { length: 10, due: HOUR.into(), joint: Joint::Parquet, must_exist: true };
     let steps =
         vec![Committable::Publish { hidden: path(".a"), visible: path("a"), small: Some(small) }];
-    let batch = Committable::Batch { task: path(".committed-1-2-0"), number: Some(3), steps };
+    let task = path(".committed-1-2-0");
+    let batch = Committable::Batch { task, number: Some(3), is_final: false, steps };
     check_golden(
         "v2.committables",
         &vec![Committable::Claim { lineage: 1, owner: 2, attempt: 3 }, batch],

@@ -112,4 +112,32 @@ fn a_deleted_file_of_the_last_checkpoint_fails_the_restart_that_would_commit_it(
         checkpoint(&mut restore(place, &job, "first", &[]).unwrap(), BarrierKind::Final, &["a"]);
     delete_all(place, names::PART);
     assert!(refusal(restore(place, &job, "second", &last)).contains("records are lost"));
+    place.delete("out");
+    let resumed = restore(place, &planned(sink(place)), "resumed", &last);
+    assert!(refusal(resumed).contains("records are lost"));
+}
+
+#[test]
+fn a_file_that_a_failed_commit_left_pending_must_still_be_there() {
+    for kind in [BarrierKind::Checkpoint, BarrierKind::Stop] {
+        let place = &Place::local();
+        let job = || planned(sink(place).partition_by("k", |_| "v"));
+        let mut writer = restore(place, &job(), "first", &[]).unwrap();
+        let stored = checkpoint(&mut writer, kind, &["a"]);
+        place.put("out/k=v", "");
+        assert!(stored.iter().try_for_each(|it| writer.commit(it.clone())).is_err());
+        drop(writer);
+        place.delete("out/k=v");
+
+        let [pending] = &starting_with(place, names::PART)[..] else { panic!("not one file") };
+        let bytes = place.bytes(pending);
+        place.delete(place.relative(pending));
+        assert!(refusal(restore(place, &job(), "second", &stored)).contains("records are lost"));
+
+        place.put(place.relative(pending), bytes);
+        restore(place, &job(), "third", &stored).unwrap();
+        assert_eq!(texts(place), ["a\n"]);
+        place.delete("out/k=v");
+        restore(place, &job(), "fourth", &stored).unwrap();
+    }
 }
