@@ -88,7 +88,10 @@ mod full {
     fn a_wrong_password_and_a_wrong_certificate_are_named() {
         let scene = Scene::new();
         let (from, to) = (scene.topic(1), scene.topic(1));
-        let job = |properties: &str| relay(&scene, (&from, &to), "SASL_SSL", properties).run();
+        let job = |properties: &str| {
+            let job = relay(&scene, (&from, &to), "SASL_SSL", properties);
+            job.set("restart-strategy.type", "none").run()
+        };
         let ended = job(&login("SCRAM-SHA-256", "hunter2")).failed_saying(&["invalid credentials"]);
         assert!(!ended.to_string().contains("hunter2"));
 
