@@ -181,7 +181,7 @@ impl Oracle {
 
     /// What a publication holds, which must be every task's answer to one barrier.
     pub(crate) fn manifest_of(&mut self, publication: &Publication, all: &[Capture]) -> Manifest {
-        let Publication { checkpoint, parts } = publication;
+        let Publication { checkpoint, parts, .. } = publication;
         let captures = parts.iter().filter_map(|part| Capture::of(part, all));
         let barriers: BTreeSet<_> = captures.clone().map(|capture| capture.barrier).collect();
         let manifest: Manifest = captures.map(|it| (it.task, it.state.clone())).collect();

@@ -110,7 +110,7 @@ impl JobResult {
         self.epilogue.checkpoint.as_deref()
     }
 
-    /// How many late records the job dropped under its last master, up to its last checkpoint.
+    /// How many late records the job dropped up to its last checkpoint.
     pub fn dropped_records(&self) -> u64 {
         self.epilogue.dropped_records
     }

@@ -9,7 +9,7 @@ const CHECKPOINT: &str = "\nThe checkpoint to resume from: ";
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Epilogue {
-    /// How many late records it dropped under its last master, up to its last checkpoint.
+    /// How many late records it dropped up to its last checkpoint.
     pub dropped_records: u64,
     /// The URL of the checkpoint or savepoint from which a job that did not finish can resume.
     pub checkpoint: Option<String>,

@@ -107,6 +107,8 @@ pub struct CheckpointStats {
     pub on_probation: bool,
     /// What the newest attempt started from.
     pub restored_from: Option<Checkpoint>,
+    /// How many late records the job had dropped by then.
+    pub dropped_earlier: u64,
 }
 
 impl CheckpointStats {

@@ -22,6 +22,8 @@ pub(crate) struct JobView {
     pub(crate) entered: HashMap<JobStatus, SystemTime>,
     pub(crate) tasks: TaskCounts,
     pub(crate) restarts: u32,
+    /// How many late records it had dropped before the last restart.
+    pub(crate) dropped_earlier: u64,
     pub(crate) failures: Failures,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) result: Option<JobResult>,
@@ -87,6 +89,7 @@ impl Handle {
             entered: HashMap::from([(JobStatus::Initializing, now)]),
             tasks: TaskCounts { total, running: 0 },
             restarts: 0,
+            dropped_earlier: 0,
             failures: Failures::default(),
             checkpoints: Checkpoints::default(),
             result: None,

@@ -15,6 +15,7 @@ pub(super) fn report(view: &mut JobView, report: JobReport) {
     let tasks = report.tasks();
     view.tasks = TaskCounts { total: tasks.total(), running: tasks.running + tasks.exhausted };
     view.restarts = report.restarts;
+    view.dropped_earlier = report.checkpoints.dropped_earlier;
     view.failures.observe(&report);
     view.checkpoints = checkpoints(report.checkpoints);
 }

@@ -182,12 +182,16 @@ impl Observation {
     }
 
     fn dropped_records(&self) -> impl Iterator<Item = String> {
-        self.counted(DROPPED_RECORDS).map(|(operator, count)| {
+        let lately = self.counted(DROPPED_RECORDS).map(|(operator, count)| {
             format!(
                 "`{operator}` has dropped {count} late record(s); allow more disorder in \
                  `Watermarks::bounded`, or take them from `with_late`"
             )
-        })
+        });
+        let earlier = Some(self.job.dropped_earlier).filter(|count| *count > 0);
+        lately.chain(earlier.map(|count| {
+            format!("the job had dropped {count} late record(s) before its last restart")
+        }))
     }
 
     fn future_records(&self) -> impl Iterator<Item = String> {

@@ -120,6 +120,15 @@ fn dropped_records_and_times_far_ahead_are_added_up_over_the_tasks() {
 }
 
 #[test]
+fn records_that_were_dropped_before_a_restart_are_still_named() {
+    let mut observation = Scene::new().observe();
+    observation.job.dropped_earlier = 50;
+    let findings = observation.diagnose().findings;
+    let [dropped] = &findings[..] else { panic!("{findings:?}") };
+    assert_eq!(dropped.message, "the job had dropped 50 late record(s) before its last restart");
+}
+
+#[test]
 fn backpressure_is_traced_to_the_task_at_its_end() {
     let mut scene = Scene::new();
     scene.task(0, 0).totals.blocked = 9 * SECOND;

@@ -82,9 +82,7 @@ pub(crate) struct CheckpointCoordinator {
     /// The newest id that an earlier master published.
     inherited: Option<CheckpointId>,
     in_doubt: bool,
-    /// The late records that earlier attempts had dropped by the recovery point.
-    dropped_earlier: u64,
-    /// Those that this attempt had.
+    /// The late records that the job had dropped by the recovery point.
     dropped: u64,
     stats: CheckpointStats,
     history: History,
@@ -115,7 +113,6 @@ impl CheckpointCoordinator {
             conclusion: None,
             inherited: None,
             in_doubt: false,
-            dropped_earlier: 0,
             dropped: 0,
             stats: CheckpointStats::default(),
             history: History::default(),
@@ -123,8 +120,9 @@ impl CheckpointCoordinator {
         }
     }
 
-    pub(crate) fn recover(&mut self, Recovery { restore, mut published, last_id, .. }: Recovery) {
-        self.last_id = last_id;
+    pub(crate) fn recover(&mut self, recovery: Recovery) {
+        let Recovery { restore, mut published, dropped_records, last_id, .. } = recovery;
+        (self.last_id, self.dropped) = (last_id, dropped_records);
         self.janitor.adopt(published.iter().map(|checkpoint| checkpoint.id).collect(), last_id);
         let newest = published.pop();
         self.recovery_point = newest.clone().or(restore);
@@ -136,8 +134,7 @@ impl CheckpointCoordinator {
     pub(crate) fn start_attempt(&mut self) -> Option<StoragePath> {
         self.progress = Some(Progress::Starting);
         self.drained = false;
-        self.dropped_earlier =
-            self.dropped_earlier.saturating_add(std::mem::take(&mut self.dropped));
+        self.stats.dropped_earlier = self.dropped;
         self.failures_in_a_row = 0;
         self.stats.restored += u64::from(self.recovery_point.is_some());
         if self.stats.failed > 0 {
@@ -195,7 +192,9 @@ impl CheckpointCoordinator {
             && let Phase::Collecting(mut pending) = std::mem::replace(&mut self.phase, Phase::Idle)
         {
             let (checkpoint, parts) = (pending.checkpoint.clone(), pending.take_parts());
-            self.decisions.push_back(Decision::Publish(Publication { checkpoint, parts }));
+            let dropped_records = pending.dropped_records;
+            let publication = Publication { checkpoint, parts, dropped_records };
+            self.decisions.push_back(Decision::Publish(publication));
             self.phase = Phase::Publishing(pending);
         }
     }
@@ -319,7 +318,7 @@ impl CheckpointCoordinator {
             && !self.in_doubt;
         let checkpoint = self.recovery_point.as_ref().filter(|_| lasts);
         Epilogue {
-            dropped_records: self.dropped_earlier.saturating_add(self.dropped),
+            dropped_records: self.dropped,
             checkpoint: checkpoint.map(|point| point.directory.to_string()),
         }
     }
@@ -403,7 +402,7 @@ impl CheckpointCoordinator {
         let checkpoint = Checkpoint { id: self.last_id, kind, directory };
         tracing::debug!("Triggering checkpoint {} ({kind:?})", checkpoint.id);
         let barrier = checkpoint.barrier();
-        self.phase = Phase::Collecting(Pending::new(checkpoint, now));
+        self.phase = Phase::Collecting(Pending::new(checkpoint, self.stats.dropped_earlier, now));
         barrier
     }
 

@@ -40,19 +40,19 @@ pub(super) struct Pending {
     /// The number of answers from each vertex.
     tally: BTreeMap<VertexId, u32>,
     size: u64,
-    /// The sum of what the tasks have dropped in this attempt.
+    /// The late records that earlier attempts and the tasks that have answered have dropped.
     pub(super) dropped_records: u64,
 }
 
 impl Pending {
-    pub(super) fn new(checkpoint: Checkpoint, now: Instant) -> Self {
+    pub(super) fn new(checkpoint: Checkpoint, dropped_earlier: u64, now: Instant) -> Self {
         Self {
             checkpoint,
             triggered: now,
             answers: BTreeMap::new(),
             tally: BTreeMap::new(),
             size: 0,
-            dropped_records: 0,
+            dropped_records: dropped_earlier,
         }
     }
 

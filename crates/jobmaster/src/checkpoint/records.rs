@@ -12,6 +12,8 @@ pub struct Recovery {
     pub restore: Option<Checkpoint>,
     /// What earlier masters of this job published, oldest first. The newest outranks `restore`.
     pub published: Vec<Checkpoint>,
+    /// How many late records the job had dropped by the newest of those.
+    pub dropped_records: u64,
     /// The highest id that is known to have been used.
     pub last_id: CheckpointId,
     /// The first failure that an earlier master recorded.
@@ -25,6 +27,8 @@ pub struct Publication {
     pub checkpoint: Checkpoint,
     /// The contents of its manifest.
     pub parts: Vec<StatePart>,
+    /// How many late records the job has dropped up to it, in all attempts.
+    pub dropped_records: u64,
 }
 
 /// Why a [`Publication`] did not succeed.

@@ -93,12 +93,14 @@ impl Store {
     }
 
     pub(crate) async fn publish(&self, publication: Publication) -> Result<(), PublishError> {
-        let Publication { checkpoint: Checkpoint { id, kind, directory }, parts } = publication;
+        let Publication { checkpoint: Checkpoint { id, kind, directory }, parts, dropped_records } =
+            publication;
         let manifest = Manifest::new(id, kind, &self.graph, parts);
         let completed = self.write_manifest(&manifest, &directory).await;
         completed.map_err(|error| PublishError::Failed(describe(&error)))?;
         if kind.commits() {
-            let published = self.write_pointer(&CheckpointPointer { id, kind, directory }).await;
+            let pointer = CheckpointPointer { id, kind, directory, dropped_records };
+            let published = self.write_pointer(&pointer).await;
             if matches!(published, Err(PublishError::InDoubt(_))) {
                 self.strand();
             }

@@ -36,13 +36,15 @@ impl Store {
     /// What earlier masters have published, and which ids they have used.
     pub(super) async fn inventory(&self) -> Result<Recovery, yarnflow_storage::Error> {
         let (pointers, directories) = tokio::try_join!(self.pointers(), self.directories())?;
-        let mut published = Vec::new();
+        let mut found = Recovery::default();
         for (_, path) in &pointers {
-            let CheckpointPointer { id, kind, directory } = self.storage.read_record(path).await?;
-            published.push(Checkpoint { id, kind, directory });
+            let CheckpointPointer { id, kind, directory, dropped_records } =
+                self.storage.read_record(path).await?;
+            found.published.push(Checkpoint { id, kind, directory });
+            found.dropped_records = dropped_records;
         }
         let last_id = pointers.iter().chain(&directories).map(|(id, _)| *id).max();
-        Ok(Recovery { published, last_id: last_id.unwrap_or_default(), ..Recovery::default() })
+        Ok(Recovery { last_id: last_id.unwrap_or_default(), ..found })
     }
 
     async fn find_start(&self) -> Result<Recovery, RestoreError> {

@@ -51,7 +51,9 @@ impl Site {
     async fn take(&self, id: u64, kind: BarrierKind, at: &StoragePath) -> Result<(), PublishError> {
         let parts = vec![part(1, self.write_state(at).await)];
         let checkpoint = Checkpoint { id: CheckpointId(id), kind, directory: at.clone() };
-        self.plain_store().publish(Publication { checkpoint, parts }).await
+        self.plain_store()
+            .publish(Publication { checkpoint, parts, dropped_records: 10 * id })
+            .await
     }
 
     async fn checkpoint(&self, id: u64) -> Result<(), PublishError> {
@@ -115,8 +117,14 @@ async fn a_deposed_master_neither_publishes_nor_sweeps() {
 async fn publishing_again_after_a_lost_reply_succeeds() {
     let (site, id) = (Site::new(), CheckpointId(1));
     site.checkpoint(1).await.unwrap();
-    let pointer = CheckpointPointer { id, kind: BarrierKind::Checkpoint, directory: site.chk(1) };
+    let pointer = CheckpointPointer {
+        id,
+        kind: BarrierKind::Checkpoint,
+        directory: site.chk(1),
+        dropped_records: 10,
+    };
     assert_eq!(site.plain_store().write_pointer(&pointer).await, Ok(()));
+    assert_eq!(site.plain_store().inventory().await.unwrap().dropped_records, 10);
 }
 
 #[tokio::test]
@@ -125,7 +133,8 @@ async fn a_checkpoint_whose_files_the_master_cannot_see_is_not_published() {
     let parts = vec![part(1, site.write_state(&site.path("elsewhere")).await)];
     let checkpoint =
         Checkpoint { id: CheckpointId(1), kind: BarrierKind::Final, directory: site.chk(1) };
-    let outcome = site.plain_store().publish(Publication { checkpoint, parts }).await;
+    let outcome =
+        site.plain_store().publish(Publication { checkpoint, parts, dropped_records: 0 }).await;
     assert!(matches!(outcome, Err(PublishError::Failed(reason)) if reason.contains("missing")));
     assert_eq!(site.plain_store().recover().await.unwrap().published, []);
 }

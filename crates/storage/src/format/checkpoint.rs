@@ -86,6 +86,8 @@ pub struct CheckpointPointer {
     pub kind: BarrierKind,
     /// The directory that holds its [`MANIFEST_FILE`].
     pub directory: StoragePath,
+    /// How many late records the job had dropped by then.
+    pub dropped_records: u64,
 }
 
 impl Record for CheckpointPointer {
@@ -96,6 +98,7 @@ impl Record for CheckpointPointer {
             id: self.id.0,
             kind: encode_kind(self.kind).into(),
             directory: self.directory.to_string(),
+            dropped_records: self.dropped_records,
         })
     }
 
@@ -105,6 +108,7 @@ impl Record for CheckpointPointer {
             id: CheckpointId(stored.id),
             kind: decode_kind(stored.kind())?,
             directory: stored.directory.parse().map_err(invalid)?,
+            dropped_records: stored.dropped_records,
         })
     }
 }

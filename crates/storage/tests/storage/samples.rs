@@ -74,7 +74,12 @@ pub(crate) fn address() -> MasterAddress {
 
 pub(crate) fn pointer() -> CheckpointPointer {
     let directory = "hdfs://service/checkpoints/chk-7".parse().unwrap();
-    CheckpointPointer { id: CheckpointId(7), kind: BarrierKind::Stop, directory }
+    CheckpointPointer {
+        id: CheckpointId(7),
+        kind: BarrierKind::Stop,
+        directory,
+        dropped_records: 0,
+    }
 }
 
 /// What the golden state file holds.

@@ -226,11 +226,14 @@ fn a_later_master_prefers_published_checkpoints_and_repeats_no_id() {
         first_failure: None,
         restore: Some(checkpoint(4, "/s")),
         published: vec![checkpoint(6, "/root/chk-6")],
+        dropped_records: 100,
         last_id: CheckpointId(7),
     };
     let mut job = Job::recovered(PERIODIC, recovery);
     assert_eq!(job.coordinator.stats().restored_from, Some(checkpoint(6, "/root/chk-6")));
     assert_eq!(job.take_periodic(), CheckpointId(8));
+    assert_eq!(job.coordinator.stats().dropped_earlier, 100);
+    assert_eq!(job.coordinator.epilogue(&JobOutcome::Finished).dropped_records, 100 + 2 * 8);
 }
 
 #[test]
