@@ -5,9 +5,12 @@
 
 use std::any::type_name;
 use std::fmt::Display;
+use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
 
 use serde::ser::{self, Impossible, Serialize};
+
+use crate::Either;
 
 /// The crates whose types are known to read back as they were written.
 const STANDARD_CRATES: [&str; 5] =
@@ -19,13 +22,48 @@ pub(crate) fn is_standard<T: ?Sized>() -> bool {
     paths.all(|path| path.split_once("::").is_none_or(|(root, _)| STANDARD_CRATES.contains(&root)))
 }
 
+/// Remembers which records consist only of what they serialise.
+pub(crate) struct Proofs<T>(Vec<(Discriminant<T>, bool)>);
+
+impl<T> Default for Proofs<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Serialize> Proofs<T> {
+    /// The first record of each variant stands for all of that variant.
+    pub(crate) fn cover(&mut self, records: &[T]) -> bool {
+        let runs = records.chunk_by(|one, next| discriminant(one) == discriminant(next));
+        runs.into_iter().all(|run| self.cover_variant_of(&run[0]))
+    }
+
+    fn cover_variant_of(&mut self, record: &T) -> bool {
+        let variant = discriminant(record);
+        if let Some((_, is_proven)) = self.0.iter().find(|(known, _)| *known == variant) {
+            return *is_proven;
+        }
+        let is_proven = has_only_serialised_fields(record) || is_proven_side(record);
+        self.0.push((variant, is_proven));
+        is_proven
+    }
+}
+
+/// Whether `value` is an [`Either`] whose side [has only serialised fields](has_only_serialised_fields).
+fn is_proven_side<T: Serialize>(value: &T) -> bool {
+    let path = |name: &'static str| name.split('<').next();
+    let mut side = Fields { memory: memory_of(value), covered: 0, is_either: true };
+    path(type_name::<T>()) == path(type_name::<Either<(), ()>>())
+        && value.serialize(&mut side).is_ok()
+}
+
 /// Whether every value of this type consists only of what it serialises: it is
 /// [standard](is_standard), a tuple of such values, or a struct that they fill without a gap.
-pub(crate) fn has_only_serialised_fields<T: Serialize + ?Sized>(value: &T) -> bool {
+fn has_only_serialised_fields<T: Serialize + ?Sized>(value: &T) -> bool {
     if is_standard::<T>() {
         return true;
     }
-    let mut fields = Fields { memory: memory_of(value), covered: 0 };
+    let mut fields = Fields { memory: memory_of(value), covered: 0, is_either: false };
     let is_tuple = type_name::<T>().starts_with('(');
     value.serialize(&mut fields).is_ok() && (is_tuple || fields.covered == fields.memory.len())
 }
@@ -39,6 +77,7 @@ fn memory_of<T: ?Sized>(value: &T) -> Range<usize> {
 struct Fields {
     memory: Range<usize>,
     covered: usize,
+    is_either: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,7 +145,6 @@ impl ser::Serializer for &mut Fields {
         serialize_seq(Option<usize>) -> SerializeSeq;
         serialize_map(Option<usize>) -> SerializeMap;
         serialize_unit_variant(&'static str, u32, &'static str);
-        serialize_newtype_variant<T>(&'static str, u32, &'static str, &T);
         serialize_tuple_variant(&'static str, u32, &'static str, usize) -> SerializeTupleVariant;
         serialize_struct_variant(&'static str, u32, &'static str, usize) -> SerializeStructVariant;
     }
@@ -117,6 +155,16 @@ impl ser::Serializer for &mut Fields {
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, field: &T) -> Result {
         self.add(field)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        _: u32,
+        _: &'static str,
+        side: &T,
+    ) -> Result {
+        if self.is_either { self.add(side) } else { Err(Unproven) }
     }
 
     fn serialize_tuple(self, _: usize) -> Result<Self> {

@@ -8,7 +8,7 @@ use std::hash::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use anatomy::{has_only_serialised_fields, is_standard};
+pub(crate) use anatomy::{Proofs, is_standard};
 pub(crate) use spelling::has_another_spelling;
 
 /// Any error that a job's code returns. `?` converts to it, and so does `"text".into()`.

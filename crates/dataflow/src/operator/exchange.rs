@@ -13,7 +13,7 @@ use yarnflow_core::{Failure, FailureKind};
 
 use super::node::guard;
 use super::{Control, Signal, Stage};
-use crate::data::{has_another_spelling, has_only_serialised_fields};
+use crate::data::{Proofs, has_another_spelling};
 use crate::key::KeyGrouper;
 use crate::runtime::{
     Activity, AnyBatch, Batch, Event, Halt, MAX_RECORD_BYTES, Outlet, round_trip, size_of_record,
@@ -194,8 +194,8 @@ struct Channels<T> {
     outlet: Box<dyn Outlet>,
     batches: Vec<Batch<T>>,
     batch_bytes: usize,
-    /// Whether records may move within the process as they are. The first one decides.
-    by_pointer: Option<bool>,
+    /// Which records may move within the process as they are.
+    proofs: Proofs<T>,
 }
 
 impl<T: Data, R: Router<T>> Exchange<T, R> {
@@ -204,7 +204,7 @@ impl<T: Data, R: Router<T>> Exchange<T, R> {
             batch_bytes: setup.outlet.batch_bytes(),
             outlet: setup.outlet,
             batches: vec![Batch::default(); setup.channels as usize],
-            by_pointer: None,
+            proofs: Proofs::default(),
         };
         let (producer, routes, auditor) = (setup.producer, Vec::new(), Auditor::default());
         Box::new(Self {
@@ -263,8 +263,7 @@ impl<T: Data> Channels<T> {
 
     fn send(&mut self, channel: usize) -> Result<()> {
         let mut batch = mem::take(&mut self.batches[channel]);
-        let prove = || batch.records.first().is_some_and(has_only_serialised_fields);
-        if !*self.by_pointer.get_or_insert_with(prove) && self.outlet.is_local(channel) {
+        if self.outlet.is_local(channel) && !self.proofs.cover(&batch.records) {
             batch.records = round_trip(&batch.records).map_err(unnamed)?;
         }
         let spare = self.outlet.send(channel, Box::new(batch))?;

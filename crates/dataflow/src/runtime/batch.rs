@@ -6,7 +6,8 @@ use std::iter;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 
 use bincode::config::Config;
-use bincode::enc::write::SizeWriter;
+use bincode::enc::write::{SizeWriter, Writer};
+use bincode::error::{DecodeError, EncodeError};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -107,7 +108,7 @@ impl<T: Data> Batch<T> {
 
 /// `records` as they would arrive at another worker.
 pub(crate) fn round_trip<T: Data>(records: &[T]) -> Result<Vec<T>, Halt> {
-    let mut bytes = Vec::with_capacity(size_of_val(records) + size_of::<u64>());
+    let mut bytes = Vec::new();
     write::<T>(&records, &mut bytes)?;
     match read_records(&bytes)? {
         (copies, []) => Ok(copies),
@@ -117,13 +118,34 @@ pub(crate) fn round_trip<T: Data>(records: &[T]) -> Result<Vec<T>, Halt> {
 
 /// Appends a part of a batch of `T`s.
 fn write<T>(part: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Halt> {
-    bincode::serde::encode_into_std_write(part, out, wire()).map(drop).map_err(unsendable::<T>)
+    // Measuring first pays, since writing into a slice is so simple that it is inlined.
+    let (start, mut size) = (out.len(), SizeWriter::default());
+    bincode::serde::encode_into_writer(part, &mut size, wire()).map_err(unsendable::<T>)?;
+    out.resize(start + size.bytes_written, 0);
+    let written = bincode::serde::encode_into_slice(part, &mut out[start..], wire());
+    out.truncate(start + written.map_err(unsendable::<T>)?);
+    Ok(())
+}
+
+/// Fails unless it is given the bytes that it holds.
+struct Comparer<'a>(&'a [u8]);
+
+impl Writer for Comparer<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        let Some(rest) = self.0.strip_prefix(bytes) else { return Err(EncodeError::UnexpectedEnd) };
+        self.0 = rest;
+        Ok(())
+    }
 }
 
 /// Reads a part of a batch of `T`s, and returns it with the bytes that follow it.
 fn read<T, P: DeserializeOwned>(bytes: &[u8]) -> Result<(P, &[u8]), Halt> {
-    let (part, used) =
-        bincode::serde::borrow_decode_from_slice(bytes, wire()).map_err(unsendable::<T>)?;
+    let decoded = bincode::serde::borrow_decode_from_slice(bytes, wire());
+    let (part, used) = decoded.map_err(|error| match error {
+        DecodeError::OtherString(own_words) => unsendable::<T>(own_words),
+        _ => unsendable::<T>(READS_BACK_OTHERWISE),
+    })?;
     Ok((part, &bytes[used..]))
 }
 
@@ -131,9 +153,13 @@ fn read<T, P: DeserializeOwned>(bytes: &[u8]) -> Result<(P, &[u8]), Halt> {
 /// Its records are therefore encoded once more, and must give the same bytes.
 fn read_records<T: Data>(bytes: &[u8]) -> Result<(Vec<T>, &[u8]), Halt> {
     let (records, rest) = read::<T, Vec<T>>(bytes)?;
-    if !is_standard::<T>() {
-        let written = &bytes[..bytes.len() - rest.len()];
-        let mut again = Vec::with_capacity(written.len());
+    let written = &bytes[..bytes.len() - rest.len()];
+    let is_identical = || {
+        let mut left = Comparer(written);
+        bincode::serde::encode_into_writer(&records, &mut left, wire()).is_ok() && left.0.is_empty()
+    };
+    if !is_standard::<T>() && !is_identical() {
+        let mut again = Vec::new();
         write::<T>(&records, &mut again)?;
         if !encode_alike(written, &again) {
             return Err(unsendable::<T>(READS_BACK_OTHERWISE));
@@ -146,7 +172,6 @@ impl<T: Data> AnyBatch for Batch<T> {
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), Halt> {
         let runs = self.times.chunk_by(Timestamp::eq).flat_map(|run| run.chunks(u8::MAX.into()));
         let runs: Vec<Run> = runs.map(|run| (run.len() as u8, run[0])).collect();
-        out.reserve(self.bytes + size_of_val(&runs[..]) + 2 * size_of::<u64>());
         write::<T>(&(&self.records, runs), out)
     }
 

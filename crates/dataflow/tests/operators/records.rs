@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use serde::{Deserialize, Deserializer, Serialize};
 use yarnflow_dataflow::runtime::size_of_record;
 use yarnflow_dataflow::testing::TestJob;
-use yarnflow_dataflow::{Aggregations, Data, Result, Stream};
+use yarnflow_dataflow::{Aggregations, Data, Either, Result, Stream};
 
 fn exchanged<T: Data>(records: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
     let mut job = TestJob::new(|records: Stream<T>| records.rebalance())?;
@@ -75,6 +75,8 @@ fn a_skipped_field_is_reset_within_a_process_as_between_workers() -> Result<()> 
     assert_eq!(exchanged([(1, Outer { inner: hiding(9) })])?, [(1, Outer { inner: hiding(0) })]);
     assert_eq!(exchanged([vec![], vec![hiding(9)]])?, [vec![], vec![hiding(0)]]);
     assert_eq!(exchanged([None, Some(hiding(9))])?, [None, Some(hiding(0))]);
+    let sides = |hidden| [Either::Left(Outer { inner: 1_u64 }), Either::Right(hiding(hidden))];
+    assert_eq!(exchanged(sides(9))?, sides(0));
     let named = Hiding { id: 1, shop: 2, hidden: "x".to_owned() };
     assert_eq!(exchanged([named])?[0].hidden, "");
     Ok(())
@@ -88,6 +90,18 @@ fn a_struct_without_a_gap_moves_by_pointer() -> Result<()> {
     let inner = "text".to_owned();
     let address = inner.as_ptr().addr();
     job.send((1, Outer { inner }))?;
+    assert_eq!(job.output(), [address]);
+    Ok(())
+}
+
+#[test]
+fn a_side_without_a_gap_moves_by_pointer() -> Result<()> {
+    let mut job = TestJob::new(|records: Stream<Either<Outer<String>, Hiding<u8>>>| {
+        records.rebalance().split().0.map(|outer| outer.inner.as_ptr().addr())
+    })?;
+    let inner = "text".to_owned();
+    let address = inner.as_ptr().addr();
+    job.send(Either::Left(Outer { inner }))?;
     assert_eq!(job.output(), [address]);
     Ok(())
 }
