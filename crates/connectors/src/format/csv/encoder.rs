@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use csv::{QuoteStyle, WriterBuilder};
+use memchr::memchr2_iter;
 use serde::ser::{Error, Serialize, Serializer};
 use yarnflow_dataflow::{Result, Timestamp};
 
@@ -95,14 +96,23 @@ impl Quoting {
         let looks_blank =
             text.trim_ascii().is_empty() && (is_optional || self.quotes_empty || !text.is_empty());
         let needs_quotes = looks_blank || text.bytes().any(|it| ends_cell(it) || it == b'"');
-        Ok(match dialect {
-            _ if !needs_quotes => text,
-            Dialect::Spark => {
-                format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")).into()
-            }
-            _ => format!("\"{}\"", text.replace('"', "\"\"")).into(),
-        })
+        let escape = if dialect == Dialect::Spark { '\\' } else { '"' };
+        Ok(if needs_quotes { quoted(&text, escape).into() } else { text })
     }
+}
+
+/// `text` between quotes, with `escape` before each quote and before itself.
+fn quoted(text: &str, escape: char) -> String {
+    let mut cell = String::with_capacity(text.len() + 8);
+    let mut start = 0;
+    cell.push('"');
+    for at in memchr2_iter(b'"', escape as u8, text.as_bytes()) {
+        cell.push_str(&text[std::mem::replace(&mut start, at)..at]);
+        cell.push(escape);
+    }
+    cell.push_str(&text[start..]);
+    cell.push('"');
+    cell
 }
 
 impl Spelling for &Quoting {

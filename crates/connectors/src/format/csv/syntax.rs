@@ -55,10 +55,10 @@ impl Syntax {
 
     /// Calls `take` with the text of each cell, and whether it had quotes.
     pub(super) fn cells(self, row: &str, mut take: impl FnMut(&str, bool)) -> Result<()> {
-        let mut rest = row.trim_end_matches('\r').trim_start_matches('\n');
+        let mut rest = without_leading(b'\n', row.trim_end_matches('\r'));
         loop {
-            let unpadded = rest.trim_start_matches(' ');
-            if unpadded.starts_with('"') && self.dialect != Dialect::Hive {
+            let unpadded = without_leading(b' ', rest);
+            if unpadded.as_bytes().first() == Some(&b'"') && self.dialect != Dialect::Hive {
                 let end =
                     self.closing_quote(unpadded.as_bytes(), 0).ok_or("a quote is never closed")?;
                 match &unpadded[1..end] {
@@ -69,7 +69,7 @@ impl Syntax {
                     text if text.contains('"') => take(&text.replace("\"\"", "\""), true),
                     text => take(text, true),
                 }
-                rest = unpadded[end + 1..].trim_start_matches(' ');
+                rest = without_leading(b' ', &unpadded[end + 1..]);
             } else {
                 let end = memchr(self.delimiter, rest.as_bytes()).unwrap_or(rest.len());
                 take(&rest[..end], false);
@@ -78,7 +78,7 @@ impl Syntax {
             if rest.is_empty() {
                 return Ok(());
             }
-            rest = rest.strip_prefix(char::from(self.delimiter)).ok_or(
+            rest = rest.get(1..).filter(|_| rest.as_bytes()[0] == self.delimiter).ok_or(
                 "text follows a closing quote; double a quote within quotes, or read Spark's files \
                  with `Csv::spark`",
             )?;
@@ -96,4 +96,10 @@ impl Syntax {
             at += 2;
         }
     }
+}
+
+/// As `trim_start_matches` for an ASCII character, without decoding any.
+#[inline]
+fn without_leading(ascii: u8, text: &str) -> &str {
+    &text[text.bytes().take_while(|byte| *byte == ascii).count()..]
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{self, ArrowPrimitiveType, DecimalType};
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::{DataType, Fields, TimeUnit};
 
 use super::scalar::Scalar;
@@ -18,6 +18,9 @@ pub(super) struct Column<'a> {
 }
 
 pub(super) enum Values<'a> {
+    /// The commonest types, which are read without a call for each value.
+    Longs(&'a [i64]),
+    Texts(&'a StringArray),
     Scalars(Box<dyn Fn(usize) -> Scalar<'a> + 'a>),
     List {
         offsets: &'a [i32],
@@ -95,7 +98,7 @@ fn values_of(array: &dyn Array) -> Values<'_> {
         DataType::Int8 => numbers::<types::Int8Type>(array, move |it| signed(it.into())),
         DataType::Int16 => numbers::<types::Int16Type>(array, move |it| signed(it.into())),
         DataType::Int32 => numbers::<types::Int32Type>(array, move |it| signed(it.into())),
-        DataType::Int64 => numbers::<types::Int64Type>(array, signed),
+        DataType::Int64 => Values::Longs(array.as_primitive::<types::Int64Type>().values()),
         DataType::UInt8 => numbers::<types::UInt8Type>(array, |it| Scalar::Unsigned(it.into())),
         DataType::UInt16 => numbers::<types::UInt16Type>(array, |it| Scalar::Unsigned(it.into())),
         DataType::UInt32 => numbers::<types::UInt32Type>(array, |it| Scalar::Unsigned(it.into())),
@@ -105,7 +108,7 @@ fn values_of(array: &dyn Array) -> Values<'_> {
         DataType::Float64 => numbers::<types::Float64Type>(array, Scalar::Double),
         DataType::Decimal128(..) => decimals::<types::Decimal128Type>(array),
         DataType::Decimal256(..) => decimals::<types::Decimal256Type>(array),
-        DataType::Utf8 => scalars(array.as_string::<i32>(), |it, row| Scalar::Text(it.value(row))),
+        DataType::Utf8 => Values::Texts(array.as_string()),
         DataType::Binary => {
             scalars(array.as_binary::<i32>(), |it, row| Scalar::Bytes(it.value(row)))
         }

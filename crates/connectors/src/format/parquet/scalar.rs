@@ -31,7 +31,6 @@ pub(super) enum Scalar<'a> {
 }
 
 impl<'a> Scalar<'a> {
-    #[inline]
     pub(super) fn text(self) -> Result<Cow<'a, str>, Misfit> {
         Ok(match self {
             Self::Text(text) => text.into(),
@@ -61,6 +60,7 @@ impl<'a> Scalar<'a> {
     }
 
     /// Reads the value's text as `read` would a cell of CSV.
+    #[inline(never)]
     pub(super) fn parse<T>(
         self,
         read: impl FnOnce(Cell<'_>) -> Result<T, Misfit>,

@@ -31,6 +31,8 @@ impl<'c, 'a> Value<'c, 'a> {
     #[inline]
     fn scalar(self) -> Result<Scalar<'a>, Misfit> {
         match self.values()? {
+            Values::Longs(numbers) => Ok(Scalar::Signed(numbers[self.row])),
+            Values::Texts(texts) => Ok(Scalar::Text(texts.value(self.row))),
             Values::Scalars(read) => Ok(read(self.row)),
             Values::Partition(value) => Ok(Scalar::Text(value.unwrap_or_default())),
             _ => Err(self.misfit("a plain value")),
@@ -149,6 +151,9 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
 
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        if let Values::Texts(texts) = self.values()? {
+            return visitor.visit_borrowed_str(texts.value(self.row));
+        }
         match self.scalar()?.text()? {
             Cow::Borrowed(text) => visitor.visit_borrowed_str(text),
             Cow::Owned(text) => visitor.visit_string(text),

@@ -154,7 +154,12 @@ impl<'a> Cell<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn boolean(self) -> Result<bool, Misfit> {
+        self.text.parse().or_else(|_| self.boolean_in_other_spellings())
+    }
+
+    fn boolean_in_other_spellings(self) -> Result<bool, Misfit> {
         match self.text.trim() {
             text if text.eq_ignore_ascii_case("true") => Ok(true),
             text if text.eq_ignore_ascii_case("false") => Ok(false),
@@ -162,10 +167,13 @@ impl<'a> Cell<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn millis(self) -> Result<i64, Misfit> {
-        let millis = match (self.origin, self.text.trim()) {
+        let millis = match self.origin {
             // Here other digits are likelier a date such as `20260301` than a moment in 1970.
-            (Origin::Label, text) if text.len() != MILLIS_DIGITS => parse_millis(text),
+            Origin::Label if self.text.trim().len() != MILLIS_DIGITS => {
+                parse_millis(self.text.trim())
+            }
             _ => self.text.parse().ok().or_else(|| self.whole_or_time()),
         };
         millis.ok_or_else(|| self.misfit(TIME_SPELLINGS))
@@ -230,6 +238,7 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         }
     }
 
+    #[inline]
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
         visitor.visit_bool(self.boolean()?)
     }
