@@ -97,7 +97,10 @@ fn a_struct_without_a_gap_moves_by_pointer() -> Result<()> {
 #[test]
 fn a_side_without_a_gap_moves_by_pointer() -> Result<()> {
     let mut job = TestJob::new(|records: Stream<Either<Outer<String>, Hiding<u8>>>| {
-        records.rebalance().split().0.map(|outer| outer.inner.as_ptr().addr())
+        records.rebalance().map(|record| match record {
+            Either::Left(outer) => outer.inner.as_ptr().addr(),
+            Either::Right(_) => 0,
+        })
     })?;
     let inner = "text".to_owned();
     let address = inner.as_ptr().addr();
