@@ -2,6 +2,7 @@
 
 mod batch;
 mod column;
+mod column_order;
 mod footer;
 mod physical;
 mod ranges;

@@ -17,6 +17,7 @@ use yarnflow_dataflow::{Data, Result};
 use yarnflow_storage::{BlockingWriter, Status, Storage};
 
 use super::batch::{to_batch, unpack};
+use super::column_order::Output;
 use super::footer;
 use super::physical::{INT96_STAND_IN, as_int96, convert, parquet_schema};
 use super::ranges::Ranges;
@@ -37,7 +38,7 @@ pub struct ParquetFile<T> {
 
 /// Gathers batches into row groups.
 struct Writer {
-    file: SerializedFileWriter<BlockingWriter>,
+    file: SerializedFileWriter<Output>,
     factory: ArrowRowGroupWriterFactory,
     /// The types under which the columns are encoded.
     fields: Fields,
@@ -63,16 +64,21 @@ impl Writer {
         let encoded = parquet_schema(&schema, Physical::FIXED_LEN_BYTE_ARRAY)?;
 
         let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-        // The order of a stand-in's bytes is not that of its times.
-        for column in SchemaDescriptor::new(stored.clone()).columns().iter().filter(|c| is_int96(c))
-        {
-            properties = properties
-                .set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+        for column in SchemaDescriptor::new(stored.clone()).columns() {
+            let statistics = match column.physical_type() {
+                // The order of a stand-in's bytes is not that of its times.
+                Physical::INT96 => EnabledStatistics::None,
+                // In the order that we declare, an index cannot describe a page of NaNs.
+                Physical::FLOAT | Physical::DOUBLE => EnabledStatistics::Chunk,
+                _ => continue,
+            };
+            properties =
+                properties.set_column_statistics_enabled(column.path().clone(), statistics);
         }
         let properties = Arc::new(properties.build());
         let template = SerializedFileWriter::new(io::sink(), encoded, properties.clone())?;
         Ok(Self {
-            file: SerializedFileWriter::new(output, stored, properties)?,
+            file: SerializedFileWriter::new(Output::new(output), stored, properties)?,
             factory: ArrowRowGroupWriterFactory::try_new(&template, schema)?,
             fields,
             columns: Vec::new(),
@@ -117,7 +123,9 @@ impl Writer {
 
     fn finish(mut self) -> Result<()> {
         self.flush()?;
-        Ok(self.file.into_inner()?.close()?)
+        let columns = self.file.schema_descr().num_columns();
+        self.file.inner_mut().begin_footer();
+        self.file.into_inner()?.close(columns)
     }
 }
 

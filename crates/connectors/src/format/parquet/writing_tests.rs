@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use parquet::basic::ColumnOrder;
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::printer::print_schema;
 use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::{Date, Decimal, Either, Timestamp};
@@ -33,6 +35,17 @@ fn merge_into(place: &Place, directory: &str, parts: &[&str]) -> Result<()> {
     let path = place.root.join(directory).join("merged");
     let output = storage.create_blocking(&path, CreateOptions::default()).unwrap();
     merge(storage, &Vec::from_iter(parts.iter().map(status)), output)
+}
+
+#[test]
+fn floats_have_the_order_that_hive_knows() {
+    let (place, records) = (Place::local(), [At { at: (0.5_f32, 1_u8, -2.5_f64) }]);
+    place.write("out", Parquet::new(), &records).unwrap();
+    let file = std::fs::File::open(place.files("out")[0].path.path()).unwrap();
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+    let orders = footer.file_metadata().column_orders().unwrap();
+    assert_eq!(orders.len(), 3);
+    assert!(orders.iter().all(|it| matches!(it, ColumnOrder::TYPE_DEFINED_ORDER(_))), "{orders:?}");
 }
 
 #[test]
