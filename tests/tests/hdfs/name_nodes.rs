@@ -104,22 +104,23 @@ pub(crate) fn back_off_is_waited_out() {
     ];
     let bed = start(Options::default(), &settings);
     let (files, bytes) = (Files::on(&bed, &[]), noise(100));
-    let paths = Vec::from_iter((0..100).map(|n| url(&format!("/tmp/busy/{n}"))));
-    files
-        .run(try_join_all(paths.iter().map(|path| async {
-            files.storage.write(path, bytes.clone(), Default::default()).await?;
-            files.storage.rename(path, &url(&format!("/tmp/busy/moved-{}", path.name()))).await
-        })))
-        .unwrap();
-
-    let names = bed.hdfs().list("/tmp/busy");
-    assert_eq!(
-        names.iter().filter(|it| it.name().starts_with("moved-") && it.length == 100).count(),
-        100
-    );
-    let metrics = get_json(&format!(
+    let metrics = format!(
         "{}/jmx?qry=Hadoop:service=NameNode,name=RpcActivityForPort*",
         bed.environment()["NN_WEB"]
-    ));
-    assert!(metrics.unwrap()["beans"][0]["RpcClientBackoff"].as_u64().unwrap() > 0);
+    );
+    // A quick NameNode may keep up with one burst, and its metrics lag.
+    wait_for("the NameNode to turn a call away", || {
+        let directory = bed.hdfs().unique_path("busy");
+        let paths = Vec::from_iter((0..100).map(|n| url(&format!("{directory}/{n}"))));
+        let writes = paths.iter().map(|path| async {
+            files.storage.write(path, bytes.clone(), Default::default()).await?;
+            files.storage.rename(path, &url(&format!("{directory}/moved-{}", path.name()))).await
+        });
+        files.run(try_join_all(writes)).unwrap();
+
+        let names = bed.hdfs().list(&directory);
+        let moved = names.iter().filter(|it| it.name().starts_with("moved-") && it.length == 100);
+        assert_eq!(moved.count(), 100);
+        get_json(&metrics)?["beans"][0]["RpcClientBackoff"].as_u64().filter(|count| *count > 0)
+    });
 }
