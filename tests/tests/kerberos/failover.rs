@@ -28,8 +28,9 @@ pub(crate) fn jobs_meet_failovers(bed: &Testbed) {
         .set("flink.yarn.nodemanager.remote-app-log-dir", format!("hdfs://{first}/app-logs"));
     let ledger_run = ledger.run().succeeded();
     let ledger = ledger_run.application_id();
+    // With checkpoints, its master would miss the tokens before its worker does.
     let with_ticket = Launch::test_job("endless").on_yarn(bed).option("-d");
-    let ticket_run = with_ticket.run().succeeded();
+    let ticket_run = with_ticket.set("execution.checkpointing.interval", 0).run().succeeded();
     let with_ticket = ticket_run.application_id();
     let unserved = process(bed, &with_ticket, "taskexecutor");
     let ends = || token_ends(&process(bed, &ledger, "taskexecutor"));
