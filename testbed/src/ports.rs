@@ -2,6 +2,8 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::place::Place;
 use crate::{Error, unique};
@@ -72,13 +74,15 @@ impl Ports {
         Ok(Self { first, on_hosts: false, master: 1 })
     }
 
-    /// A free block. The search starts at random, to keep simultaneous testbeds apart.
+    /// A free block. A testbed binds its ports only later, so a process takes the blocks in turn. It
+    /// starts at random, to keep apart from other processes.
     pub(crate) fn free(nodes: u8) -> Result<Self, Error> {
-        let mut blocks: Vec<u16> = CANDIDATES.step_by(COUNT.into()).collect();
-        let start = unique::random() as usize % blocks.len();
-        blocks.rotate_left(start);
-        let free = blocks.into_iter().find_map(|first| Self::starting_at(first, nodes).ok());
-        free.ok_or(Error::NoFreePorts)
+        static NEXT: LazyLock<AtomicUsize> =
+            LazyLock::new(|| usize::from(unique::random() as u16).into());
+        let blocks: Vec<u16> = CANDIDATES.step_by(COUNT.into()).collect();
+        let next = |_| blocks[NEXT.fetch_add(1, Ordering::Relaxed) % blocks.len()];
+        let mut candidates = (0..blocks.len()).map(next);
+        candidates.find_map(|first| Self::starting_at(first, nodes).ok()).ok_or(Error::NoFreePorts)
     }
 
     /// The ports of a second daemon of each kind.
