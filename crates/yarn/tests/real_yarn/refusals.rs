@@ -14,7 +14,9 @@ fn assert_mentions(error: &Error, parts: &[&str]) {
 }
 
 fn assert_only_shared_is_left(job: &Job<'_>) {
-    let left: Vec<_> = job.bed.hdfs().list(&job.root()).into_iter().map(|file| file.path).collect();
+    let (hdfs, checkpoints) = (job.bed.hdfs(), format!("{}/checkpoints-{}", job.root(), job.user));
+    let mut left = Vec::from_iter(hdfs.list(&job.root()).into_iter().map(|file| file.path));
+    left.retain(|path| *path != checkpoints || !hdfs.list(path).is_empty());
     assert_eq!(left, [job.shared()]);
 }
 
