@@ -14,6 +14,7 @@ mod ledger;
 mod output;
 mod rest;
 mod run;
+mod service;
 mod streaming;
 #[cfg(feature = "kafka")]
 mod topic;
@@ -27,6 +28,7 @@ pub use ledger::{assert_ledger_is_exact, assert_ledger_so_far};
 pub use output::{hdfs_lines, local_lines};
 pub use rest::{get, get_json, request, secret_of};
 pub use run::{Ended, Run};
+pub use service::Service;
 pub use streaming::Streaming;
 #[cfg(feature = "kafka")]
 pub use topic::Topic;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use yarnflow_client::{ApplicationId, Job};
+use yarnflow_client::{ApplicationId, Job, Start};
 
 use crate::failure::Failure;
 use crate::gc::Gc;
@@ -87,7 +87,7 @@ fn usage(verb: &str) -> String {
     )
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub(crate) struct Run {
     /// Run a named job of the `taskexecutor` beside this command
     #[arg(long, value_name = "NAME", conflicts_with = "class")]
@@ -97,6 +97,15 @@ pub(crate) struct Run {
     class: Option<String>,
     #[arg(short = 'C', long, hide = true)]
     classpath: Vec<String>,
+    /// Go on from the newest state of the job key, or start afresh if it has none
+    #[arg(long, conflicts_with_all = ["resume", "discard_state"])]
+    resume_or_new: bool,
+    /// Start afresh, although the job key has state
+    #[arg(long, conflicts_with = "resume")]
+    discard_state: bool,
+    /// Make the command safe to repeat: with the same id, it gives the first job's result
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
     #[command(flatten)]
     pub(crate) options: RunOptions,
     #[arg(skip)]
@@ -203,10 +212,7 @@ pub(crate) fn of_job(mut line: Vec<OsString>) -> Result<CommandLine, clap::Error
     strip_separator(&mut args);
     let JobLine { options, attach } = JobLine::try_parse_from(line)?;
     let command = match attach {
-        None => {
-            let (job, class, classpath, program) = Default::default();
-            Command::Run(Run { job, class, classpath, options, program, args })
-        }
+        None => Command::Run(Run { options, args, ..Run::default() }),
         Some(id) => Command::Attach(Attach {
             job: Selection::of(Id::Application(id), options.job.settings),
             cancel_on_signal: options.cancel_on_signal,
@@ -248,6 +254,12 @@ impl Run {
         }
         if !self.classpath.is_empty() {
             job = job.set("pipeline.classpaths", self.classpath.join(";"));
+        }
+        if self.resume_or_new || self.discard_state {
+            job = job.start(if self.discard_state { Start::Discard } else { Start::ResumeOrNew });
+        }
+        if let Some(id) = &self.request_id {
+            job = job.request_id(id);
         }
         Ok(self.options.apply(job.args(&self.args)))
     }

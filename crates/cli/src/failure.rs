@@ -30,7 +30,10 @@ impl Failure {
     pub(crate) fn report(self, console: &Console) -> ExitCode {
         if !matches!(self, Self::Job(_)) {
             let retryable = matches!(&self, Self::Client(error) if error.is_retryable());
-            console.json(json!({"error": console.disguised(&self), "retryable": retryable}));
+            let kind = if let Self::Client(error) = &self { Some(error.kind()) } else { None };
+            console.json(
+                json!({"error": console.disguised(&self), "kind": kind, "retryable": retryable}),
+            );
         }
         match self {
             Self::Explained(code) => ExitCode::from(code),

@@ -33,6 +33,8 @@ pub(crate) async fn gc(mut gc: Gc, console: &Console) -> Result<(), Failure> {
             GarbageKind::Executable => "executable",
             GarbageKind::Key => "key",
             GarbageKind::Checkpoints => "checkpoints",
+            GarbageKind::Request => "request",
+            GarbageKind::Upgrade => "upgrade",
             _ => "other",
         };
         match failure {

@@ -4,7 +4,7 @@ use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use yarnflow_client::{JobId, JobStatus, JobSummary};
+use yarnflow_client::{JobFilter, JobId, JobStatus, JobSummary};
 
 use crate::console::Console;
 use crate::failure::Failure;
@@ -21,8 +21,36 @@ pub(crate) struct List {
     /// Show ended jobs too
     #[arg(short, long)]
     all: bool,
+    /// Show this user's jobs, in place of yours
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Show every user's jobs
+    #[arg(long, conflicts_with = "user")]
+    all_users: bool,
+    /// Show only jobs with this tag. May be repeated
+    #[arg(long, value_name = "TAG")]
+    tag: Vec<String>,
+    /// Show only the jobs in this queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// Show only the jobs of this key
+    #[arg(long, value_name = "NAME")]
+    job_key: Option<String>,
     #[command(flatten)]
     settings: Settings,
+}
+
+impl List {
+    fn filter(&self) -> JobFilter {
+        let mut filter = JobFilter::new().with_ended(self.all);
+        if self.all_users {
+            filter = filter.all_users();
+        }
+        filter = self.user.iter().fold(filter, JobFilter::user);
+        filter = self.tag.iter().fold(filter, JobFilter::tag);
+        filter = self.queue.iter().fold(filter, JobFilter::queue);
+        self.job_key.iter().fold(filter, JobFilter::key)
+    }
 }
 
 /// The parts of Flink's listing.
@@ -64,8 +92,7 @@ pub(crate) async fn list(list: List, console: &mut Console) -> Result<(), Failur
             let job = client.attach(application).await?;
             (vec![job.summary().await?], job.job_id())
         }
-        None if list.all => (client.list_all().await?, None),
-        None => (client.list().await?, None),
+        None => (client.list_with(&list.filter()).await?, None),
     };
     let sections = [
         (Section::Running, list.all || list.running || !list.scheduled),
@@ -101,6 +128,12 @@ fn show(job: &JobSummary, job_id: Option<JobId>, console: &Console) {
         "queue": job.queue,
         "status": status.to_string(),
         "started_ms": started.as_millisecond(),
+        "ended_ms": job.ended.map(|ended| Timestamp::try_from(ended).unwrap_or_default().as_millisecond()),
         "tracking_url": job.tracking_url,
+        "user": job.user,
+        "tags": job.tags,
+        "containers": job.containers,
+        "memory_mb": job.memory_mb,
+        "vcores": job.vcores,
     }));
 }

@@ -86,7 +86,7 @@ pub(crate) struct RunOptions {
     /// Return once the job has started, and leave it running
     #[arg(short, long, alias = "yarndetached")]
     pub(crate) detached: bool,
-    /// Cancel a job on YARN at Ctrl-C or SIGTERM. Also written -sae
+    /// Cancel a job on YARN at Ctrl-C, SIGTERM or SIGHUP. Also written -sae
     #[arg(long = "shutdownOnAttachedExit")]
     pub(crate) cancel_on_signal: bool,
     /// Start from a savepoint or a retained checkpoint
@@ -223,7 +223,8 @@ impl Settings {
 
     /// A client that has the file and every `-D`, which is why a flag, being set on the job, beats them all.
     pub(crate) fn client(&self) -> Result<Client, Failure> {
-        let mut builder = Client::builder();
+        // The job is the user's own.
+        let mut builder = Client::builder().inherit_environment(true);
         let named = CONF_DIR_VARIABLES.iter().filter_map(env::var_os).find(|it| !it.is_empty());
         if let Some(path) = self.config.clone().or(named.map(Into::into)) {
             builder = builder.config_file(path);
@@ -283,6 +284,9 @@ impl RunOptions {
         if let Some(key) = &self.job_key {
             job = job.key(key);
         }
-        job.resume(self.resume).detached(self.detached)
+        if self.resume {
+            job = job.resume(true);
+        }
+        job.detached(self.detached)
     }
 }

@@ -1,7 +1,9 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and SIGHUP.
 
+use std::mem::MaybeUninit;
 use std::pin::pin;
 use std::process::ExitCode;
+use std::ptr;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{self, SignalKind};
@@ -14,6 +16,7 @@ const ECHO: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Signal {
+    Hangup = 1,
     Interrupt = 2,
     Terminate = 15,
 }
@@ -28,13 +31,19 @@ impl Signal {
 pub(crate) struct Signals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
+    /// `None` under `nohup`.
+    hangup: Option<unix::Signal>,
 }
 
 impl Signals {
     pub(crate) fn install() -> Result<Self, Failure> {
+        let catch = |kind| unix::signal(kind).map_err(Failure::Setup);
+        // A parent may have left it ignored, and then no child's exit status could be learnt.
+        drop(catch(SignalKind::child())?);
         Ok(Self {
-            interrupt: unix::signal(SignalKind::interrupt()).map_err(Failure::Setup)?,
-            terminate: unix::signal(SignalKind::terminate()).map_err(Failure::Setup)?,
+            interrupt: catch(SignalKind::interrupt())?,
+            terminate: catch(SignalKind::terminate())?,
+            hangup: (!is_hangup_ignored()).then(|| catch(SignalKind::hangup())).transpose()?,
         })
     }
 
@@ -47,6 +56,7 @@ impl Signals {
             biased;
             _ = self.interrupt.recv() => Err(Signal::Interrupt),
             _ = self.terminate.recv() => Err(Signal::Terminate),
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Err(Signal::Hangup),
             done = work => Ok(done),
         }
     }
@@ -68,5 +78,16 @@ impl Signals {
                 }
             }
         }
+    }
+}
+
+#[allow(unsafe_code, reason = "only a foreign call tells how a signal is handled")]
+fn is_hangup_ignored() -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: without a new action, the call only writes the present one to `action`. That is plain
+    // data, for which zeros are valid too.
+    unsafe {
+        libc::sigaction(libc::SIGHUP, ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }

@@ -24,6 +24,12 @@ pub(crate) struct Upgrade {
     /// Where the savepoint goes [default: execution.checkpointing.savepoint-dir]
     #[arg(long = "savepointPath", value_name = "DIRECTORY")]
     directory: Option<String>,
+    /// Change nothing more, and finish the upgrade that another client has begun
+    #[arg(long)]
+    finish: bool,
+    /// Take such an upgrade back to the old build
+    #[arg(long, conflicts_with = "finish")]
+    roll_back: bool,
     #[command(flatten)]
     options: JobOptions,
     #[arg(skip)]
@@ -54,12 +60,24 @@ impl Upgrade {
 
 pub(crate) async fn upgrade(upgrade: Upgrade, console: &mut Console) -> Result<(), Failure> {
     let changes = upgrade.changes();
-    let Upgrade { id, job_key, options, .. } = upgrade;
+    let has_changes = upgrade.executable.is_some()
+        || upgrade.args.is_some()
+        || upgrade.options.keys().next().is_some();
+    let Upgrade { id, job_key, options, finish, roll_back, .. } = upgrade;
+    if has_changes && (finish || roll_back) {
+        return Err(Failure::Message(
+            "`--finish` and `--roll-back` take no changes to the job".into(),
+        ));
+    }
     let selection = Selection { id, job_key, settings: options.settings };
     let old = find(&selection, console).await?;
     let mut signals = Signals::install()?;
-    let mut upgrading = old.upgrade(changes);
-    let mut progress = Progress::default();
+    let mut upgrading = match (finish, roll_back) {
+        (true, _) => old.finish_upgrade(),
+        (_, true) => old.roll_back_upgrade(),
+        _ => old.upgrade(changes),
+    };
+    let mut progress = Progress { is_committed: finish || roll_back, ..Progress::default() };
     let result = match signals.interrupt(progress.watch(&mut upgrading, console)).await {
         Ok(()) => upgrading.await?,
         Err(signal) if !progress.is_committed => {
@@ -68,8 +86,7 @@ pub(crate) async fn upgrade(upgrade: Upgrade, console: &mut Console) -> Result<(
             result.ok_or(Failure::Interrupted(signal))?
         }
         Err(_) => {
-            console
-                .note("The old job is stopping, so the upgrade goes on. Ctrl-C again leaves it.");
+            console.note("The upgrade is on record, and goes on. Ctrl-C again leaves it to `upgrade --finish`.");
             let watched = signals.interrupt(progress.watch(&mut upgrading, console)).await;
             watched.map_err(Failure::Interrupted)?;
             upgrading.await?
@@ -81,10 +98,13 @@ pub(crate) async fn upgrade(upgrade: Upgrade, console: &mut Console) -> Result<(
     let cause = rolled_back.map(|cause| console.disguised(format_args!("{cause:#}")));
     let end = json!({"event": "upgrade-ended", "savepoint": savepoint, "rolled_back": cause});
     console.json(about(&job, end));
-    if let Some(cause) = cause {
-        return Err(Failure::Job(format!("the upgrade was rolled back, because {cause}")));
+    match cause {
+        None => console.line("The upgrade is complete."),
+        Some(_) if roll_back => console.line("The upgrade was rolled back."),
+        Some(cause) => {
+            return Err(Failure::Job(format!("the upgrade was rolled back, because {cause}")));
+        }
     }
-    console.line("The upgrade is complete.");
     Ok(())
 }
 

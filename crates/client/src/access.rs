@@ -7,15 +7,17 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request, StatusCode};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
+use yarnflow_core::rest::Errors;
 use yarnflow_core::{Certificate, JobId, Secret, describe};
 use yarnflow_hadoop::WebClient;
 use yarnflow_yarn::YarnApplication;
 use yarnflow_yarn::relay::ProxyClient;
 
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Explain, Result};
 
 /// What it takes to talk to a job, wherever its master is.
 #[derive(Clone)]
@@ -98,7 +100,30 @@ impl Access {
     }
 }
 
+/// Reads a master's reply. It fails as [`ErrorKind::Unreachable`] if the master is no longer there,
+/// and as [`ErrorKind::Ended`] if the request came too late.
+pub(crate) fn decode<T: DeserializeOwned>(
+    address: &str,
+    (status, body): (StatusCode, Bytes),
+) -> Result<T> {
+    if status.is_success() {
+        return serde_json::from_slice(&body).context(ErrorKind::Unreachable, silence(address));
+    }
+    let errors = serde_json::from_slice::<Errors>(&body);
+    let reason = errors.map_or_else(|_| status.to_string(), |body| body.errors.join("; "));
+    let kind = match status {
+        StatusCode::CONFLICT => ErrorKind::Ended,
+        StatusCode::TOO_MANY_REQUESTS => ErrorKind::Busy,
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ErrorKind::PermissionDenied,
+        // Another process may have taken over the port of a master that is gone.
+        StatusCode::NOT_FOUND => ErrorKind::Unreachable,
+        status if status.is_server_error() => ErrorKind::Unreachable,
+        _ => ErrorKind::Refused,
+    };
+    Err(Error::new(kind, format!("the job's master at {address} refused: {reason}")))
+}
+
 /// What to say of a master that gives no usable answer.
-pub(crate) fn silence(address: &str) -> String {
+fn silence(address: &str) -> String {
     format!("the job's master does not answer at {address}")
 }

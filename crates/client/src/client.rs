@@ -1,34 +1,41 @@
 //! The entry to this crate.
 
+use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fmt};
 
-use tokio::sync::watch;
+use tokio::sync::mpsc::UnboundedReceiver;
 use yarnflow_core::Config;
-use yarnflow_core::config::keys;
-use yarnflow_hadoop::{Configuration, Login};
-use yarnflow_storage::{Storage, StoragePath, log_in};
+use yarnflow_core::config::{Identity, JobKey, Target, Value, keys};
 
+use crate::backend::{Backend, LocalBackend, YarnBackend};
+use crate::background::Background;
 use crate::config_file::ConfigFile;
-use crate::error::{Context, Error, ErrorKind, Result, hadoop_kind, in_storage};
-use crate::job::Settings;
-use crate::{ApplicationId, Deployment, Job, JobHandle, JobId, local, yarn};
+use crate::context::Context;
+use crate::deployment::Deployment;
+use crate::error::{Error, ErrorKind, Result, in_storage};
+use crate::event::{Event, Events};
+use crate::executables::Need;
+use crate::gc::Garbage;
+use crate::handle::JobHandle;
+use crate::ids::{ApplicationId, JobId};
+use crate::job::{Job, Settings};
+use crate::job_client::JobClient;
+use crate::launch::Until;
+use crate::listing::{self, JobFilter, JobSummary};
+use crate::plan::Plan;
+use crate::sandbox::Sandbox;
+use crate::{preflight, preparation};
 
 /// Deploys jobs, and attaches to running ones, as one user of one cluster.
 ///
 /// Hadoop's site files are read by each call that needs them, so local jobs need none.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
-
-struct Shared {
-    config: Config,
-    /// About the configuration file. Each deployment repeats them.
-    warnings: Vec<String>,
-    hadoop_conf_dirs: Vec<PathBuf>,
-    user: Option<String>,
-    /// Each deployment's task holds a receiver until it has nothing left to undo.
-    deployments: watch::Sender<()>,
+pub struct Client {
+    context: Arc<Context>,
+    /// What takes the place of both YARN and this machine.
+    fake: Option<Arc<dyn Backend>>,
 }
 
 /// Configures a [`Client`].
@@ -39,6 +46,7 @@ pub struct ClientBuilder {
     settings: Settings,
     hadoop_conf_dirs: Vec<PathBuf>,
     user: Option<String>,
+    sandbox: Sandbox,
 }
 
 impl ClientBuilder {
@@ -72,6 +80,31 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether the executables that run on this machine get this process's whole environment.
+    ///
+    /// By default a job that plans gets only `LANG`, `LC_ALL`, `LD_LIBRARY_PATH`, `PATH`,
+    /// `RUST_BACKTRACE`, `TMPDIR` and `TZ`. A local job also gets `HOME`, `USER`, and the variables
+    /// by which Hadoop and Kerberos are found.
+    pub fn inherit_environment(mut self, inherit: bool) -> Self {
+        self.sandbox.inherits_environment = inherit;
+        self
+    }
+
+    /// Adds a variable to the [environment](Self::inherit_environment) of those executables.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.sandbox.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// A command, such as a sandbox, through which every job's executable runs while it plans.
+    ///
+    /// The executable's path and its arguments follow these words. `YARNFLOW_PLANNER_DIRECTORY`
+    /// names the one directory that it writes to, which is private to this process's account.
+    pub fn planner_wrapper(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.sandbox.wrapper = words.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Reads the configuration file, and checks the settings. It connects to nothing.
     ///
     /// ```
@@ -84,13 +117,15 @@ impl ClientBuilder {
     pub fn build(self) -> Result<Client> {
         let file = self.config_file.as_deref().map(ConfigFile::read).transpose()?;
         let ConfigFile { config, warnings } = file.unwrap_or_default();
-        Ok(Client(Arc::new(Shared {
+        let context = Context {
             config: self.settings.over(config)?,
             warnings,
             hadoop_conf_dirs: self.hadoop_conf_dirs,
             user: self.user,
-            deployments: watch::Sender::new(()),
-        })))
+            sandbox: self.sandbox,
+            background: Background::default(),
+        };
+        Ok(Client { context: Arc::new(context), fake: None })
     }
 }
 
@@ -106,113 +141,170 @@ impl Client {
     ///
     /// Outside a tokio runtime.
     pub fn deploy(&self, job: Job) -> Deployment {
-        Deployment::start(self.clone(), job, self.unsettled())
+        Deployment::start(&self.context, self.backend_for(&job), job, Until::Started)
     }
 
-    /// Attaches to the job of a YARN application, which may have ended.
+    /// Like [`deploy`](Self::deploy), but the handle comes as soon as YARN has accepted the
+    /// application, which may then wait in its queue. It needs no client to start.
     ///
-    /// The job's secret is read from its staging directory, so the client needs the user and the
-    /// `yarn.staging-directory` with which the job was deployed.
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn submit(&self, job: Job) -> Deployment {
+        Deployment::start(&self.context, self.backend_for(&job), job, Until::Accepted)
+    }
+
+    /// Asks the job's executable for its plan. It contacts no cluster.
+    ///
+    /// ```no_run
+    /// # use yarnflow_client::{Client, Job};
+    /// # async fn example(client: Client) -> yarnflow_client::Result<()> {
+    /// let plan = client.plan(&Job::new("target/release/wordcount").parallelism(4)).await?;
+    /// println!("{} needs {} slots", plan.name(), plan.slots());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn plan(&self, job: &Job) -> Result<Plan> {
+        let ((events, received), backend) = (Events::channel(), self.backend_for(job)?);
+        let config = preparation::settled(&*backend, &events);
+        let (graph, _) = backend.with_config(config.clone()).plan(job, Need::Plan, &events).await?;
+        Ok(Plan::new(graph, &config, self.warnings(received)))
+    }
+
+    /// Makes every test that a [deployment](Self::deploy) and the job's own start would, and starts
+    /// nothing.
+    ///
+    /// That covers the executables, the job's input and output files, and its directories for
+    /// checkpoints and savepoints. On YARN it also covers the shipped files, the containers' sizes,
+    /// the queue, the staging directory, the tokens and the job key. A job that starts from stored
+    /// state is tried on a copy of it, on this machine, where it reads, writes and commits nothing.
+    /// The queue is tried with an application that takes no container, and is killed at once.
+    pub async fn check(&self, job: &Job) -> Result<Plan> {
+        let (events, received) = Events::channel();
+        let (backend, job) =
+            preparation::prepare(&self.backend_for(job)?, job, Need::Check, &events).await?;
+        preflight::check(&backend, &job, &events).await?;
+        Ok(Plan::new(job.graph, &job.config, self.warnings(received)))
+    }
+
+    /// Attaches to the job of a YARN application, which may have ended. The client needs the user
+    /// that deployed it.
     pub async fn attach(&self, application: ApplicationId) -> Result<JobHandle> {
-        yarn::attach(self, application).await
+        let backend = self.yarn();
+        let report = backend.application(application.0).await?.report().await?;
+        JobClient::attach(&*backend, &report).await.map(JobHandle)
+    }
+
+    /// Attaches to the user's job that runs under `key`, or else to the last that did, for as long
+    /// as YARN remembers it.
+    pub async fn attach_key(&self, key: &str) -> Result<JobHandle> {
+        let key = JobKey::parse(key).map_err(|expected| {
+            Error::new(ErrorKind::Configuration, format!("`{key}` is no job key: {expected}"))
+        })?;
+        let backend = self.yarn();
+        let reports = backend.applications_of(&Identity::Key(key.clone())).await?;
+        let Some(report) = reports.iter().max_by_key(|it| (!it.state.is_terminal(), it.id)) else {
+            let message = format!("YARN knows no job of this user with the key `{key}`");
+            return Err(Error::new(ErrorKind::NotFound, message));
+        };
+        JobClient::attach(&*backend, report).await.map(JobHandle)
     }
 
     /// Attaches to a job that this account started on this machine, with the same `TMPDIR`.
     ///
     /// A [detached](Job::detached) job is remembered for at least a week after its end.
     pub async fn attach_local(&self, job: JobId) -> Result<JobHandle> {
-        local::attach(self, job.0)
+        let backend = self.backend(Target::Local, self.context.config.clone());
+        Ok(JobHandle(JobClient::new(backend, LocalBackend::attach(job.0)?, None)))
+    }
+
+    /// The user's jobs on YARN that have not ended, oldest first. They are told from other
+    /// applications by this client's `yarn.application.type`.
+    pub async fn list(&self) -> Result<Vec<JobSummary>> {
+        self.list_with(&JobFilter::new()).await
+    }
+
+    /// Like [`list`](Self::list), with the ended jobs that YARN still remembers.
+    pub async fn list_all(&self) -> Result<Vec<JobSummary>> {
+        self.list_with(&JobFilter::new().with_ended(true)).await
+    }
+
+    /// Like [`list`](Self::list), for the jobs that `filter` lets through.
+    pub async fn list_with(&self, filter: &JobFilter) -> Result<Vec<JobSummary>> {
+        listing::list(&*self.yarn(), filter).await
+    }
+
+    /// Removes what the user's dead applications left under this client's `yarn.staging-directory`,
+    /// and returns it. One [failure](Garbage::failure) does not keep the rest from going.
+    ///
+    /// Jobs may run and be deployed meanwhile. What YARN cannot vouch for goes only once it is older
+    /// than `yarnflow.gc.min-age`, and nothing goes unless YARN answers. Savepoints stay, and so do
+    /// checkpoints in a configured directory or of a job key.
+    pub async fn gc(&self) -> Result<Vec<Garbage>> {
+        self.yarn().gc(false).await
+    }
+
+    /// What [`gc`](Self::gc) would remove now. It changes nothing.
+    pub async fn gc_dry_run(&self) -> Result<Vec<Garbage>> {
+        self.yarn().gc(true).await
     }
 
     /// Deletes a savepoint or a retained checkpoint. It needs no running job, and refuses a
     /// directory that is neither.
     pub async fn dispose_savepoint(&self, path: &str) -> Result<()> {
-        let path = self.resolve(path, self.config()).await?;
-        let storage = self.storage_of(&path, self.config()).await?;
-        storage.dispose_checkpoint(&path).await.map_err(in_storage("cannot dispose of a savepoint"))
+        let backend = self.yarn();
+        let path = backend.resolve(path).await?;
+        let disposed = backend.storage_of(&path).await?.dispose_checkpoint(&path).await;
+        disposed.map_err(in_storage("cannot dispose of a savepoint"))
     }
 
     /// Waits until no deployment or upgrade of this client is under way, and those that were dropped
     /// have been undone. Await it before the runtime shuts down, or an application may start later.
-    pub async fn settled(&self) {
-        self.0.deployments.closed().await;
+    ///
+    /// It fails if one that was dropped has failed since the last call: its application could not be
+    /// killed, say, or its upgrade has left no job running.
+    pub async fn settled(&self) -> Result<()> {
+        self.context.background.settled().await
     }
 
-    /// Holds up [`settled`](Self::settled) until it is dropped.
-    pub(crate) fn unsettled(&self) -> watch::Receiver<()> {
-        self.0.deployments.subscribe()
+    /// Makes `fake` take the place of every cluster.
+    pub(crate) fn faked_by(self, fake: impl FnOnce(Arc<Context>) -> Arc<dyn Backend>) -> Self {
+        Self { fake: Some(fake(self.context.clone())), ..self }
     }
 
-    pub(crate) fn config(&self) -> &Config {
-        &self.0.config
+    pub(crate) fn yarn(&self) -> Arc<dyn Backend> {
+        self.backend(Target::YarnPerJob, self.context.config.clone())
     }
 
-    pub(crate) fn user(&self) -> Option<&str> {
-        self.0.user.as_deref()
+    fn backend_for(&self, job: &Job) -> Result<Arc<dyn Backend>> {
+        let config = job.settings.over(self.context.config.clone())?;
+        Ok(self.backend(config.get(&keys::TARGET), config))
     }
 
-    pub(crate) fn warnings(&self) -> &[String] {
-        &self.0.warnings
-    }
-
-    /// Hadoop's configuration as `config` amends it, and the user to act as.
-    pub(crate) async fn hadoop(&self, config: &Config) -> Result<(Configuration, Login)> {
-        let (shared, config) = (Arc::clone(&self.0), config.clone());
-        let load = tokio::task::spawn_blocking(move || {
-            let site = site(&shared.hadoop_conf_dirs, &config);
-            let site = site.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
-            let login = log_in(&site, &config, shared.user.clone());
-            Ok((site, login.map_err(|error| Error::wrap(hadoop_kind(&error), error))?))
-        });
-        load.await.context(ErrorKind::Io, "cannot read Hadoop's configuration")?
-    }
-
-    /// A storage that reaches `path`. A local path needs no site files.
-    pub(crate) async fn storage_of(&self, path: &StoragePath, config: &Config) -> Result<Storage> {
-        if path.is_local() {
-            return Ok(Storage::from_env());
-        }
-        let (configuration, user) = self.hadoop(config).await?;
-        Ok(Storage::new(configuration, user))
-    }
-
-    /// Makes `path` mean the same in every process and on every machine.
-    pub(crate) async fn resolve(&self, path: &str, config: &Config) -> Result<StoragePath> {
-        let parsed = StoragePath::parse(path);
-        let parsed = parsed.map_err(|error| Error::wrap(ErrorKind::Configuration, error))?;
-        if parsed.is_local() || parsed.authority().is_some() {
-            return Ok(parsed);
-        }
-        let storage = self.storage_of(&parsed, config).await?;
-        storage.qualify(&parsed).map_err(in_storage(format!("cannot use `{path}`")))
-    }
-}
-
-fn site(given: &[PathBuf], config: &Config) -> Result<Configuration, yarnflow_hadoop::ConfigError> {
-    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let mut directories = given.to_vec();
-    if directories.is_empty() && !["HADOOP_CONF_DIR", "YARN_CONF_DIR"].into_iter().any(is_set) {
-        let named = [keys::HADOOP_CONF_DIR, keys::YARN_CONF_DIR].map(|key| config.get(&key));
-        directories.extend(named.into_iter().flatten().map(PathBuf::from));
-        directories.dedup();
-    }
-    let mut site = match &directories[..] {
-        [] => Configuration::from_env()?,
-        directories => Configuration::from_directories(directories)?,
-    };
-    for (prefix, stem) in [(keys::HADOOP, ""), (keys::YARN, "yarn.")] {
-        for (name, value) in config.with_prefix(&prefix) {
-            site.set(&format!("{stem}{name}"), value);
+    fn backend(&self, target: Target, config: Config) -> Arc<dyn Backend> {
+        let context = self.context.clone();
+        match (&self.fake, target) {
+            (Some(fake), _) => fake.with_config(config),
+            (None, Target::Local) => Arc::new(LocalBackend { context, config }),
+            (None, Target::YarnPerJob) => Arc::new(YarnBackend::new(context, config)),
         }
     }
-    Ok(site)
+
+    fn warnings(&self, mut events: UnboundedReceiver<Event>) -> Vec<String> {
+        let received =
+            std::iter::from_fn(|| events.try_recv().ok()).filter_map(|event| match event {
+                Event::Warning { message } => Some(message),
+                _ => None,
+            });
+        self.context.warnings.iter().cloned().chain(received).collect()
+    }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
-            .field("hadoop_conf_dirs", &self.0.hadoop_conf_dirs)
-            .field("user", &self.0.user)
+            .field("hadoop_conf_dirs", &self.context.hadoop_conf_dirs)
+            .field("user", &self.context.user)
             .finish_non_exhaustive()
     }
 }

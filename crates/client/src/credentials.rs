@@ -4,7 +4,7 @@ use std::fmt;
 
 use yarnflow_core::{Certificate, Secret};
 
-use crate::JobHandle;
+use crate::handle::JobHandle;
 
 /// A job's secret, and the certificate by which its master is known. `Debug` hides both.
 #[derive(Clone)]
@@ -32,6 +32,6 @@ impl fmt::Debug for RestCredentials {
 impl JobHandle {
     /// The job's credentials for REST, unless it had ended before it was attached to.
     pub fn rest_credentials(&self) -> Option<RestCredentials> {
-        self.access().map(|access| RestCredentials(access.secret.clone()))
+        self.0.cluster.secret().map(RestCredentials)
     }
 }

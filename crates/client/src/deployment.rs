@@ -1,19 +1,24 @@
 //! A deployment under way.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{self, Poll};
 
 use futures::Stream;
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio::task::JoinHandle;
-use yarnflow_core::Config;
-use yarnflow_core::config::{Target, keys};
+use tokio::sync::{mpsc, oneshot};
 
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::backend::Backend;
+use crate::background::Task;
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Events};
-use crate::handle::Cluster;
-use crate::submission::Submission;
-use crate::{Client, Job, JobHandle, local, yarn};
+use crate::executables::Need;
+use crate::handle::JobHandle;
+use crate::job::Job;
+use crate::job_client::JobClient;
+use crate::key::{self, Deployed};
+use crate::launch::{UndoLog, Until, within_deadline};
+use crate::{preparation, upgrade};
 
 /// A job on its way to a cluster.
 ///
@@ -22,7 +27,8 @@ use crate::{Client, Job, JobHandle, local, yarn};
 ///
 /// **A deployment that yields no handle is undone**: its application is killed and its staging
 /// directory removed. After an error that has already happened. After a drop it happens in the
-/// background, and [`Client::settled`] waits for it. [`abort`](Self::abort) does both at once.
+/// background, and [`Client::settled`](crate::Client::settled) waits for it. [`abort`](Self::abort) does both at once.
+/// An application that another deployment has attached to is left to that one.
 ///
 /// YARN may hold an application in its queue without end, so set a
 /// [timeout](Job::deployment_timeout):
@@ -47,20 +53,58 @@ pub struct Deployment {
     events: mpsc::UnboundedReceiver<Event>,
     outcome: oneshot::Receiver<Result<JobHandle>>,
     /// Sent when the caller has the handle. Dropped instead, it tells the task to undo its work.
-    claim: oneshot::Sender<()>,
-    task: JoinHandle<Result<()>>,
+    receipt: oneshot::Sender<()>,
+    /// Fails if something is left that should not be.
+    task: Task<()>,
 }
 
 impl Deployment {
-    pub(crate) fn start(client: Client, job: Job, unsettled: watch::Receiver<()>) -> Self {
+    pub(crate) fn start(
+        context: &Context,
+        backend: Result<Arc<dyn Backend>>,
+        job: Job,
+        until: Until,
+    ) -> Self {
         let (reporter, events) = Events::channel();
+        context.warnings.iter().for_each(|warning| reporter.warn(warning.clone()));
         let (deliver, outcome) = oneshot::channel();
-        let (claim, claimed) = oneshot::channel();
-        let task = tokio::spawn(async move {
-            let _unsettled = unsettled;
-            deploy_or_undo(client, job, reporter, deliver, claimed).await
+        let (receipt, mut received) = oneshot::channel();
+        // A task, because undoing needs I/O that a `Drop` cannot do.
+        let task = context.background.spawn(async move {
+            let mut undo_log = UndoLog::default();
+            let deployed = async {
+                let backend = backend?;
+                let deployed = deploy(&backend, &job, until, &reporter, &mut undo_log);
+                within_deadline(backend.config(), &reporter, deployed).await
+            };
+            let deployed = tokio::select! {
+                biased;
+                _ = &mut received => None,
+                deployed = deployed => Some(deployed),
+            };
+            let error = match deployed {
+                None => return undo_log.undo().await,
+                Some(Ok(job)) => {
+                    drop((deliver.send(Ok(JobHandle(job))), reporter));
+                    if received.await.is_err() {
+                        return undo_log.undo().await;
+                    }
+                    undo_log.keep().await;
+                    return Ok(());
+                }
+                Some(Err(error)) => error,
+            };
+            match undo_log.undo().await {
+                Ok(()) => {}
+                Err(doubt) if doubt.kind() == ErrorKind::InDoubt => {
+                    return Err(Error::new(ErrorKind::InDoubt, doubt.to_string()).because(error));
+                }
+                Err(leftover) => reporter.warn(format!("{leftover:#}")),
+            }
+            drop(deliver.send(Err(error)));
+            Ok(())
         });
-        Self { events, outcome, claim, task }
+        Self { events, outcome, receipt, task }
     }
 
     /// The next event, or `None` once awaiting the deployment would not wait. It loses no event if
@@ -71,27 +115,28 @@ impl Deployment {
 
     /// Gives up, and returns when the application has been killed and its staging removed.
     pub async fn abort(self) -> Result<()> {
-        drop(self.claim);
-        let undone = self.task.await.context(ErrorKind::InDoubt, STOPPED)?;
+        drop(self.receipt);
+        self.task.join().await?;
         match self.outcome.await {
             Ok(Err(error)) if error.kind() == ErrorKind::InDoubt => Err(error),
-            _ => undone,
+            _ => Ok(()),
         }
     }
 }
-
-const STOPPED: &str = "the deployment's task was stopped";
 
 impl IntoFuture for Deployment {
     type Output = Result<JobHandle>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { outcome, claim, .. } = self;
+        let Self { outcome, receipt, task, .. } = self;
         Box::pin(async move {
-            let handle = outcome.await.context(ErrorKind::InDoubt, STOPPED)??;
-            let _ = claim.send(());
-            Ok(handle)
+            let Ok(outcome) = outcome.await else {
+                task.join().await?;
+                return Err(Error::new(ErrorKind::InDoubt, "the deployment has no outcome"));
+            };
+            let _ = receipt.send(());
+            outcome
         })
     }
 }
@@ -104,91 +149,22 @@ impl Stream for Deployment {
     }
 }
 
-/// Runs as a task, because undoing needs I/O that a `Drop` cannot do.
-async fn deploy_or_undo(
-    client: Client,
-    job: Job,
-    events: Events,
-    deliver: oneshot::Sender<Result<JobHandle>>,
-    mut claimed: oneshot::Receiver<()>,
-) -> Result<()> {
-    let mut started = None;
-    let outcome = tokio::select! {
-        biased;
-        _ = &mut claimed => None,
-        outcome = deploy_in_time(&client, &job, &events, &mut started) => Some(outcome),
-    };
-    match outcome {
-        None => undo(started).await,
-        Some(Ok(handle)) => {
-            let _ = deliver.send(Ok(handle));
-            drop(events);
-            if claimed.await.is_ok() { Ok(()) } else { undo(started).await }
-        }
-        Some(Err(mut error)) => {
-            match undo(started).await {
-                Ok(()) => {}
-                Err(doubt) if doubt.kind() == ErrorKind::InDoubt => {
-                    error = Error::new(ErrorKind::InDoubt, doubt.to_string()).because(error);
-                }
-                Err(leftover) => events.warn(format!("{leftover:#}")),
-            }
-            let _ = deliver.send(Err(error));
-            Ok(())
-        }
-    }
-}
-
-async fn deploy_in_time(
-    client: &Client,
-    job: &Job,
-    events: &Events,
-    started: &mut Option<Cluster>,
-) -> Result<JobHandle> {
-    let config = job.settings.over(client.config().clone())?;
-    within_deadline(&config, events, deploy(client, job, events, started)).await
-}
-
-pub(crate) async fn within_deadline(
-    config: &Config,
-    events: &Events,
-    deployed: impl Future<Output = Result<JobHandle>>,
-) -> Result<JobHandle> {
-    let Some(limit) = config.get(&keys::DEPLOYMENT_TIMEOUT) else { return deployed.await };
-    tokio::time::timeout(limit, deployed).await.unwrap_or_else(|_| {
-        let reason = events.last_reason().map(|reason| format!("; {reason}"));
-        let message = format!(
-            "the job did not start within the {limit:?} of `{}`{}",
-            keys::DEPLOYMENT_TIMEOUT.name(),
-            reason.unwrap_or_default()
-        );
-        Err(Error::new(ErrorKind::DeadlineExceeded, message))
-    })
-}
-
-/// Fills in `started` as soon as there is something to undo.
 async fn deploy(
-    client: &Client,
+    backend: &Arc<dyn Backend>,
     job: &Job,
+    until: Until,
     events: &Events,
-    started: &mut Option<Cluster>,
-) -> Result<JobHandle> {
-    let submission = Submission::prepare(client, job, events).await?;
-    match submission.config.get(&keys::TARGET) {
-        Target::Local => local::deploy(client, submission, job.detached, events, started).await,
-        Target::YarnPerJob => yarn::deploy(client, submission, job.resume, events, started).await,
-    }
-}
-
-pub(crate) async fn undo(started: Option<Cluster>) -> Result<()> {
-    let undone = match started {
-        None => Ok(()),
-        Some(Cluster::Local(cluster)) => {
-            cluster.terminate().await;
-            Ok(())
+    undo_log: &mut UndoLog,
+) -> Result<JobClient> {
+    let (backend, job) = preparation::prepare(backend, job, Need::Deployment, events).await?;
+    loop {
+        match key::deploy(&backend, &job, None, until, events, undo_log).await? {
+            Deployed::Job(job) => return Ok(job),
+            // Its client may be gone, and the job is wanted.
+            Deployed::Upgrading(upgrade) => {
+                events.warn("waiting for the end of an upgrade, which holds the job's key".into());
+                upgrade::conclude(upgrade).await?;
+            }
         }
-        Some(Cluster::Yarn(application)) => yarn::abort(&application).await,
-    };
-    // After a drop, nobody else is left to tell.
-    undone.inspect_err(|error| tracing::warn!("{error:#}"))
+    }
 }

@@ -2,13 +2,16 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use yarnflow_core::rest;
 
-use crate::handle::{Answer, Cluster};
-use crate::{JobHandle, JobResult, JobStatus, Result, yarn};
+use crate::error::Result;
+use crate::handle::JobHandle;
+use crate::job_client::Answer;
+use crate::status::{JobResult, JobStatus};
 
 /// How a job is doing.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
     /// Its status.
@@ -20,7 +23,7 @@ pub struct Diagnosis {
 }
 
 /// One thing that holds a job back.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// What sort of thing it is.
@@ -30,7 +33,8 @@ pub struct Finding {
 }
 
 /// The sorts of [`Finding`]. They print in lower case, as in `missing-slots`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum FindingKind {
     /// YARN has not started the job's master.
@@ -51,6 +55,10 @@ pub enum FindingKind {
     DroppedRecords,
     /// Records had a time far ahead of the clock, which the watermark did not follow.
     FutureRecords,
+    /// An upgrade has ended the job's application, and has yet to start the next.
+    Upgrade,
+    /// The job's secret cannot be read, so its master cannot be asked.
+    Inaccessible,
     /// One that this client is too old to know. The message still tells.
     Other,
 }
@@ -67,9 +75,18 @@ impl JobHandle {
     /// # }
     /// ```
     pub async fn diagnose(&self) -> Result<Diagnosis> {
-        if self.status().await? == JobStatus::Initializing
-            && let Cluster::Yarn(application) = self.cluster()
-            && let report = yarn::report(application).await?
+        let (status, cluster) = (self.status().await?, &self.0.cluster);
+        let only = |kind, message| {
+            Ok(Diagnosis { status, restarts: None, findings: vec![Finding { kind, message }] })
+        };
+        if status == JobStatus::Upgrading {
+            let message = "an upgrade is under way; if its client is gone, any other can finish it or \
+                           roll it back";
+            return only(FindingKind::Upgrade, message.into());
+        }
+        if status == JobStatus::Initializing
+            && cluster.application_id().is_some()
+            && let report = cluster.report().await?
             && report.master.is_none()
             && !report.state.is_terminal()
         {
@@ -79,10 +96,17 @@ impl JobHandle {
             };
             let message =
                 format!("YARN has no master running, in queue {}: {reason}", report.queue);
-            let findings = vec![Finding { kind: FindingKind::Queued, message }];
-            return Ok(Diagnosis { status: JobStatus::Initializing, restarts: None, findings });
+            return only(FindingKind::Queued, message);
         }
-        Ok(match self.ask(|master| async move { master.diagnosis().await }).await? {
+        if !status.is_terminal()
+            && let Err(cause) = cluster.connect().await
+        {
+            return only(
+                FindingKind::Inaccessible,
+                format!("only YARN's view is known: {cause:#}"),
+            );
+        }
+        Ok(match self.0.ask(|master| async move { master.diagnosis().await }).await? {
             Answer::Reply(diagnosis) => Diagnosis::of_master(diagnosis),
             Answer::Ended(result) => Diagnosis::of_end(result),
         })
@@ -132,6 +156,8 @@ impl fmt::Display for FindingKind {
             Self::Watermark => "watermark",
             Self::DroppedRecords => "dropped-records",
             Self::FutureRecords => "future-records",
+            Self::Upgrade => "upgrade",
+            Self::Inaccessible => "inaccessible",
             Self::Other => "other",
         })
     }

@@ -3,6 +3,8 @@
 use std::error::Error as StdError;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// The result of a call to this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,11 +19,13 @@ struct Details {
     kind: ErrorKind,
     message: String,
     exit_code: Option<i32>,
+    is_retryable: bool,
     source: Option<Box<dyn StdError + Send + Sync>>,
 }
 
 /// The kinds of [`Error`] that call for different handling.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A setting, an id, a path or Hadoop's configuration is wrong or missing.
@@ -32,9 +36,22 @@ pub enum ErrorKind {
     Planning,
     /// There is no usable Kerberos ticket, keytab or token, or the cluster does not accept it.
     Authentication,
-    /// YARN, HDFS or the job refused the request.
+    /// The user may not use a directory, a queue or a job.
+    PermissionDenied,
+    /// A directory is at its HDFS quota.
+    QuotaExceeded,
+    /// YARN, HDFS or the job refused the request for another reason that lasts.
     Refused,
-    /// The application failed or was killed before its master answered.
+    /// The request cannot be met at the moment: the queue holds too many applications, say, or a
+    /// restart has interrupted a savepoint.
+    Busy,
+    /// The request does not fit what has become of the job: its key has state that would be
+    /// discarded, say, or another upgrade is under way.
+    Conflict,
+    /// The job's key has had state, which cannot be found or read.
+    StateLost,
+    /// The application failed or was killed before its master answered. Or an upgrade has stopped
+    /// the old job, and has ended with neither build running.
     NotStarted,
     /// The deployment's [timeout](crate::Job::deployment_timeout) passed, so it was undone. Its job
     /// may have started in the last moment.
@@ -43,22 +60,46 @@ pub enum ErrorKind {
     NotFound,
     /// The job has ended, so the request came too late.
     Ended,
-    /// A savepoint could not be taken or disposed of.
+    /// A savepoint could not be taken, for a reason that lasts and has no kind of its own.
     Savepoint,
     /// A job cannot start from the stored state: a state's type has changed, say.
     IncompatibleState,
     /// A service did not answer. This says nothing about the state of a job.
     Unreachable,
     /// Contact was lost during a deployment, so its job may have run, or may still start. Or an
-    /// upgrade has stopped the old job, and left neither known to run.
+    /// upgrade is still on record, and must be finished or rolled back.
     InDoubt,
     /// Something failed on this machine: its disk is full, say.
     Io,
 }
 
+impl ErrorKind {
+    /// The name under which a record holds it.
+    pub(crate) fn stored_name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+
+    /// A later release may have stored a name that this one lacks.
+    pub(crate) fn from_stored_name(name: &str) -> Self {
+        serde_json::from_value(name.into()).unwrap_or(Self::Refused)
+    }
+}
+
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), exit_code: None, source: None }))
+        let (message, is_retryable) =
+            (message.into(), matches!(kind, ErrorKind::Unreachable | ErrorKind::Busy));
+        Self(Box::new(Details { kind, message, exit_code: None, is_retryable, source: None }))
+    }
+
+    /// An error of the same kind, which says `what` and has this one as its cause.
+    pub(crate) fn during(self, what: impl Into<String>) -> Self {
+        Self::new(self.kind(), what).retryable_if(self.is_retryable()).because(self)
+    }
+
+    pub(crate) fn retryable_if(mut self, is_retryable: bool) -> Self {
+        self.0.is_retryable = is_retryable;
+        self
     }
 
     /// An error that reads as `cause` does.
@@ -85,7 +126,7 @@ impl Error {
     ///
     /// A deployment that fails with such an error has left no application that could run.
     pub fn is_retryable(&self) -> bool {
-        self.0.kind == ErrorKind::Unreachable
+        self.0.is_retryable
     }
 
     /// For [`ErrorKind::Planning`], the code with which the executable exited. It is 0 if the job
@@ -118,18 +159,18 @@ impl StdError for Error {
 }
 
 /// Turns the error of another crate into ours, and keeps it as the cause.
-pub(crate) trait Context<T> {
+pub(crate) trait Explain<T> {
     fn context(self, kind: ErrorKind, what: impl fmt::Display) -> Result<T>;
 }
 
-impl<T, E: StdError + Send + Sync + 'static> Context<T> for Result<T, E> {
+impl<T, E: StdError + Send + Sync + 'static> Explain<T> for Result<T, E> {
     fn context(self, kind: ErrorKind, what: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| Error::new(kind, what.to_string()).because(cause))
     }
 }
 
 pub(crate) fn hadoop_kind(error: &yarnflow_hadoop::Error) -> ErrorKind {
-    use yarnflow_hadoop::Error as Hadoop;
+    use yarnflow_hadoop::{Error as Hadoop, RemoteErrorKind};
     match error {
         _ if error.is_unanswered() => ErrorKind::Unreachable,
         Hadoop::Config(_) | Hadoop::UnknownUser(_) | Hadoop::KeyStore { .. } => {
@@ -138,15 +179,31 @@ pub(crate) fn hadoop_kind(error: &yarnflow_hadoop::Error) -> ErrorKind {
         Hadoop::Kerberos(_) | Hadoop::Authentication(_) | Hadoop::TokenFile { .. } => {
             ErrorKind::Authentication
         }
-        _ => ErrorKind::Refused,
+        _ => match error.remote_kind() {
+            Some(RemoteErrorKind::AccessDenied) => ErrorKind::PermissionDenied,
+            Some(RemoteErrorKind::InvalidToken) => ErrorKind::Authentication,
+            Some(
+                RemoteErrorKind::Busy | RemoteErrorKind::NotReady | RemoteErrorKind::NoDataNodes,
+            ) => ErrorKind::Busy,
+            Some(RemoteErrorKind::QuotaExceeded) => ErrorKind::QuotaExceeded,
+            _ => ErrorKind::Refused,
+        },
     }
 }
 
 pub(crate) fn storage_kind(error: &yarnflow_storage::Error) -> ErrorKind {
     use yarnflow_storage::ErrorKind as Storage;
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<yarnflow_hadoop::Error>());
     match error.kind() {
+        Storage::PermissionDenied if let Some(cause) = cause => hadoop_kind(cause),
+        // A NameNode that has answered would answer the same again.
+        Storage::Other if let Some(cause) = cause.filter(|it| it.remote_kind().is_some()) => {
+            hadoop_kind(cause)
+        }
         Storage::NotFound => ErrorKind::NotFound,
         Storage::Configuration => ErrorKind::Configuration,
+        Storage::PermissionDenied => ErrorKind::PermissionDenied,
+        Storage::QuotaExceeded => ErrorKind::QuotaExceeded,
         Storage::TimedOut => ErrorKind::Unreachable,
         Storage::Other if error.path().is_local() => ErrorKind::Io,
         Storage::Other => ErrorKind::Unreachable,

@@ -4,14 +4,16 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use yarnflow_storage::Storage;
 
-use crate::{ApplicationId, JobId};
+use crate::ids::{ApplicationId, JobId};
 
 /// Something that happened during a [`Deployment`](crate::Deployment) or an
 /// [upgrade](crate::Upgrading).
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Event {
     /// The job's executable printed something while it planned: its help, say, or a usage error.
@@ -48,14 +50,15 @@ pub enum Event {
         /// The id.
         application_id: ApplicationId,
     },
-    /// Another application has the job's [key](crate::Job::key), so the handle will be that job's.
-    /// An application that this deployment has [created](Self::Created) is never submitted, and
-    /// undoing the deployment leaves the other one alone.
+    /// Another application has the job's [key](crate::Job::key) or answers its
+    /// [request](crate::Job::request_id), so the handle will be that job's.
+    /// An application that this deployment has [created](Self::Created) never runs. Undoing the
+    /// deployment leaves the other one alone, unless all of its deployments are undone.
     #[non_exhaustive]
     Attached {
         /// The other application. Keep it out of logs from which a scheduler picks ids to kill.
         application_id: ApplicationId,
-        /// The key.
+        /// The key, or the request id of a job without one.
         key: String,
     },
     /// The job's files are being uploaded.
@@ -90,10 +93,11 @@ pub enum Event {
         /// Its `host:port`.
         address: String,
     },
-    /// An upgrade takes a savepoint of the running job, to try the new one on it.
+    /// An upgrade tries the new job on a savepoint of the running one, or on its last checkpoint.
     #[non_exhaustive]
     CheckingState,
-    /// The new job has passed, and the old one is told to stop. The upgrade can no longer be abandoned.
+    /// The new job has passed, and the old one is told to stop. The upgrade is on record, and
+    /// goes on even if it is dropped.
     #[non_exhaustive]
     Stopping,
     /// The old job has stopped. The events of the new one's deployment follow.
@@ -131,6 +135,11 @@ impl Events {
             *self.last_reason.lock() = Some(format!("YARN's reason: {reason}"));
         }
         let _ = self.sender.send(event);
+    }
+
+    /// Reports to nobody.
+    pub(crate) fn discarded() -> Self {
+        Self::channel().0
     }
 
     /// Why the deployment has last waited.

@@ -12,7 +12,7 @@ use object::{Endianness, elf};
 use yarnflow_core::Config;
 use yarnflow_core::config::{Architecture, GlibcVersion, Value, keys};
 
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Explain, Result};
 
 const HOW_TO_BUILD: &str = "`cargo zigbuild --release --target x86_64-unknown-linux-gnu.2.17`, \
      with the nodes' architecture and glibc, builds one that fits";

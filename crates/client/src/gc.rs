@@ -1,12 +1,10 @@
 //! What dead applications have left.
 
-use yarnflow_core::describe;
-use yarnflow_yarn::{Leftover, LeftoverKind, YarnClusterDescriptor};
-
-use crate::{Client, Result, yarn};
+use serde::{Deserialize, Serialize};
+use yarnflow_yarn::{Leftover, LeftoverKind};
 
 /// A file or directory that no job needs.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Garbage {
     /// Its URL.
@@ -18,7 +16,8 @@ pub struct Garbage {
 }
 
 /// What a piece of [`Garbage`] is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum GarbageKind {
     /// The files of an application that has ended, or was never submitted.
@@ -30,48 +29,21 @@ pub enum GarbageKind {
     /// The checkpoints that a job left in the default directory, once they are older than
     /// `yarnflow.gc.checkpoint-age`.
     Checkpoints,
-}
-
-impl Client {
-    /// Removes what the user's dead applications left under this client's `yarn.staging-directory`,
-    /// and returns it. One [failure](Garbage::failure) does not keep the rest from going.
-    ///
-    /// Jobs may run and be deployed meanwhile. What YARN cannot vouch for goes only once it is older
-    /// than `yarnflow.gc.min-age`, and nothing goes unless YARN answers. Savepoints stay, and so do
-    /// checkpoints in a configured directory or of a job key.
-    pub async fn gc(&self) -> Result<Vec<Garbage>> {
-        let (descriptor, leftovers) = survey(self).await?;
-        let mut garbage = Vec::new();
-        for leftover in &leftovers {
-            match descriptor.remove(leftover).await {
-                Ok(true) => garbage.push(Garbage::of(leftover, None)),
-                Ok(false) => {}
-                Err(error) => garbage.push(Garbage::of(leftover, Some(describe(&error)))),
-            }
-        }
-        Ok(garbage)
-    }
-
-    /// What [`gc`](Self::gc) would remove now. It changes nothing.
-    pub async fn gc_dry_run(&self) -> Result<Vec<Garbage>> {
-        let (_, leftovers) = survey(self).await?;
-        Ok(leftovers.iter().map(|leftover| Garbage::of(leftover, None)).collect())
-    }
-}
-
-async fn survey(client: &Client) -> Result<(YarnClusterDescriptor, Vec<Leftover>)> {
-    let descriptor = yarn::descriptor(client, client.config().clone()).await?;
-    let leftovers = descriptor.leftovers().await;
-    Ok((descriptor, leftovers.map_err(yarn::in_yarn("cannot tell which files are in use"))?))
+    /// The record of a [request id](crate::Job::request_id), at the same age.
+    Request,
+    /// The log of upgrades that are over, or the files that a failed job has kept for one.
+    Upgrade,
 }
 
 impl Garbage {
-    fn of(leftover: &Leftover, failure: Option<String>) -> Self {
+    pub(crate) fn of(leftover: &Leftover, failure: Option<String>) -> Self {
         let kind = match leftover.kind {
             LeftoverKind::Staging(_) => GarbageKind::Staging,
             LeftoverKind::Executable => GarbageKind::Executable,
             LeftoverKind::Key => GarbageKind::Key,
             LeftoverKind::Checkpoints => GarbageKind::Checkpoints,
+            LeftoverKind::Request => GarbageKind::Request,
+            LeftoverKind::Upgrade => GarbageKind::Upgrade,
         };
         Self { path: leftover.path.to_string(), kind, failure }
     }

@@ -2,15 +2,18 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use yarnflow_core::Config;
 use yarnflow_core::config::{Key, keys, spell_list};
 use yarnflow_core::graph::Program;
 use yarnflow_core::launch::ENTRYPOINT_FILE;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::plan::Plan;
 
 /// Where a job runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,6 +23,22 @@ pub enum Target {
     Local,
     /// In a YARN application of its own.
     YarnPerJob,
+}
+
+/// What a job does with the state of its [key](Job::key).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Start {
+    /// It starts afresh. If the key has state, the deployment fails as [`ErrorKind::Conflict`].
+    /// This is the default.
+    New,
+    /// It goes on from the key's newest state. Without any, it fails as [`ErrorKind::NotFound`].
+    Resume,
+    /// It goes on from the key's newest state, or starts afresh if the key has none.
+    ResumeOrNew,
+    /// It starts afresh, and the key forgets its state. Only this passes over state that is
+    /// [lost](ErrorKind::StateLost).
+    Discard,
 }
 
 /// A job to deploy: what to run, with which arguments and settings.
@@ -36,7 +55,11 @@ pub enum Target {
 ///     .parallelism(4)
 ///     .set("taskmanager.numberOfTaskSlots", "2");
 /// ```
-#[derive(Clone)]
+///
+/// It can be stored with serde, in a format that describes itself, such as JSON. That includes its
+/// arguments and settings, and so any password among them.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredJob", into = "StoredJob")]
 #[must_use = "a job does nothing until it is deployed"]
 pub struct Job {
     pub(crate) executable: PathBuf,
@@ -45,13 +68,36 @@ pub struct Job {
     pub(crate) program: Program,
     pub(crate) settings: Settings,
     pub(crate) detached: bool,
-    pub(crate) resume: bool,
+    pub(crate) plan: Option<Plan>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredJob {
+    executable: PathBuf,
+    entrypoint: Option<PathBuf>,
+    name: Option<String>,
+    #[serde(default)]
+    args: Vec<Argument>,
+    #[serde(default)]
+    settings: Settings,
+    #[serde(default)]
+    detached: bool,
+    plan: Option<Plan>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Argument {
+    Text(String),
+    Bytes(Vec<u8>),
 }
 
 impl Job {
     /// The job that `executable` holds. The same file serves as its master and its workers.
     ///
-    /// A relative path starts at the working directory. `PATH` is not searched.
+    /// A relative path starts at the working directory. `PATH` is not searched. For a job on
+    /// YARN, it may also be an `hdfs://` URL.
     pub fn new(executable: impl Into<PathBuf>) -> Self {
         let executable = executable.into();
         Self {
@@ -60,7 +106,7 @@ impl Job {
             program: Program::default(),
             settings: Settings::default(),
             detached: false,
-            resume: false,
+            plan: None,
         }
     }
 
@@ -144,11 +190,37 @@ impl Job {
         self.set(keys::JOB_KEY.name(), key)
     }
 
-    /// Whether to go on from the newest checkpoint of the job's [key](Self::key), under the job id
-    /// that took it. Where there is none, the deployment fails as [`ErrorKind::NotFound`].
-    pub fn resume(mut self, resume: bool) -> Self {
-        self.resume = resume;
-        self
+    /// What the job does with the state of its [key](Self::key): `yarnflow.job-start`. A job that
+    /// resumes from a checkpoint gets the id of the job that took it.
+    pub fn start(self, start: Start) -> Self {
+        let name = match start {
+            Start::New => "new",
+            Start::Resume => "resume",
+            Start::ResumeOrNew => "resume-or-new",
+            Start::Discard => "discard",
+        };
+        self.set(keys::JOB_START.name(), name)
+    }
+
+    /// Chooses [`Start::Resume`], or else [`Start::New`].
+    pub fn resume(self, resume: bool) -> Self {
+        self.start(if resume { Start::Resume } else { Start::New })
+    }
+
+    /// Makes the deployment safe to repeat on YARN: `yarnflow.job-request-id`.
+    ///
+    /// A deployment that repeats the id [attaches](crate::Event::Attached) to the job that the first
+    /// one has started, also after that job's end. An id is spelt as a [key](Self::key) is.
+    pub fn request_id(self, id: impl Into<String>) -> Self {
+        self.set(keys::REQUEST_ID.name(), id)
+    }
+
+    /// Uses a plan that was [made earlier](crate::Client::plan), so that deploying or checking the
+    /// job on YARN runs none of its code on this machine.
+    ///
+    /// The plan must come from the same build, arguments and parallelism.
+    pub fn plan(self, plan: Plan) -> Self {
+        Self { plan: Some(plan), ..self }
     }
 
     /// How long the deployment may take: `yarnflow.deployment.timeout`. After that it is undone, and
@@ -165,6 +237,31 @@ impl Job {
     pub fn detached(mut self, detached: bool) -> Self {
         self.detached = detached;
         self
+    }
+}
+
+impl From<Job> for StoredJob {
+    fn from(job: Job) -> Self {
+        let Job { executable, entrypoint, program, settings, detached, plan } = job;
+        let argument = |arg: OsString| {
+            arg.into_string().map_or_else(|arg| Argument::Bytes(arg.into_vec()), Argument::Text)
+        };
+        let args = program.args.into_iter().map(argument).collect();
+        let entrypoint = Some(entrypoint).filter(|it| *it != executable);
+        Self { executable, entrypoint, name: program.job, args, settings, detached, plan }
+    }
+}
+
+impl From<StoredJob> for Job {
+    fn from(stored: StoredJob) -> Self {
+        let StoredJob { executable, entrypoint, name, args, settings, detached, plan } = stored;
+        let argument = |arg| match arg {
+            Argument::Text(text) => text.into(),
+            Argument::Bytes(bytes) => OsString::from_vec(bytes),
+        };
+        let program = Program { job: name, args: args.into_iter().map(argument).collect() };
+        let entrypoint = entrypoint.unwrap_or_else(|| executable.clone());
+        Self { executable, entrypoint, program, settings, detached, plan }
     }
 }
 
@@ -185,19 +282,12 @@ impl fmt::Debug for Job {
 }
 
 /// Settings that have not been checked yet, in the order in which they were made.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings(Vec<(String, String)>);
 
 impl Settings {
     pub(crate) fn push(&mut self, key: String, value: String) {
         self.0.push((key, value));
-    }
-
-    /// Those whose keys start with one of `prefixes`.
-    pub(crate) fn under(&self, prefixes: &[&str]) -> Self {
-        let settings =
-            self.0.iter().filter(|(key, _)| prefixes.iter().any(|it| key.starts_with(it)));
-        Self(settings.cloned().collect())
     }
 
     pub(crate) fn over(&self, mut config: Config) -> Result<Config> {

@@ -27,34 +27,44 @@
 //! # }
 //! ```
 
+pub mod testing;
+
 mod access;
+mod backend;
+mod background;
 mod client;
 mod config_file;
+mod context;
 mod credentials;
 mod deployment;
 mod diagnosis;
 mod error;
 mod event;
 mod executable;
+mod executables;
 mod gc;
 mod handle;
 mod ids;
 mod job;
+mod job_client;
 mod key;
+mod launch;
 mod listing;
-mod local;
 mod logs;
+mod monitoring;
 mod pace;
 mod plan;
+mod planner;
 mod preflight;
+mod preparation;
 mod rest;
+mod sandbox;
 mod savepoint;
+mod scratch;
 mod status;
 mod submission;
-mod tokens;
-mod trial;
 mod upgrade;
-mod yarn;
+mod upgrading;
 
 pub use client::{Client, ClientBuilder};
 pub use credentials::RestCredentials;
@@ -65,9 +75,10 @@ pub use event::Event;
 pub use gc::{Garbage, GarbageKind};
 pub use handle::JobHandle;
 pub use ids::{ApplicationId, JobId, TriggerId};
-pub use job::{Job, Target};
-pub use listing::JobSummary;
+pub use job::{Job, Start, Target};
+pub use listing::{JobFilter, JobSummary};
 pub use logs::LogLines;
-pub use preflight::Plan;
+pub use monitoring::{Checkpoint, Checkpoints, Failure, Metrics, TriggerOutcome, VertexMetrics};
+pub use plan::Plan;
 pub use status::{JobResult, JobStatus};
-pub use upgrade::{Upgrade, UpgradeResult, Upgrading};
+pub use upgrading::{Upgrade, UpgradeResult, Upgrading};

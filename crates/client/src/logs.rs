@@ -4,18 +4,21 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use futures::{Stream, stream};
+use serde::{Deserialize, Serialize};
 use yarnflow_core::rest::{LogChunk, LogFile, MASTER_CONTAINER};
 
-use crate::handle::Answer;
+use crate::error::{Error, Result};
+use crate::handle::JobHandle;
+use crate::job_client::{Answer, JobClient};
 use crate::rest::Master;
-use crate::{Error, JobHandle, JobStatus, Result};
+use crate::status::JobStatus;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// A line that is longer is given in pieces.
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Some lines of one log.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LogLines {
     /// `master`, or a worker's id.
@@ -32,7 +35,7 @@ impl JobHandle {
     /// What the job's containers have logged so far. A job without a master gives nothing: after its
     /// end, YARN has the logs. If a log cannot be read, the error follows all the others.
     pub fn logs(&self) -> impl Stream<Item = Result<LogLines>> + Send + Unpin + use<> {
-        Reader::stream(self.clone(), false)
+        Reader::stream(self.0.clone(), false)
     }
 
     /// Like [`logs`](Self::logs), but goes on until the job ends, through new workers and masters.
@@ -50,13 +53,13 @@ impl JobHandle {
     /// # }
     /// ```
     pub fn follow_logs(&self) -> impl Stream<Item = Result<LogLines>> + Send + Unpin + use<> {
-        Reader::stream(self.clone(), true)
+        Reader::stream(self.0.clone(), true)
     }
 }
 
 /// Reads in rounds: it lists the logs, and then reads each up to the size that was listed.
 struct Reader {
-    job: JobHandle,
+    job: JobClient,
     follows: bool,
     master: Option<Master>,
     has_listed: bool,
@@ -75,7 +78,7 @@ struct Cursor {
 }
 
 impl Reader {
-    fn stream(job: JobHandle, follows: bool) -> impl Stream<Item = Result<LogLines>> + Unpin {
+    fn stream(job: JobClient, follows: bool) -> impl Stream<Item = Result<LogLines>> + Unpin {
         let (master, has_listed, unread, cursors) = Default::default();
         let reader = Self { job, follows, master, has_listed, unread, cursors, missed: None };
         Box::pin(stream::try_unfold(reader, |mut reader| async move {
@@ -120,7 +123,7 @@ impl Reader {
             self.follows = false;
             return Ok(false);
         };
-        if self.master.as_ref().is_some_and(|last| last.address() != master.address()) {
+        if self.master.as_ref().is_some_and(|last| last.address != master.address) {
             self.cursors.retain(|(container, _), _| container != MASTER_CONTAINER);
         }
         (self.master, self.unread) = (Some(master), listing.logs.into());

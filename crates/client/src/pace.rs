@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+/// How long a wait outlasts silence from both YARN and the job. Hadoop's own clients take as long.
+pub(crate) const CONTACT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
 /// Pauses that grow with the time already waited, so that polling makes any wait a few percent
 /// longer, and a job that runs for months costs its ResourceManager next to nothing.
 pub(crate) struct Pace {

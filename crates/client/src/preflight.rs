@@ -1,129 +1,102 @@
-//! What can be learnt about a job without running it.
+//! Tests whether a job would start, and starts nothing.
 
-use serde_json::{Value, json};
-use tokio::sync::mpsc::UnboundedReceiver;
-use yarnflow_core::JobGraph;
-use yarnflow_core::config::{Target, keys};
-use yarnflow_core::graph::{SlotLayout, VertexId};
-use yarnflow_yarn::QueueCheck;
+use std::sync::Arc;
 
-use crate::event::{Event, Events};
-use crate::key::{self, Course};
+use yarnflow_core::config::keys;
+use yarnflow_core::graph::PathUse;
+use yarnflow_storage::listing::{self, Everything, Expect, ListingError};
+use yarnflow_storage::{MANIFEST_FILE, Storage, StoragePath};
+
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind, Explain, Result, in_storage, storage_kind};
+use crate::event::Events;
+use crate::key;
 use crate::submission::Submission;
-use crate::{Client, Job, Result, trial, yarn};
 
-const TAKEN: &str =
-    "a job runs under this key, so a deployment would attach to it and start nothing";
-
-/// How a job would run.
-#[derive(Debug, Clone)]
-pub struct Plan {
-    name: String,
-    slots: u32,
-    json: Value,
-    warnings: Vec<String>,
-}
-
-impl Client {
-    /// Asks the job's executable for its plan. It contacts no cluster.
-    ///
-    /// ```no_run
-    /// # use yarnflow_client::{Client, Job};
-    /// # async fn example(client: Client) -> yarnflow_client::Result<()> {
-    /// let plan = client.plan(&Job::new("target/release/wordcount").parallelism(4)).await?;
-    /// println!("{} needs {} slots", plan.name(), plan.slots());
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub async fn plan(&self, job: &Job) -> Result<Plan> {
-        let (events, received) = Events::channel();
-        Ok(Plan::new(Submission::plan_only(self, job, &events).await?, received))
-    }
-
-    /// Makes every test that a [deployment](Self::deploy) would, and starts nothing.
-    ///
-    /// On YARN, that covers the executables, the shipped files, the containers' sizes, the queue,
-    /// the staging directory, the tokens and the job key. A job that starts from stored state is also
-    /// tried on a copy of it, on this machine, where it reads, writes and commits nothing.
-    pub async fn check(&self, job: &Job) -> Result<Plan> {
-        let (events, received) = Events::channel();
-        let mut submission = Submission::prepare(self, job, &events).await?;
-        let mut start = submission.config.get(&keys::RESTORE_PATH);
-        if submission.config.get(&keys::TARGET) == Target::YarnPerJob {
-            let descriptor = yarn::descriptor(self, submission.config.clone()).await?;
-            match key::course(&descriptor, &mut submission, job.resume, &events).await? {
-                Course::Join(_) => events.warn(TAKEN.into()),
-                Course::Start(_, checkpoint) => {
-                    start = checkpoint.map(|it| it.to_string()).or(start)
-                }
-            }
-            let checked = yarn::check(self, &submission, QueueCheck::WhenInDoubt, &events);
-            if let Some(loss) = checked.await? {
-                events.warn(loss);
-            }
-        }
-        if let Some(savepoint) = start {
-            trial::try_restore(self, &submission, &savepoint, &events).await?;
-        }
-        Ok(Plan::new(submission.graph, received))
+/// Makes every test of a deployment, and those of the job's own start.
+pub(crate) async fn check(
+    backend: &Arc<dyn Backend>,
+    job: &Submission,
+    events: &Events,
+) -> Result<()> {
+    let start = key::predict(backend, &job.config, events).await?;
+    backend.check(job, events).await?.into_iter().for_each(|warning| events.warn(warning));
+    let Some(start) = start else {
+        events.warn(
+            "a deployment would attach to a job that has this key or request id, and start nothing"
+                .into(),
+        );
+        return Ok(());
+    };
+    check_paths(backend, job, start.directory().is_some()).await?;
+    match start.directory() {
+        Some(directory) => try_restore(backend, job, directory, events).await,
+        None => Ok(()),
     }
 }
 
-impl Plan {
-    fn new(graph: JobGraph, mut received: UnboundedReceiver<Event>) -> Self {
-        let warnings =
-            std::iter::from_fn(|| received.try_recv().ok()).filter_map(|event| match event {
-                Event::Warning { message } => Some(message),
-                _ => None,
-            });
-        Self {
-            slots: SlotLayout::of(&graph).slots(),
-            json: describe(&graph),
-            name: graph.name,
-            warnings: warnings.collect(),
+/// Tries the job's executable on a checkpoint or a savepoint.
+pub(crate) async fn try_restore(
+    backend: &Arc<dyn Backend>,
+    job: &Submission,
+    directory: &StoragePath,
+    events: &Events,
+) -> Result<()> {
+    let manifest =
+        backend.storage_of(directory).await?.status(&directory.join(MANIFEST_FILE)).await;
+    manifest.map_err(in_storage(format!("cannot find a savepoint in {directory}")))?;
+    backend.try_restore(job, directory, events).await
+}
+
+/// Tries the job's inputs and outputs, and the directories for its checkpoints and savepoints.
+pub(crate) async fn check_paths(
+    backend: &Arc<dyn Backend>,
+    job: &Submission,
+    is_restored: bool,
+) -> Result<()> {
+    let directories = [keys::CHECKPOINT_DIRECTORY, keys::SAVEPOINT_DIRECTORY];
+    let directories =
+        directories.iter().filter_map(|key| Some((job.config.get(key)?, PathUse::Output)));
+    for (url, usage) in Vec::from_iter(directories.chain(job.graph.paths.iter().cloned())) {
+        let path = backend.resolve(&url).await?;
+        // YARN's nodes have disks of their own.
+        if path.is_local() && !backend.shares_local_disk() {
+            continue;
+        }
+        let storage = backend.storage_of(&path).await?;
+        if matches!(usage, PathUse::Output | PathUse::EmptyOutput) {
+            storage
+                .check_writable(&path)
+                .await
+                .map_err(in_storage(format!("cannot write to {path}")))?;
+        }
+        // A restored job has listed its input, and has files of its own in its output.
+        if !is_restored || usage == PathUse::WatchedInput {
+            let look = tokio::task::spawn_blocking(move || check_files(&storage, &path, usage));
+            look.await.context(ErrorKind::Io, "cannot list the job's files")?.map_err(refusal)?;
         }
     }
+    Ok(())
+}
 
-    /// The job's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// How many slots the job needs.
-    pub fn slots(&self) -> u32 {
-        self.slots
-    }
-
-    /// What a deployment would [warn](Event::Warning) of.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
-    /// The plan in the JSON of Flink's `info`, with a node for each chain of operators.
-    pub fn to_json(&self) -> String {
-        format!("{:#}", self.json)
+fn check_files(storage: &Storage, path: &StoragePath, usage: PathUse) -> Result<(), ListingError> {
+    let list = |expect| listing::input_files(storage, path, expect, &Everything).map(drop);
+    match usage {
+        PathUse::Input => list(Expect::Matches),
+        PathUse::WatchedInput => list(Expect::MatchesLater),
+        PathUse::EmptyOutput if storage.block_on(storage.try_status(path))?.is_some() => {
+            listing::check_empty(storage, path)
+        }
+        PathUse::EmptyOutput | PathUse::Output => Ok(()),
     }
 }
 
-fn describe(graph: &JobGraph) -> Value {
-    let nodes = (0..).map(VertexId).zip(&graph.vertices).map(|(id, vertex)| {
-        let predecessors = graph.inputs(id).map(|edge| graph.edge(edge)).map(|edge| {
-            let strategy = format!("{:?}", edge.partitioning).to_uppercase();
-            json!({"id": edge.from.0 + 1, "ship_strategy": strategy, "side": "second"})
-        });
-        let pact = match (graph.inputs(id).next(), graph.outputs(id).next()) {
-            (None, _) => "Data Source",
-            (_, None) => "Data Sink",
-            _ => "Operator",
-        };
-        json!({
-            "id": id.0 + 1,
-            "type": vertex.name(),
-            "pact": pact,
-            "contents": vertex.name(),
-            "parallelism": vertex.parallelism,
-            "predecessors": Value::from_iter(predecessors),
-        })
-    });
-    json!({"nodes": Value::from_iter(nodes)})
+fn refusal(cause: ListingError) -> Error {
+    let kind = match &cause {
+        ListingError::Storage(error) => storage_kind(error),
+        ListingError::NoMatch(_) => ErrorKind::NotFound,
+        ListingError::NotEmpty { .. } => ErrorKind::Conflict,
+        _ => ErrorKind::Refused,
+    };
+    Error::new(kind, "the job would fail at its start").because(cause)
 }

@@ -1,5 +1,6 @@
 //! Calls to a master's REST endpoint.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
@@ -7,40 +8,31 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use yarnflow_core::rest::{
-    Checkpoints, Diagnosis, Errors, ExecutionResultReply, JobOverview, JobStatusReply, LogChunk,
-    Logs, OperationReply, OperationResult, Triggered,
+    Checkpoints, Diagnosis, ExecutionResultReply, JobOverview, JobStatusReply, LogChunk, Logs,
+    OperationReply, OperationResult, Triggered,
 };
-use yarnflow_core::{JobResult, JobStatus, TriggerId};
+use yarnflow_core::{JobId, JobResult, JobStatus, TriggerId};
 
-use crate::access::{Access, Call, silence};
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::access::{Call, decode};
+use crate::backend::Cluster;
+use crate::error::Result;
 
 /// A master answers from memory, so one that takes longer is better looked for anew.
 const DEADLINE: Duration = Duration::from_secs(5);
 /// For what it must ask its workers, one of which may be silent.
 const RELAYED_DEADLINE: Duration = Duration::from_secs(20);
 
-impl Access {
-    pub(crate) fn at(&self, address: &str) -> Master {
-        Master { access: self.clone(), address: address.to_owned() }
-    }
-}
-
-/// One master of a job. Calls fail as [`ErrorKind::Unreachable`] if it is no longer there, and as
-/// [`ErrorKind::Ended`] if they came too late.
+/// One master of a job.
 pub(crate) struct Master {
-    access: Access,
-    address: String,
+    pub(crate) cluster: Arc<dyn Cluster>,
+    pub(crate) job: JobId,
+    pub(crate) address: String,
 }
 
 impl Master {
     pub(crate) async fn status(&self) -> Result<JobStatus> {
         let reply: JobStatusReply = self.send(self.get("/status", Duration::ZERO)).await?;
         Ok(reply.status)
-    }
-
-    pub(crate) fn address(&self) -> &str {
-        &self.address
     }
 
     pub(crate) async fn overview(&self) -> Result<JobOverview> {
@@ -52,8 +44,12 @@ impl Master {
     }
 
     pub(crate) async fn diagnosis(&self) -> Result<Diagnosis> {
-        self.send(Call { timeout: RELAYED_DEADLINE, ..self.get("/diagnosis", Duration::ZERO) })
-            .await
+        self.observe("/diagnosis").await
+    }
+
+    /// Reads a route for which the master may ask its workers.
+    pub(crate) async fn observe<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.send(Call { timeout: RELAYED_DEADLINE, ..self.get(route, Duration::ZERO) }).await
     }
 
     pub(crate) async fn logs(&self) -> Result<Logs> {
@@ -81,13 +77,6 @@ impl Master {
         self.send(self.call(Method::PATCH, "?mode=cancel")).await.map(|IgnoredAny| ())
     }
 
-    pub(crate) async fn push_tokens(&self, sealed: Vec<u8>) -> Result<()> {
-        // The master answers only when it has put them on HDFS.
-        let call =
-            Call { body: sealed, timeout: 12 * DEADLINE, ..self.call(Method::PUT, "/tokens") };
-        self.send(call).await.map(|IgnoredAny| ())
-    }
-
     /// Starts a savepoint.
     pub(crate) async fn trigger(&self, route: &str, body: &impl Serialize) -> Result<Triggered> {
         let body = serde_json::to_vec(body).expect("a request has only strings as keys");
@@ -104,8 +93,18 @@ impl Master {
         self.send(request).await.map(|reply: OperationReply| reply.operation)
     }
 
+    /// How far a savepoint has come, or `None` if this master has never heard of it.
+    pub(crate) async fn operation(&self, trigger: TriggerId) -> Result<Option<OperationReply>> {
+        let request = self.get(&format!("/savepoints/{trigger}"), Duration::ZERO);
+        match self.cluster.send(&self.address, request).await? {
+            // Unless this is the job's master after all, that says nothing.
+            (StatusCode::NOT_FOUND, _) => self.status().await.map(|_| None),
+            reply => decode(&self.address, reply).map(Some),
+        }
+    }
+
     fn call(&self, method: Method, route: &str) -> Call {
-        let path = format!("/v1/jobs/{}{route}", self.access.job);
+        let path = format!("/v1/jobs/{}{route}", self.job);
         Call { method, path, body: Vec::new(), timeout: DEADLINE }
     }
 
@@ -118,23 +117,6 @@ impl Master {
     }
 
     async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
-        let (status, body) = self.access.send(&self.address, call).await?;
-        if !status.is_success() {
-            return Err(self.refusal(status, &body));
-        }
-        serde_json::from_slice(&body).context(ErrorKind::Unreachable, silence(&self.address))
-    }
-
-    fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
-        let errors = serde_json::from_slice::<Errors>(body);
-        let reason = errors.map_or_else(|_| status.to_string(), |body| body.errors.join("; "));
-        let kind = match status {
-            StatusCode::CONFLICT => ErrorKind::Ended,
-            // Another process may have taken over the port of a master that is gone.
-            StatusCode::NOT_FOUND => ErrorKind::Unreachable,
-            status if status.is_server_error() => ErrorKind::Unreachable,
-            _ => ErrorKind::Refused,
-        };
-        Error::new(kind, format!("the job's master at {} refused: {reason}", self.address))
+        decode(&self.address, self.cluster.send(&self.address, call).await?)
     }
 }

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
+use yarnflow_core::TriggerId;
 use yarnflow_core::config::keys;
-use yarnflow_core::rest::{OperationResult, SavepointRequest, StopRequest, Triggered};
+use yarnflow_core::rest::{
+    OperationFailure, OperationFailureKind, OperationResult, SavepointRequest, StopRequest,
+    Triggered,
+};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::handle::Answer;
+use crate::job_client::{Answer, JobClient};
 use crate::rest::Master;
-use crate::{JobHandle, JobResult, JobStatus, TriggerId};
+use crate::status::{JobResult, JobStatus};
 
 /// How long the master holds one request for a savepoint's outcome.
 const POLL: Duration = Duration::from_secs(10);
@@ -22,71 +26,49 @@ pub(crate) enum Purpose {
     Drain,
 }
 
-/// Returns the savepoint's path. The master bounds the wait by the job's checkpoint timeout.
-pub(crate) async fn take(
-    job: &JobHandle,
-    purpose: Purpose,
-    directory: Option<&str>,
-) -> Result<Answer<String>> {
-    let request = Request::new(job, purpose, directory).await?;
-    loop {
-        match job.ask(|master| request.poll(master)).await? {
-            Answer::Reply(None) => {}
-            Answer::Reply(Some(OperationResult { location: Some(path), .. })) => {
-                return Ok(Answer::Reply(path));
-            }
-            Answer::Reply(Some(OperationResult { failure_cause, .. })) => {
-                let cause = failure_cause.map_or("no cause is known".into(), |cause| cause.message);
-                return Err(Error::new(
-                    ErrorKind::Savepoint,
-                    format!("the savepoint failed: {cause}"),
-                ));
-            }
-            Answer::Ended(result) => return Ok(Answer::Ended(result)),
-        }
-    }
-}
-
-/// Returns the trigger's id as soon as a master has taken the request.
-pub(crate) async fn trigger(
-    job: &JobHandle,
-    purpose: Purpose,
-    directory: Option<&str>,
-) -> Result<Answer<TriggerId>> {
-    let request = &Request::new(job, purpose, directory).await?;
-    job.ask(|master| async move { request.send(&master).await.map(|it| TriggerId(it.request_id)) })
-        .await
-}
-
-/// As [`trigger`], for a purpose that a job which has finished has met.
-pub(crate) async fn trigger_stop(
-    job: &JobHandle,
-    purpose: Purpose,
-    directory: Option<&str>,
-) -> Result<Option<TriggerId>> {
-    match trigger(job, purpose, directory).await? {
-        Answer::Reply(id) => Ok(Some(id)),
-        Answer::Ended(result) if result.is_success() => Ok(None),
-        Answer::Ended(result) => Err(too_late(&result)),
-    }
-}
-
 /// One savepoint, however often it is asked for.
-struct Request {
-    id: yarnflow_core::TriggerId,
-    purpose: Purpose,
-    directory: Option<String>,
+pub(crate) struct Request {
+    pub(crate) id: TriggerId,
+    pub(crate) purpose: Purpose,
+    pub(crate) directory: Option<String>,
 }
 
 impl Request {
-    async fn new(job: &JobHandle, purpose: Purpose, directory: Option<&str>) -> Result<Self> {
-        let (client, config) = (job.client(), job.client().config());
-        let configured = config.get(&keys::SAVEPOINT_DIRECTORY);
+    /// Without a `directory`, it takes the client's, or else leaves the choice to the job.
+    pub(crate) async fn new(
+        job: &JobClient,
+        purpose: Purpose,
+        directory: Option<&str>,
+    ) -> Result<Self> {
+        let configured = job.backend.context().config.get(&keys::SAVEPOINT_DIRECTORY);
         let directory = match directory.or(configured.as_deref()) {
-            Some(directory) => Some(client.resolve(directory, config).await?.to_string()),
+            Some(directory) => Some(job.backend.resolve(directory).await?.to_string()),
             None => None,
         };
-        Ok(Self { id: yarnflow_core::TriggerId::random(), purpose, directory })
+        Ok(Self { id: TriggerId::random(), purpose, directory })
+    }
+
+    /// Returns the savepoint's path. The master bounds the wait by the job's checkpoint timeout.
+    pub(crate) async fn take(&self, job: &JobClient) -> Result<Answer<String>> {
+        loop {
+            return match job.ask(|master| self.poll(master)).await? {
+                Answer::Reply(None) => continue,
+                Answer::Reply(Some(OperationResult { location: Some(path), .. })) => {
+                    Ok(Answer::Reply(path))
+                }
+                Answer::Reply(Some(OperationResult { failure_cause: Some(failure), .. })) => {
+                    Err(error_of(failure))
+                }
+                // The job is ending, at the end of its input or at an earlier master's stop.
+                Answer::Reply(Some(_)) => job.wait().await.map(Answer::Ended),
+                Answer::Ended(result) => Ok(Answer::Ended(result)),
+            };
+        }
+    }
+
+    /// Returns as soon as a master has taken the request.
+    pub(crate) async fn trigger(&self, job: &JobClient) -> Result<Answer<TriggerId>> {
+        job.ask(|master| async move { self.send(&master).await.map(|it| it.request_id) }).await
     }
 
     async fn send(&self, master: &Master) -> Result<Triggered> {
@@ -114,18 +96,39 @@ impl Request {
     }
 }
 
+pub(crate) fn error_of(OperationFailure { message, kind }: OperationFailure) -> Error {
+    let kind = match kind {
+        OperationFailureKind::Transient => ErrorKind::Busy,
+        OperationFailureKind::PermissionDenied => ErrorKind::PermissionDenied,
+        OperationFailureKind::QuotaExceeded => ErrorKind::QuotaExceeded,
+        OperationFailureKind::Conflict => ErrorKind::Conflict,
+        OperationFailureKind::Other => ErrorKind::Savepoint,
+    };
+    Error::new(kind, format!("the savepoint failed: {message}"))
+}
+
 /// Keeps a savepoint's path in the error of the step after it, since the job may be gone.
 pub(crate) fn unconfirmed(path: &str) -> impl FnOnce(Error) -> Error {
     let message = format!("the savepoint {path} is complete, but the job's end is not confirmed");
-    |error| Error::new(error.kind(), message).because(error)
+    |error| error.during(message)
 }
 
+/// Takes a savepoint for a purpose that a job which has ended cannot meet.
+pub(crate) async fn take(
+    job: &JobClient,
+    purpose: Purpose,
+    directory: Option<&str>,
+) -> Result<String> {
+    Request::new(job, purpose, directory).await?.take(job).await?.in_time()
+}
+
+/// Gives `None` if the job has finished without a savepoint.
 pub(crate) async fn stop(
-    job: &JobHandle,
+    job: &JobClient,
     purpose: Purpose,
     directory: Option<&str>,
 ) -> Result<Option<String>> {
-    let (path, result) = match take(job, purpose, directory).await {
+    let (path, result) = match Request::new(job, purpose, directory).await?.take(job).await {
         Ok(Answer::Reply(path)) => {
             let result = job.wait().await.map_err(unconfirmed(&path))?;
             (Some(path), result)
@@ -146,6 +149,16 @@ pub(crate) async fn stop(
         Some(path) => {
             let message = format!("the savepoint {path} is complete, but then the job {result}");
             Err(Error::new(ErrorKind::Ended, message))
+        }
+    }
+}
+
+impl<T> Answer<T> {
+    /// The reply to a request for a savepoint.
+    pub(crate) fn in_time(self) -> Result<T> {
+        match self {
+            Self::Reply(reply) => Ok(reply),
+            Self::Ended(result) => Err(too_late(&result)),
         }
     }
 }

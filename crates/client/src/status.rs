@@ -3,10 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use yarnflow_core::{Epilogue, JobOutcome};
+use serde::{Deserialize, Serialize};
+use yarnflow_core::JobOutcome;
+use yarnflow_yarn::{ApplicationReport, Ending, FinalStatus};
 
 /// Where a job is in its life. It prints under Flink's names, such as `RUNNING`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum JobStatus {
     /// Its master is starting.
@@ -27,6 +30,8 @@ pub enum JobStatus {
     Canceled,
     /// It reached the end of its input or was stopped, and its output is committed.
     Finished,
+    /// Its application has ended, and an [upgrade](crate::JobHandle::upgrade) is to start another.
+    Upgrading,
 }
 
 impl JobStatus {
@@ -58,21 +63,21 @@ impl fmt::Display for JobStatus {
 }
 
 /// How a job ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use = "the job may have failed"]
 pub struct JobResult {
     pub(crate) status: JobStatus,
     pub(crate) runtime: Option<Duration>,
     pub(crate) diagnostics: Option<String>,
-    /// The savepoint at which the job was stopped, where that is known.
     pub(crate) savepoint: Option<String>,
-    pub(crate) epilogue: Epilogue,
+    pub(crate) checkpoint: Option<String>,
+    pub(crate) dropped_records: u64,
 }
 
 impl JobResult {
     pub(crate) fn new(status: JobStatus, runtime: Option<Duration>, diagnostics: &str) -> Self {
         let diagnostics = Some(diagnostics.trim().to_owned()).filter(|text| !text.is_empty());
-        Self { status, runtime, diagnostics, savepoint: None, epilogue: Epilogue::default() }
+        Self { status, runtime, diagnostics, savepoint: None, checkpoint: None, dropped_records: 0 }
     }
 
     pub(crate) fn of(result: &yarnflow_core::JobResult) -> Self {
@@ -80,8 +85,28 @@ impl JobResult {
             JobOutcome::Failed(failure) => failure.to_string(),
             JobOutcome::Finished | JobOutcome::Canceled => String::new(),
         };
-        let (status, epilogue) = (JobStatus::of(result.outcome.status()), result.epilogue.clone());
-        Self { epilogue, ..Self::new(status, Some(result.runtime), &diagnostics) }
+        Self {
+            savepoint: result.epilogue.savepoint.clone(),
+            checkpoint: result.epilogue.checkpoint.clone(),
+            dropped_records: result.epilogue.dropped_records,
+            ..Self::new(JobStatus::of(result.outcome.status()), Some(result.runtime), &diagnostics)
+        }
+    }
+
+    /// The result of an application that has ended.
+    pub(crate) fn of_report(report: &ApplicationReport) -> Self {
+        let Ending { cause, epilogue, .. } = Ending::of(report);
+        let status = match report.final_status {
+            FinalStatus::Succeeded => JobStatus::Finished,
+            FinalStatus::Killed => JobStatus::Canceled,
+            _ => JobStatus::Failed,
+        };
+        Self {
+            savepoint: epilogue.savepoint,
+            checkpoint: epilogue.checkpoint,
+            dropped_records: epilogue.dropped_records,
+            ..Self::new(status, Some(report.runtime), cause)
+        }
     }
 
     /// [`JobStatus::Finished`], [`JobStatus::Canceled`] or [`JobStatus::Failed`].
@@ -107,12 +132,17 @@ impl JobResult {
 
     /// The checkpoint that a job which did not finish has left. Start from it as from a savepoint.
     pub fn checkpoint(&self) -> Option<&str> {
-        self.epilogue.checkpoint.as_deref()
+        self.checkpoint.as_deref()
+    }
+
+    /// The savepoint at which the job was stopped. A job that reached the end of its input has none.
+    pub fn savepoint(&self) -> Option<&str> {
+        self.savepoint.as_deref()
     }
 
     /// How many late records the job dropped up to its last checkpoint.
     pub fn dropped_records(&self) -> u64 {
-        self.epilogue.dropped_records
+        self.dropped_records
     }
 }
 

@@ -60,6 +60,30 @@ async fn help_is_an_event_and_an_exit_code_of_zero() {
 }
 
 #[tokio::test]
+async fn a_planner_gets_only_the_environment_that_it_is_given() {
+    // Cargo sets this for the test's process.
+    let own = "CARGO_MANIFEST_DIR=";
+    let builder = Client::builder().env("GIVEN", "yes");
+    for inherits in [false, true] {
+        let client = builder.clone().inherit_environment(inherits).build().unwrap();
+        let printed = format!("{:?}", client.deploy(script("env")).next_event().await.map(stdout));
+        assert!(printed.contains("GIVEN=yes") && printed.contains("PATH="));
+        assert_eq!(printed.contains(own), inherits);
+    }
+}
+
+fn stdout(event: Event) -> String {
+    let Event::Printed { stdout, .. } = event else { panic!("{event:?}") };
+    String::from_utf8_lossy(&stdout).into_owned()
+}
+
+#[tokio::test]
+async fn a_planner_cannot_have_its_client_read_another_file() {
+    let (error, _) = refusal(script("link")).await;
+    assert!(format!("{error:#}").contains("symbolic links"), "{error:?}");
+}
+
+#[tokio::test]
 async fn planning_has_a_deadline() {
     let (error, _) = refusal(script("hang").set("client.timeout", "1s")).await;
     assert!(error.to_string().contains("did not plan within 1s"), "{error}");
@@ -72,7 +96,7 @@ async fn a_deployment_can_be_aborted_or_dropped_while_it_plans() {
     aborted.abort().await.unwrap();
     assert!(futures::poll!(Box::pin(client.settled())).is_pending());
     drop(dropped);
-    client.settled().await;
+    client.settled().await.unwrap();
 }
 
 #[tokio::test]
@@ -97,7 +121,7 @@ fn _all_is_send(client: Client, job: JobHandle, deployment: Deployment) {
         let _ = (client.list().await, client.attach_key("").await, job.summary().await);
         let _ = (job.diagnose().await, job.logs().next().await, job.statuses().next().await);
         let _ = (job.upgrade(Upgrade::new()).await, job.upgrade(Upgrade::new()).abort().await);
-        client.settled().await;
+        client.settled().await?;
         client.deploy(Job::new("")).await?;
         deployment.abort().await?;
         let _ = (job.status().await, job.wait().await, job.cancel().await);

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_dataflow::Error;
 use yarnflow_storage::StoragePath;
+use yarnflow_storage::listing::ListingError;
 
 use crate::format::MAX_RECORD_BYTES;
 
@@ -15,21 +16,8 @@ pub(crate) enum FileError {
     Storage(#[from] yarnflow_storage::Error),
     #[error("this task has no storage to reach files through")]
     NoStorage,
-    #[error("{0} does not exist, and matches no visible file as a glob")]
-    NoMatch(StoragePath),
-    #[error("{path} does not exist, and is not a usable glob: {reason}")]
-    BadGlob { path: StoragePath, reason: String },
-    #[error("{0} is nested too deeply; look for a symbolic link that leads back up")]
-    TooDeep(StoragePath),
-    #[error(
-        "{directory} is {kind} table, which keeps obsolete files among its current ones; \
-         export it to plain files, and read those"
-    )]
-    Table { directory: StoragePath, kind: &'static str },
-    #[error("{path} is in no directory `{name}=...`, so the partition filter cannot judge it")]
-    NoPartition { path: StoragePath, name: String },
-    #[error("{0} is a pipe, a device or a broken link; only regular files can be read")]
-    NotAFile(StoragePath),
+    #[error(transparent)]
+    Listing(#[from] ListingError),
     #[error("{path} had {length} bytes when the job found it, and has fewer now")]
     Shrunk { path: StoragePath, length: u64 },
     #[error(
@@ -58,11 +46,6 @@ pub(crate) enum FileError {
         MAX_RECORD_BYTES >> 20
     )]
     TooLong { path: StoragePath, line: u64 },
-    #[error(
-        "the output directory {directory} already has visible files, such as {example}; \
-         empty it, choose another, or let the sink append"
-    )]
-    NotEmpty { directory: StoragePath, example: StoragePath },
     #[error(
         "cannot keep records in a temporary file in {}; make room there, or raise `max_open_files`",
         directory.display()

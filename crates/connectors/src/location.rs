@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use yarnflow_core::graph::PathUse;
 use yarnflow_dataflow::{Context, Environment, Result};
 use yarnflow_storage::{PathError, Storage, StoragePath};
 
@@ -17,11 +18,12 @@ impl Location {
     }
 
     /// Resolves the path in the submitter's working directory, which workers do not share.
-    pub(crate) fn plan(&mut self, env: &Environment) -> Result<()> {
+    pub(crate) fn plan(&mut self, env: &Environment, usage: PathUse) -> Result<()> {
         let path = env.planned(|| Ok(self.path()?))?;
         if path.is_local() {
             env.note_local_path(path.path());
         }
+        env.note_path(path.to_string(), usage);
         self.0 = path.to_string().into();
         Ok(())
     }

@@ -18,6 +18,7 @@ use crate::format::{ReadFormat, WriteFormat};
 use crate::listing::{Expect, input_files};
 use crate::source::FileSplit;
 use crate::{FileSink, FileSource};
+use yarnflow_storage::listing::Everything;
 
 /// An empty directory, which is deleted afterwards.
 pub(crate) struct Place {
@@ -83,9 +84,8 @@ impl Place {
 
     /// The visible files at or under `name`.
     pub(crate) fn files(&self, name: &str) -> Vec<FileSplit> {
-        let files =
-            input_files(&self.storage, &self.root.join(name), Expect::Matches, &Default::default())
-                .unwrap();
+        let files = input_files(&self.storage, &self.root.join(name), Expect::Matches, &Everything)
+            .unwrap();
         files.into_iter().map(|file| FileSplit::whole(file.path, file.length)).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+const STOPPED_AT: &str = "Stopped with the savepoint ";
 const DROPPED: &str = "\nLate records that were dropped: ";
 const CHECKPOINT: &str = "\nThe checkpoint to resume from: ";
 
@@ -13,11 +14,16 @@ pub struct Epilogue {
     pub dropped_records: u64,
     /// The URL of the checkpoint or savepoint from which a job that did not finish can resume.
     pub checkpoint: Option<String>,
+    /// The URL of the savepoint at which it was stopped.
+    pub savepoint: Option<String>,
 }
 
 impl Epilogue {
     /// Adds lines to YARN's diagnostics, which are all that a client finds once the master is gone.
     pub fn append_to(&self, diagnostics: &mut String) {
+        if let Some(savepoint) = &self.savepoint {
+            *diagnostics += &format!("{STOPPED_AT}{savepoint}");
+        }
         if self.dropped_records > 0 {
             *diagnostics += &format!("{DROPPED}{}", self.dropped_records);
         }
@@ -37,7 +43,11 @@ impl Epilogue {
         };
         let checkpoint = last_line(CHECKPOINT).map(String::from);
         let dropped_records = last_line(DROPPED).and_then(|count| count.parse().ok()).unwrap_or(0);
-        Self { dropped_records, checkpoint }
+        let savepoint = diagnostics.strip_prefix(STOPPED_AT).map(String::from);
+        if savepoint.is_some() {
+            *diagnostics = "";
+        }
+        Self { dropped_records, checkpoint, savepoint }
     }
 }
 
@@ -50,7 +60,11 @@ mod tests {
         for (dropped_records, checkpoint) in
             [(0, None), (7, None), (0, Some("/a b")), (7, Some("/c"))]
         {
-            let epilogue = Epilogue { dropped_records, checkpoint: checkpoint.map(String::from) };
+            let epilogue = Epilogue {
+                dropped_records,
+                checkpoint: checkpoint.map(String::from),
+                savepoint: None,
+            };
             for cause in ["", "it failed\nbadly"] {
                 let mut diagnostics = cause.to_owned();
                 epilogue.append_to(&mut diagnostics);

@@ -27,10 +27,27 @@ pub struct JobGraph {
     pub bounded: bool,
     /// The paths on the submitter's own file system that the job uses.
     pub local_paths: Vec<String>,
+    /// The URLs that its file sources and sinks use.
+    pub paths: Vec<(String, PathUse)>,
+    /// The indexes of the `planned` values that are random bytes, and new at each submission.
+    pub random_ids: Vec<u32>,
     /// The operator chains. Every edge leads from a lower index to a higher one.
     pub vertices: Vec<Vertex>,
     /// The exchanges between the chains.
     pub edges: Vec<Edge>,
+}
+
+/// What a job needs of a path in order to start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PathUse {
+    /// It reads the files there.
+    Input,
+    /// It reads the files that appear there.
+    WatchedInput,
+    /// It writes files there.
+    Output,
+    /// It writes files there, and refuses to start afresh among others.
+    EmptyOutput,
 }
 
 /// Which job of an executable to build, and from which arguments.
@@ -140,9 +157,22 @@ impl JobGraph {
             key_groups: 128,
             bounded: true,
             local_paths: Vec::new(),
+            paths: Vec::new(),
+            random_ids: Vec::new(),
             vertices: (0..).zip(parallelisms).map(vertex).collect(),
             edges: Vec::new(),
         }
+    }
+
+    /// The same plan for another submission, which shares no id with the first.
+    #[must_use]
+    pub fn renewed(mut self) -> Self {
+        for &index in &self.random_ids {
+            if let Some(value) = self.planned.get_mut(index as usize) {
+                *value = crate::ids::random_bytes::<8>().into();
+            }
+        }
+        Self { id: JobId::random(), ..self }
     }
 
     /// Checks what the other methods rely on. Call it on every graph that was read from a file.

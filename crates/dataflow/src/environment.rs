@@ -68,26 +68,46 @@ impl Environment {
     /// # Ok(()) }
     /// ```
     pub fn planned<T: Data>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        if let Some(stored) = &mut self.draft().replay {
-            let bytes = stored.next().ok_or("the job reads more planned values than it stored")?;
+        if let Some(bytes) = self.replayed()? {
             return Ok(Decoder::new(&bytes).value()?);
         }
         let position = self.draft().planned.len();
-        let value = read()?;
-        // Workers do not run `read`, so they will not ask for the values that it asked for.
-        let (planned, mut bytes) = (&mut self.draft().planned, Vec::new());
+        let (value, mut bytes) = (read()?, Vec::new());
         encode(&mut bytes, &value)?;
-        planned.truncate(position);
-        planned.push(bytes);
+        // Workers do not run `read`, so they will not ask for the values that it asked for.
+        let mut draft = self.draft();
+        draft.random_ids.retain(|index| *index < position);
+        draft.planned.truncate(position);
+        draft.planned.push(bytes);
         Ok(value)
     }
 
     /// A number that is new at each submission, and the same in all of its workers.
+    ///
+    /// The plan holds its plain bytes, which a client replaces when it deploys a stored plan.
     #[doc(hidden)]
     pub fn random_id(&self) -> Result<u64> {
-        let position = self.draft().planned.len();
-        self.draft().random_ids.push(position);
-        self.planned(|| Ok(yarnflow_core::JobId::random().to_bits() as u64))
+        if let Some(bytes) = self.replayed()? {
+            let bytes =
+                bytes.try_into().map_err(|_| "the plan holds no id where the job reads one")?;
+            return Ok(u64::from_le_bytes(bytes));
+        }
+        let (id, draft) = (yarnflow_core::JobId::random().to_bits() as u64, &mut *self.draft());
+        draft.random_ids.push(draft.planned.len());
+        draft.planned.push(id.to_le_bytes().into());
+        Ok(id)
+    }
+
+    /// In a worker, the next planned value.
+    fn replayed(&self) -> Result<Option<Vec<u8>>> {
+        let Some(stored) = &mut self.draft().replay else { return Ok(None) };
+        Ok(Some(stored.next().ok_or("the job reads more planned values than it stored")?))
+    }
+
+    /// Records what the job needs of the path at `url`, for a client to check.
+    #[doc(hidden)]
+    pub fn note_path(&self, url: String, usage: yarnflow_core::graph::PathUse) {
+        self.draft().paths.push((url, usage));
     }
 
     /// Records that the job uses a path of the submitter's own file system.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::sync::{oneshot, watch};
 use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::launch::{CLIENT_STEPS_VAR, exit};
-use yarnflow_core::{Config, Epoch, JobOutcome, Step, VERSION};
+use yarnflow_core::{Config, Epoch, JobOutcome, JobResult, Step, VERSION};
 use yarnflow_jobmaster::Launch;
 use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
 use yarnflow_rpc::process::LogFiles;
@@ -15,7 +15,7 @@ use yarnflow_rpc::{Bound, Client, Inboxes, Server, Trust, bind, process};
 use yarnflow_storage::{EpochDirectory, LaunchFiles, MasterAddress, Storage, StoragePath};
 use yarnflow_yarn::{MasterContext, MasterPorts};
 
-use crate::dispatcher::{self, Dispatcher, Ending, Journal, Mailbox};
+use crate::dispatcher::{self, Dispatcher, Journal, Mailbox};
 use crate::error::Error;
 use crate::monitor::Monitor;
 use crate::rest::RestEndpoint;
@@ -183,14 +183,14 @@ impl Master {
             } => return Err(error),
         };
         drop(release_workers);
-        let ending = dispatcher.conclude(result, &records.directory, &records.result).await?;
-        Ok(Ended { ending, rest: self.rest, _gateways: self.gateways })
+        let result = dispatcher.conclude(result, &records.directory, &records.result).await?;
+        Ok(Ended { result, rest: self.rest, _gateways: self.gateways })
     }
 }
 
 /// A master whose job has ended. It still answers.
 pub(crate) struct Ended {
-    pub(crate) ending: Ending,
+    pub(crate) result: JobResult,
     rest: RestEndpoint,
     /// Open to the last, so that workers on their way out do not take the master for lost.
     _gateways: Server,
@@ -199,6 +199,6 @@ pub(crate) struct Ended {
 impl Ended {
     pub(crate) async fn close(self) -> JobOutcome {
         self.rest.close().await;
-        self.ending.result.outcome
+        self.result.outcome
     }
 }

@@ -5,16 +5,14 @@ use std::process::ExitCode;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::config::{LogLevel, keys};
-use yarnflow_core::rest::{BEFORE_FIRST_CHECKPOINT, STOPPED_AT};
-use yarnflow_core::{JobOutcome, describe};
+use yarnflow_core::{JobOutcome, JobResult, describe};
 use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::{Heartbeats, process};
-use yarnflow_storage::{EpochDirectory, FenceError, LaunchFiles, RESULT_FILE, patiently};
+use yarnflow_storage::{FenceError, LaunchFiles, RESULT_FILE, checkpoint_directory, patiently};
 use yarnflow_yarn::{ApplicationMaster, FinalStatus, MasterContext};
 
-use crate::dispatcher::{Ending, Journal};
+use crate::dispatcher::Journal;
 use crate::error::Error;
 use crate::master::{self, Master, Records};
 use crate::sign_of_life;
@@ -28,7 +26,7 @@ pub fn yarn_main() -> ExitCode {
         let mut files = master::load(Path::new("."), LogLevel::Info)?;
         let context = MasterContext::load().map_err(Error::Register)?;
         files.config.default_checkpoints_to(context.default_checkpoint_directory().to_string());
-        let has_key = files.config.is_set(&keys::JOB_KEY);
+        let has_key = files.config.identity().is_some();
         let tokens = context.tokens().cloned();
         tokio::select! {
             // In this task, so that a master never outlives the renewal of its tokens.
@@ -68,15 +66,17 @@ impl YarnJobClusterEntrypoint {
         }
 
         if self.has_key {
-            patiently(|| directory.start_as_ordered()).await?;
+            let restore = master.config().get(&keys::RESTORE_PATH);
+            let origin = restore.and_then(|path| checkpoint_directory(&path).ok());
+            patiently(|| directory.start_as_ordered(origin.as_ref())).await?;
         }
         let journal = if epoch.attempt == 1 {
             Journal::new(directory.clone())
-        } else if let Some(ending) = patiently(|| earlier_ending(&directory)).await? {
+        } else if let Some(result) = patiently(|| directory.result()).await? {
             tracing::info!("an earlier attempt has already run the job to its end");
-            master.tidy(self.context.storage().clone(), &directory, &ending.result.outcome).await;
-            self.finish(application, &ending).await?;
-            return Ok(ending.result.outcome);
+            master.tidy(self.context.storage().clone(), &directory, &result.outcome).await;
+            self.finish(application, &result).await?;
+            return Ok(result.outcome);
         } else {
             tracing::info!("attempt {} has taken over {}", epoch.attempt, job_directory.path());
             Journal::resume(directory.clone(), self.context.first_attempt_end()).await?
@@ -107,12 +107,13 @@ impl YarnJobClusterEntrypoint {
         let announce = async { Ok(patiently(|| directory.publish_address(&address)).await?) };
         let (ended, ()) = tokio::select! {
             ran = async { tokio::try_join!(master.run(driver, records), announce) } => ran?,
+            never = self.context.keep_reachable() => match never {},
             Some(lost) = async { Some(candidate.as_mut()?.lead().await) } => return Err(lost.into()),
         };
         if let Some(candidate) = candidate {
             candidate.resign().await;
         }
-        self.finish(application, &ended.ending).await?;
+        self.finish(application, &ended.result).await?;
         Ok(ended.close().await)
     }
 
@@ -160,11 +161,19 @@ impl YarnJobClusterEntrypoint {
     }
 
     /// Tells YARN how the job ended. Until it knows, it may start another attempt from staging.
-    async fn finish(&self, application: ApplicationMaster, ending: &Ending) -> Result<(), Error> {
-        let (status, mut diagnostics) = final_report(ending);
-        ending.result.epilogue.append_to(&mut diagnostics);
+    async fn finish(
+        &self,
+        application: ApplicationMaster,
+        result: &JobResult,
+    ) -> Result<(), Error> {
+        let (status, mut diagnostics) = final_report(result);
+        result.epilogue.append_to(&mut diagnostics);
         application.unregister(status, &diagnostics).await.map_err(Error::Unregister)?;
         tracing::info!("unregistered from YARN as {status:?}");
+        let can_resume = status == FinalStatus::Failed && result.epilogue.checkpoint.is_some();
+        if can_resume && let Err(error) = patiently(|| self.context.keep_description()).await {
+            tracing::warn!("the job cannot be upgraded from its checkpoint: {}", describe(&error));
+        }
         if let Err(error) = patiently(|| self.delete_files()).await {
             tracing::warn!("the job's files are left behind: {}", describe(&error));
         }
@@ -184,26 +193,10 @@ impl YarnJobClusterEntrypoint {
     }
 }
 
-/// The job's end, if a master died between publishing it and unregistering.
-async fn earlier_ending(
-    directory: &EpochDirectory,
-) -> Result<Option<Ending>, yarnflow_storage::Error> {
-    let Some(result) = directory.result().await? else { return Ok(None) };
-    let stop = directory.newest_checkpoint().await?.filter(|last| last.kind == BarrierKind::Stop);
-    let stopped_at = stop.map(|stop| stop.directory.to_string());
-    Ok(Some(Ending { result, stopped_at, on_probation: false }))
-}
-
-fn final_report(ending: &Ending) -> (FinalStatus, String) {
-    match (&ending.result.outcome, &ending.stopped_at) {
-        (JobOutcome::Finished, None) => (FinalStatus::Succeeded, String::new()),
-        (JobOutcome::Finished, Some(path)) => {
-            (FinalStatus::Succeeded, format!("{STOPPED_AT}{path}"))
-        }
-        (JobOutcome::Canceled, _) => (FinalStatus::Killed, "The job was cancelled.".into()),
-        (JobOutcome::Failed(failure), _) if ending.on_probation => {
-            (FinalStatus::Failed, format!("{BEFORE_FIRST_CHECKPOINT}{failure}"))
-        }
-        (JobOutcome::Failed(failure), _) => (FinalStatus::Failed, failure.to_string()),
+fn final_report(result: &JobResult) -> (FinalStatus, String) {
+    match &result.outcome {
+        JobOutcome::Finished => (FinalStatus::Succeeded, String::new()),
+        JobOutcome::Canceled => (FinalStatus::Killed, "The job was cancelled.".into()),
+        JobOutcome::Failed(failure) => (FinalStatus::Failed, failure.to_string()),
     }
 }

@@ -155,15 +155,15 @@ async fn sigterm_is_logged_and_cancels_the_job() {
 }
 
 #[tokio::test]
-async fn a_stop_that_the_job_master_refuses_leaves_the_job_as_it_was() {
-    let job = Job::stage(IDLE_WORKER, &[]);
+async fn a_stop_that_waits_in_vain_for_the_job_to_run_leaves_it_as_it_was() {
+    let job = Job::stage(IDLE_WORKER, &[("execution.checkpointing.timeout", "100ms")]);
     let master = job.start(&[]);
     let body = json!({"targetDirectory": job.root.path()});
     let triggered = job.call(Method::POST, "/jobs/JOB/stop", body).await;
     let poll =
         format!("/jobs/JOB/savepoints/{}?wait=60000", triggered["request-id"].as_str().unwrap());
     let polled = job.call(Method::GET, &poll, json!({})).await;
-    assert!(polled["operation"]["failure-cause"]["message"].is_string(), "{polled}");
+    assert_eq!(polled["operation"]["failure-cause"]["kind"], "transient", "{polled}");
     until(async || job.status().await == "CREATED").await;
     job.cancel().await;
     assert_eq!(ended(master).await.0, exit::OK);

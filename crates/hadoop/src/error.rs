@@ -145,6 +145,8 @@ pub enum RemoteErrorKind {
     FileExists,
     /// The user may not do this.
     AccessDenied,
+    /// The directory is at its quota of names or of space.
+    QuotaExceeded,
     /// The token is unknown or has expired.
     InvalidToken,
     /// The ResourceManager does not know the application.
@@ -184,6 +186,9 @@ impl RemoteError {
                 RemoteErrorKind::FileExists
             }
             "AccessControlException" | "AuthorizationException" => RemoteErrorKind::AccessDenied,
+            class if class.starts_with("Quota") || class.ends_with("QuotaExceededException") => {
+                RemoteErrorKind::QuotaExceeded
+            }
             "InvalidToken" => RemoteErrorKind::InvalidToken,
             "ApplicationNotFoundException" => RemoteErrorKind::ApplicationNotFound,
             "ApplicationMasterNotRegisteredException" => RemoteErrorKind::NotRegistered,

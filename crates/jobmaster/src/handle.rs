@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
 use yarnflow_core::{Failure, FailureKind, JobId, JobOutcome, JobResult, JobStatus, describe};
-use yarnflow_storage::{Storage, StoragePath};
+use yarnflow_storage::{Error, ErrorKind, Storage, StoragePath};
 
 use crate::endpoint::Command;
 use crate::store::{DIRECTORY_MODE, Store};
@@ -122,14 +122,20 @@ impl JobHandle {
 
     /// Finds out that a directory is unusable before any task is paused or drained for it.
     async fn prepare(&self, directory: &str) -> Result<StoragePath, SavepointError> {
-        let failed = |error: &dyn std::error::Error| SavepointError::Failed(describe(error));
-        let target = StoragePath::parse(directory).map_err(|error| failed(&error))?;
-        let target = self.storage.qualify(&target).map_err(|error| failed(&error))?;
-        if self.status() == JobStatus::Running {
-            let created = self.storage.create_dir(&target, DIRECTORY_MODE).await;
-            created.map_err(|error| failed(&error))?;
-        }
-        Ok(target)
+        let target = StoragePath::parse(directory).map_err(|error| {
+            SavepointError::Unusable(ErrorKind::Configuration, describe(&error))
+        })?;
+        let prepared = async {
+            let target = self.storage.qualify(&target)?;
+            if self.status() == JobStatus::Running {
+                self.storage.create_dir(&target, DIRECTORY_MODE).await?;
+                self.storage.check_writable(&target).await?;
+            }
+            Ok(target)
+        };
+        prepared
+            .await
+            .map_err(|error: Error| SavepointError::Unusable(error.kind(), describe(&error)))
     }
 
     fn status(&self) -> JobStatus {

@@ -127,10 +127,7 @@ impl JobMaster {
             failure: self.scheduler.failure().cloned(),
             first_failure: self.scheduler.first_failure().cloned(),
             vertices: self.scheduler.vertices(),
-            checkpoints: CheckpointStats {
-                on_probation: self.scheduler.is_on_probation(),
-                ..self.checkpoints.stats()
-            },
+            checkpoints: CheckpointStats { ..self.checkpoints.stats() },
             result: self.result.clone(),
         }
     }

@@ -103,8 +103,6 @@ pub struct CheckpointStats {
     pub latest: Option<CompletedCheckpoint>,
     /// The newest published savepoint.
     pub latest_savepoint: Option<CompletedCheckpoint>,
-    /// Whether the job is known to have committed nothing, and may not restart until it has.
-    pub on_probation: bool,
     /// What the newest attempt started from.
     pub restored_from: Option<Checkpoint>,
     /// How many late records the job had dropped by then.

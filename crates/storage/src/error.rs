@@ -27,6 +27,8 @@ pub enum ErrorKind {
     AlreadyExists,
     /// The user may not do this.
     PermissionDenied,
+    /// The directory is at its quota of names or of space.
+    QuotaExceeded,
     /// HDFS did not answer in time. A change may have been made all the same.
     TimedOut,
     /// Hadoop's configuration is missing or does not fit the path.
@@ -81,6 +83,7 @@ impl From<io::Error> for Fault {
             io::ErrorKind::NotFound => ErrorKind::NotFound,
             io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
             io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
+            io::ErrorKind::QuotaExceeded => ErrorKind::QuotaExceeded,
             _ => ErrorKind::Other,
         };
         Self::new(kind, error)

@@ -17,12 +17,11 @@ use crate::{
 pub const POINTER_PREFIX: &str = "checkpoint-";
 const EPOCH_PREFIX: &str = "epoch-";
 const FAILURE_FILE: &str = "failure";
-const AFRESH_FILE: &str = "afresh";
 const CANCEL_FILE: &str = "cancel";
 const STOP_FILE: &str = "stop";
 const START_PREFIX: &str = "start-";
 const MAX_START_BYTES: u64 = 256 << 20;
-const PRIVATE: u32 = 0o700;
+pub(crate) const PRIVATE: u32 = 0o700;
 
 /// Why an epoch did not get a job's directory.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +42,7 @@ pub enum FenceError {
 /// Where the masters of one job keep what outlasts them.
 #[derive(Debug, Clone)]
 pub struct JobDirectory {
-    storage: Storage,
+    pub(crate) storage: Storage,
     path: StoragePath,
 }
 
@@ -81,12 +80,25 @@ impl JobDirectory {
 
     /// Makes the directory, private and owned by `epoch`. Of several callers, one succeeds.
     pub async fn create(&self, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
+        self.create_with(epoch, None).await
+    }
+
+    /// Like [`create`](Self::create). The epoch's directory has `mark` from its first moment.
+    pub(crate) async fn create_with(
+        &self,
+        epoch: Epoch,
+        mark: Option<&str>,
+    ) -> Result<EpochDirectory, FenceError> {
         let directory = self.directory_of(epoch);
         let parent = self.path.parent().unwrap_or_else(|| self.path.clone());
         let draft = parent.join(&format!(".{}", unique_name(self.path.name())));
         let created = async {
             self.storage.create_dir(&draft, PRIVATE).await?;
-            self.storage.create_dir(&draft.join(directory.path.name()), PRIVATE).await?;
+            let records = Self::new(self.storage.clone(), draft.clone()).directory_of(epoch);
+            self.storage.create_dir(&records.path, PRIVATE).await?;
+            if let Some(mark) = mark {
+                records.mark(mark).await?;
+            }
             self.storage.rename(&draft, &self.path).await
         };
         let Err(error) = created.await else { return Ok(directory) };
@@ -154,7 +166,11 @@ impl JobDirectory {
         Ok(owners.max_by_key(|owner| owner.epoch))
     }
 
-    async fn rename(&self, from: Epoch, to: Epoch) -> Result<EpochDirectory, FenceError> {
+    pub(crate) async fn rename(
+        &self,
+        from: Epoch,
+        to: Epoch,
+    ) -> Result<EpochDirectory, FenceError> {
         let directory = self.directory_of(to);
         match self.storage.rename(&self.directory_of(from).path, &directory.path).await {
             Ok(()) => Ok(directory),
@@ -177,7 +193,7 @@ impl JobDirectory {
         }
     }
 
-    fn directory_of(&self, epoch: Epoch) -> EpochDirectory {
+    pub(crate) fn directory_of(&self, epoch: Epoch) -> EpochDirectory {
         let path = self.path.join(&format!("{EPOCH_PREFIX}{epoch}"));
         EpochDirectory { job: self.clone(), epoch, path }
     }
@@ -253,36 +269,6 @@ impl EpochDirectory {
         self.publish(pointer, &format!("{POINTER_PREFIX}{}", pointer.id)).await
     }
 
-    /// Tells the next master whether to pass over the checkpoints on record. They stay on record
-    /// until one starts, so an application that never runs costs the job nothing.
-    pub async fn order_fresh_start(&self, afresh: bool) -> Result<(), Error> {
-        self.job.storage.delete(&self.path.join(AFRESH_FILE)).await?;
-        if afresh { self.mark(AFRESH_FILE).await } else { Ok(()) }
-    }
-
-    /// Whether a fresh start was ordered and has not been made. The checkpoints on record are then
-    /// those of an earlier application.
-    pub async fn awaits_fresh_start(&self) -> Result<bool, Error> {
-        self.is_marked(AFRESH_FILE).await
-    }
-
-    /// Forgets the checkpoints on record, if a fresh start was ordered and has not been made.
-    pub async fn start_as_ordered(&self) -> Result<(), Error> {
-        if !self.awaits_fresh_start().await? {
-            return Ok(());
-        }
-        self.forget_checkpoints().await?;
-        self.order_fresh_start(false).await
-    }
-
-    /// Makes the next master start afresh.
-    pub async fn forget_checkpoints(&self) -> Result<(), Error> {
-        for (_, path) in self.pointers().await? {
-            self.job.storage.delete(&path).await?;
-        }
-        Ok(())
-    }
-
     /// Replaces the address of the master before.
     pub async fn publish_address(&self, address: &MasterAddress) -> Result<(), Error> {
         self.job.storage.delete(&self.path.join(ADDRESS_FILE)).await?;
@@ -299,6 +285,9 @@ impl EpochDirectory {
 
     /// Makes later masters stop the job, in place of any earlier order.
     pub async fn publish_stop_order(&self, order: &StopOrder) -> Result<(), Error> {
+        if self.stop_order().await?.as_ref() == Some(order) {
+            return Ok(());
+        }
         self.withdraw_stop_order().await?;
         self.publish(order, STOP_FILE).await
     }
@@ -318,7 +307,7 @@ impl EpochDirectory {
         self.is_marked(CANCEL_FILE).await
     }
 
-    async fn mark(&self, name: &str) -> Result<(), Error> {
+    pub(crate) async fn mark(&self, name: &str) -> Result<(), Error> {
         let options = CreateOptions { parents: false, ..CreateOptions::default() };
         match self.job.storage.create(&self.path.join(name), options).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
@@ -326,26 +315,26 @@ impl EpochDirectory {
         }
     }
 
-    async fn is_marked(&self, name: &str) -> Result<bool, Error> {
+    pub(crate) async fn is_marked(&self, name: &str) -> Result<bool, Error> {
         Ok(self.job.storage.try_status(&self.path.join(name)).await?.is_some())
     }
 
-    async fn pointers(&self) -> Result<Vec<(u64, StoragePath)>, Error> {
+    pub(crate) async fn pointers(&self) -> Result<Vec<(u64, StoragePath)>, Error> {
         let entries = found(self.job.storage.list(&self.path).await)?.unwrap_or_default();
         let id = |path: &StoragePath| path.name().strip_prefix(POINTER_PREFIX)?.parse().ok();
         Ok(entries.into_iter().filter_map(|entry| Some((id(&entry.path)?, entry.path))).collect())
     }
 
-    async fn read<R: Record>(&self, name: &str) -> Result<Option<R>, Error> {
+    pub(crate) async fn read<R: Record>(&self, name: &str) -> Result<Option<R>, Error> {
         found(self.job.storage.read_record(&self.path.join(name)).await)
     }
 
-    async fn publish(&self, record: &impl Record, name: &str) -> Result<(), Error> {
+    pub(crate) async fn publish(&self, record: &impl Record, name: &str) -> Result<(), Error> {
         self.job.storage.publish(record, &self.job.path, &self.path.join(name)).await
     }
 }
 
-fn found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(crate) fn found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

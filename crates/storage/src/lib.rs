@@ -9,6 +9,8 @@
 //! - Hadoop's configuration is not read, and no connection made, until an `hdfs:` path is used.
 //! - Stored bytes are verified before they are believed. `docs/stored-formats.md` specifies them.
 
+pub mod listing;
+
 mod blocking;
 mod copy;
 mod error;
@@ -20,13 +22,16 @@ mod hdfs;
 mod launch;
 mod local;
 mod login;
+mod memory;
 mod path;
 mod publish;
 mod retry;
 mod staging_key;
 mod state;
 mod storage;
+mod succession;
 mod tokens;
+mod upgrade_log;
 
 pub use blocking::{BlockingReader, BlockingWriter};
 pub use error::{Error, ErrorKind};
@@ -34,13 +39,17 @@ pub use fence::{EpochDirectory, FenceError, JobDirectory, POINTER_PREFIX};
 pub use file_system::{CreateOptions, Reader, Scan, Status, Writer};
 pub use fit::Misfit;
 pub use format::{
-    ADDRESS_FILE, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,
-    RESULT_FILE, Record, StopOrder,
+    ADDRESS_FILE, Build, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,
+    RESULT_FILE, Record, StopOrder, UpgradePhase, UpgradeRecord, checkpoint_directory,
 };
 pub use launch::LaunchFiles;
 pub use login::log_in;
+pub use memory::{Gate, MemoryFiles};
 pub use path::{PathError, StoragePath};
+pub use publish::unique_name;
 pub use retry::{Transient, patiently};
 pub use staging_key::StagingKey;
 pub use storage::Storage;
+pub use succession::{Hold, KeyRecords, KeyState, Revocation, epoch_of, owner_of};
 pub use tokens::Tokens;
+pub use upgrade_log::{UpgradeLog, UpgradeLogs};

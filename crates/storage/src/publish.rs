@@ -59,6 +59,22 @@ impl Storage {
         }
     }
 
+    /// Fails unless a file could be written in `directory`, which need not exist. It leaves nothing.
+    pub async fn check_writable(&self, directory: &StoragePath) -> Result<(), Error> {
+        let mut existing = directory.clone();
+        while self.try_status(&existing).await?.is_none()
+            && let Some(parent) = existing.parent()
+        {
+            existing = parent;
+        }
+        let probe = existing.join(&unique_name(".yarnflow-probe"));
+        let options = CreateOptions { mode: PRIVATE_FILE, replication: None, parents: false };
+        // Only a file with content meets a quota of space.
+        let written = self.write(&probe, vec![0], options).await;
+        let deleted = self.delete(&probe).await;
+        written.and(deleted.map(drop))
+    }
+
     /// Deletes what a failed write left behind. That failure is the one to report.
     pub(crate) async fn discard(&self, path: &StoragePath) {
         if let Err(error) = self.delete(path).await {
@@ -68,7 +84,7 @@ impl Storage {
 }
 
 /// `stem` with a suffix that no other writer picks.
-pub(crate) fn unique_name(stem: &str) -> String {
+pub fn unique_name(stem: &str) -> String {
     let random = || getrandom::u64().expect("the operating system supplies random bytes");
     format!("{stem}-{:016x}{:016x}", random(), random())
 }

@@ -19,6 +19,7 @@ use crate::error::{During, Fault};
 use crate::file_system::FileSystem;
 use crate::hdfs::{Hdfs, Origin};
 use crate::local::Local;
+use crate::memory::{Gate, Memory, MemoryFiles};
 use crate::{
     CreateOptions, Error, ErrorKind, FormatError, Reader, Scan, Status, StoragePath, Writer,
 };
@@ -32,6 +33,8 @@ const ORDINARY_DIRECTORY: u32 = 0o777;
 #[derive(Clone)]
 pub struct Storage {
     hdfs: Arc<Hdfs>,
+    /// What serves the paths that are not local: `hdfs`, or a stand-in for it.
+    remote: Arc<dyn FileSystem>,
     runtime: Handle,
 }
 
@@ -58,11 +61,19 @@ impl Storage {
 
     fn with(origin: Origin) -> Self {
         let runtime = Handle::current();
-        Self { hdfs: Arc::new(Hdfs::new(origin, runtime.clone())), runtime }
+        let hdfs = Arc::new(Hdfs::new(origin, runtime.clone()));
+        Self { remote: hdfs.clone(), hdfs, runtime }
+    }
+
+    /// Keeps in `files` what would be on HDFS. Each operation passes `gate` first.
+    pub fn in_memory(files: MemoryFiles, gate: Arc<dyn Gate>) -> Self {
+        let mut site = Configuration::default();
+        site.set("fs.defaultFS", MemoryFiles::URL);
+        Self { remote: Arc::new(Memory { files, gate }), ..Self::new(site, "nobody") }
     }
 
     fn file_system(&self, path: &StoragePath) -> &dyn FileSystem {
-        if path.is_local() { &Local } else { &*self.hdfs }
+        if path.is_local() { &Local } else { &*self.remote }
     }
 
     /// Runs some of the async operations from a thread that is not tokio's.

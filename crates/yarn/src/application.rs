@@ -6,9 +6,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use yarnflow_core::config::{Retention, keys};
 use yarnflow_core::launch::{CONFIG_FILE, SEALED_SECRET_FILE};
-use yarnflow_core::{Config, Epoch, Failure, Secret};
+use yarnflow_core::{Config, Failure, Secret};
 use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
-use yarnflow_storage::{EpochDirectory, ErrorKind, StagingKey, Storage, StoragePath};
+use yarnflow_storage::{
+    EpochDirectory, ErrorKind, StagingKey, Storage, StoragePath, UpgradeLogs, checkpoint_directory,
+    owner_of,
+};
 
 use crate::Error;
 use crate::deploy::job_directory;
@@ -97,26 +100,55 @@ impl YarnApplication {
         Ok(records.first_failure().await?)
     }
 
-    /// The newest checkpoint that its masters have published, while its files last.
+    /// The checkpoint or savepoint from which its next master would have started, while its files or
+    /// its [description](Self::keep_description) last.
     pub async fn last_checkpoint(&self) -> Result<Option<StoragePath>, Error> {
+        match self.recorded_checkpoint().await? {
+            Some(checkpoint) => Ok(Some(checkpoint)),
+            None => self.kept_checkpoint().await,
+        }
+    }
+
+    async fn recorded_checkpoint(&self) -> Result<Option<StoragePath>, Error> {
         let Some(config) = self.uploaded_config().await? else { return Ok(None) };
         let is_kept = config.checkpoint_interval().is_some()
             && config.get(&keys::CHECKPOINT_RETENTION) != Retention::Never;
         let Some(records) = self.records().await?.filter(|_| is_kept) else { return Ok(None) };
-        Ok(records.newest_checkpoint().await?.map(|pointer| pointer.directory))
+        // The checkpoints on record are then those of an earlier application.
+        if records.awaits_fresh_start().await? {
+            return Ok(None);
+        }
+        let had_master = records.epoch().attempt > 0;
+        let origin = config.get(&keys::RESTORE_PATH).filter(|_| had_master);
+        let newest = records.newest_checkpoint().await?.map(|pointer| pointer.directory);
+        Ok(newest.or_else(|| checkpoint_directory(&origin?).ok()))
+    }
+
+    /// Whether a master has accepted a stop or a cancellation, and has not given it up.
+    pub async fn is_ending(&self) -> Result<bool, Error> {
+        let Some(records) = self.records().await? else { return Ok(false) };
+        Ok(records.stop_order().await?.is_some() || records.is_cancelled().await?)
+    }
+
+    /// Whether an upgrade that replaces this application is open.
+    pub async fn is_being_upgraded(&self) -> Result<bool, Error> {
+        let logs = job_directory::upgrades_of(&self.user, &self.root());
+        let open = UpgradeLogs::new(self.storage.clone(), logs).open_upgrades().await?;
+        Ok(open.iter().any(|upgrade| upgrade.old == self.id))
     }
 
     /// The records of the application's masters, while its files last and it owns the job.
     pub async fn records(&self) -> Result<Option<EpochDirectory>, Error> {
         let Some(config) = self.uploaded_config().await? else { return Ok(None) };
         let records = job_directory::locate(&config, self)?.current().await?;
-        Ok(records.filter(|records| owner(records.epoch()) == self.id))
+        Ok(records.filter(|records| owner_of(records.epoch()) == self.id))
     }
 
-    /// Deletes the staging directory, if it is still there, and the directory of a job without a key.
+    /// Deletes the staging directory, if it is still there, and the directory of a job that
+    /// has neither a key nor a request id.
     pub async fn delete_staging(&self) -> Result<(), Error> {
         if let Some(config) = self.uploaded_config().await?
-            && !config.is_set(&keys::JOB_KEY)
+            && config.identity().is_none()
         {
             job_directory::locate(&config, self)?.delete().await?;
         }
@@ -137,34 +169,23 @@ impl YarnApplication {
         self.staging.parent().expect("a staging directory is named after its application")
     }
 
-    /// Another application of the same user.
-    pub(crate) fn sibling(&self, id: ApplicationId) -> Self {
-        Self { id, staging: self.root().join(&id.to_string()), ..self.clone() }
-    }
-
     /// The job's settings, which tell where its directory is. An upload that broke off has neither.
     pub async fn uploaded_config(&self) -> Result<Option<Config>, Error> {
-        match self.storage.read(&self.staging.join(CONFIG_FILE), MAX_CONFIG_BYTES).await {
+        self.config_in(&self.staging).await
+    }
+
+    pub(crate) async fn config_in(&self, directory: &StoragePath) -> Result<Option<Config>, Error> {
+        let path = directory.join(CONFIG_FILE);
+        match self.storage.read(&path, MAX_CONFIG_BYTES).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             json => match serde_json::from_slice(&json?) {
                 Err(error) if error.is_eof() => Ok(None),
-                config => config.map(Some).map_err(|source| Error::UploadedConfig {
-                    path: self.staging.join(CONFIG_FILE).to_string(),
-                    source,
-                }),
+                config => config
+                    .map(Some)
+                    .map_err(|source| Error::UploadedConfig { path: path.to_string(), source }),
             },
         }
     }
-}
-
-/// The fencing token of an attempt. Attempt 0 is the client that deploys the application.
-pub(crate) fn epoch(application: ApplicationId, attempt: u32) -> Epoch {
-    Epoch { cluster: application.cluster_timestamp, application: application.sequence, attempt }
-}
-
-/// The application that an epoch belongs to.
-pub(crate) fn owner(epoch: Epoch) -> ApplicationId {
-    ApplicationId { cluster_timestamp: epoch.cluster, sequence: epoch.application }
 }
 
 /// The pause between polls. It adds at most a fiftieth to a wait, and spares YARN in a long one.

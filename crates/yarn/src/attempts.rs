@@ -12,9 +12,9 @@ use yarnflow_hadoop::{
     AttemptId, AttemptReport, Configuration, Credentials, Login, ResourceManagerClient,
     current_user,
 };
+use yarnflow_storage::owner_of;
 
 use crate::Error;
-use crate::application::owner;
 
 /// The master's attempts, for a job whose checkpoints let it resume.
 const RESUMING_ATTEMPTS: u32 = 10;
@@ -58,13 +58,13 @@ impl AttemptClient {
 
     /// How things stand with the application that `epoch` belongs to.
     pub async fn count(&self, epoch: Epoch) -> Result<Attempts, Error> {
-        let reports = self.connect()?.attempts(owner(epoch)).await?;
+        let reports = self.connect()?.attempts(owner_of(epoch)).await?;
         Ok(self.tally(&reports, SystemTime::now()))
     }
 
     /// Has YARN fail the attempt of `epoch`, and start the next.
     pub async fn fail(&self, epoch: Epoch) -> Result<(), Error> {
-        let attempt = AttemptId { application: owner(epoch), number: epoch.attempt };
+        let attempt = AttemptId { application: owner_of(epoch), number: epoch.attempt };
         Ok(self.connect()?.fail_attempt(attempt).await?)
     }
 

@@ -115,19 +115,12 @@ pub enum Error {
         /// The queue's maximum capacity.
         limit_mb: u64,
     },
-    /// Another application has the job's key. The message leaves out its id, which a scheduler that
-    /// found it in a log would kill.
-    #[error("another application runs under the job's key")]
-    KeyTaken(ApplicationId),
-    /// The key's directory does not pass to this application.
-    #[error(
-        "cannot claim {0}: a later submission, or one to another YARN cluster, had it last; submit \
-         again, and if that fails too, choose another job key"
-    )]
-    Unclaimable(StoragePath),
-    /// A job key has nothing to resume from.
-    #[error("there is no checkpoint on record in {0}")]
-    NoCheckpoint(StoragePath),
+    /// The queue, or the user's share of it, holds as many applications as it may.
+    #[error("YARN rejected the application: {diagnostics}")]
+    QueueFull {
+        /// YARN's reason.
+        diagnostics: String,
+    },
     /// YARN has never had the application, or has forgotten it.
     #[error("YARN does not know {0}")]
     UnknownApplication(ApplicationId),

@@ -8,7 +8,7 @@
 //! [`AttemptClient`] to have a silent master replaced.
 //!
 //! - All that can be refused is refused before anything is written.
-//! - A failed deployment leaves only the shared executables, which others may be using.
+//! - An aborted deployment leaves only the shared executables, which others may be using.
 //! - An uploaded file is never changed, so each container of a job starts with that job's build.
 //! - Users' names and values reach a container byte for byte, and stay out of YARN's launch script.
 
@@ -17,6 +17,8 @@ pub mod relay;
 mod application;
 mod attempts;
 mod deploy;
+mod description;
+mod ending;
 mod error;
 mod launch;
 mod master;
@@ -26,13 +28,16 @@ mod tokens;
 pub use application::YarnApplication;
 pub use attempts::AttemptClient;
 pub use deploy::{
-    Download, JobFiles, Leftover, LeftoverKind, PreparedCluster, QueueCheck, ResumePoint,
-    Succession, UploadProgress, YarnClusterDescriptor,
+    JobFiles, Leftover, LeftoverKind, PreparedCluster, UploadProgress, UploadedCluster,
+    YarnClusterDescriptor, is_own_tag, remote_executable,
 };
+pub use description::Description;
+pub use ending::Ending;
 pub use error::Error;
 pub use master::{ApplicationMaster, MasterContext, MasterPorts, WebTerms};
 pub use specification::ClusterSpecification;
 pub use tokens::{SealedTokens, TokenKeeper};
 pub use yarnflow_hadoop::{
-    Address, ApplicationId, ApplicationReport, ApplicationState, FinalStatus, Resource,
+    Address, ApplicationFilter, ApplicationId, ApplicationReport, ApplicationState, FinalStatus,
+    Resource,
 };

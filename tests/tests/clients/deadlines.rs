@@ -33,7 +33,7 @@ async fn a_deployment_in_a_full_queue_is_withdrawn_at_its_deadline_a_signal_or_a
     let error = late.await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::DeadlineExceeded, "{error:?}");
     assert!(error.to_string().contains("YARN's reason: "), "{error}");
-    client.settled().await;
+    client.settled().await.unwrap();
 
     let applications = scene.applications();
     assert_eq!((applications.len(), &applications[0].id), (4, &application_of(&filler)));

@@ -129,3 +129,27 @@ async fn the_checkpoint_of_a_cancelled_job_is_private_and_expires_unless_it_is_i
     assert_ne!(expired(&impatient).await, 0);
     assert!(hdfs.files_under(&kept).is_empty());
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs the testbed"]
+async fn a_request_id_outlives_sweeps_until_it_expires() {
+    let mut scene = Scene::with_own_user("remembered");
+    scene.set("yarnflow.gc.min-age", "0s");
+    let client = scene.client();
+    let impatient = scene.builder().set("yarnflow.gc.checkpoint-age", "0s").build().unwrap();
+    let swept = async |client: &Client| {
+        let kinds = client.gc().await.unwrap().into_iter().map(|it| it.kind);
+        Vec::from_iter(kinds.filter(|it| matches!(it, GarbageKind::Key | GarbageKind::Request)))
+    };
+    for (key, kind) in [(Some("report"), GarbageKind::Key), (None, GarbageKind::Request)] {
+        scene.bed.hdfs().remove(&scene.path("out"));
+        let job =
+            key.into_iter().fold(scene.ledger_job(1, 50), Job::key).request_id(format!("{kind:?}"));
+        let first = client.deploy(job.clone()).await.unwrap();
+        scene.bed.yarn().wait_until_ended(application_of(&first));
+
+        assert_eq!(swept(&client).await, []);
+        assert_eq!(client.deploy(job).await.unwrap().application_id(), first.application_id());
+        assert_eq!(swept(&impatient).await, [kind]);
+    }
+}

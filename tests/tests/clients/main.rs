@@ -1,11 +1,22 @@
 //! What clients can count on while queues are full, replies get lost, and masters and other
 //! clients come and go.
 
+#![allow(clippy::unwrap_used, reason = "tests")]
+
+mod checks;
+mod damage;
 mod deadlines;
 mod following;
 mod gc;
 mod keys;
+mod listing;
+mod planning;
+mod promises;
 mod relay;
+mod repeats;
 mod resume;
 mod scene;
+mod service;
+mod signals;
+mod upgrades;
 mod zookeeper;

@@ -97,7 +97,7 @@ mod full {
 
     #[test]
     #[ignore = "needs the testbed"]
-    fn a_job_that_does_not_ask_to_resume_starts_afresh_and_is_warned() {
+    fn a_key_keeps_its_state_until_a_job_starts_that_was_asked_to_discard_it() {
         let mut scene = Scene::new("afresh");
         scene.set("high-availability.storageDir", scene.url("ha"));
         let first = scene.ledger(COUNT, SLOWLY).spawn();
@@ -105,21 +105,20 @@ mod full {
         let cancel = scene.command(Launch::yarnflow("cancel")).args(["--job-key", &scene.name]);
         cancel.run().succeeded();
         scene.bed.hdfs().remove(&scene.path("out"));
-        // Neither of these runs, so the key keeps its checkpoint.
-        scene
-            .ledger(1, 1)
-            .option("--queue")
-            .option(NO_SUCH_QUEUE)
-            .run()
-            .failed_saying(&["rejected"]);
+        let afresh = |count, rate| scene.ledger(count, rate).set("yarnflow.job-start", "discard");
+        // None of these runs, so the key keeps its checkpoint.
+        scene.ledger(1, 1).run().failed_saying(&["could resume from"]);
+        afresh(1, 1).option("--queue").option(NO_SUCH_QUEUE).run().failed_saying(&["rejected"]);
         let typo = scene.ledger(1, 1).option("-s").option(scene.url("typo"));
         typo.run().failed_saying(&["cannot find the savepoint"]);
-        let moved = scene.ledger(1, 1).set("high-availability.storageDir", scene.url("elsewhere"));
-        moved.run().succeeded();
+        let moved =
+            |job: Launch| job.set("high-availability.storageDir", scene.url("elsewhere")).run();
+        moved(scene.ledger(1, 1)).failed_saying(&["with other directories"]);
+        moved(afresh(1, 1)).succeeded();
         resume(&scene, AT_ONCE).run().failed_saying(&["with other directories"]);
         scene.bed.hdfs().remove(&scene.path("out"));
 
-        let second = scene.ledger(COUNT, AT_ONCE).run().succeeded();
+        let second = afresh(COUNT, AT_ONCE).run().succeeded();
         let passed_over = second.wait_for_output("could have resumed from ");
         assert!(passed_over.starts_with(&scene.url("ha")), "{passed_over}");
         assert_ne!(second.job_id(), first.job_id());

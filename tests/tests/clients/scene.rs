@@ -67,6 +67,15 @@ impl Scene {
             .arg(format!("--output={}", self.url("out")))
     }
 
+    /// The same ledger, for a client.
+    pub(crate) fn ledger_job(&self, count: u64, rate: u64) -> Job {
+        Job::new(binary("ledger"))
+            .args([format!("--count={count}"), format!("--rate={rate}")])
+            .arg(format!("--output={}", self.url("out")))
+            .target(Target::YarnPerJob)
+            .set("execution.checkpointing.interval", "500ms")
+    }
+
     /// What the ledger has committed.
     pub(crate) fn output(&self) -> Vec<String> {
         hdfs_lines(&self.bed, &self.path("out"))
@@ -125,6 +134,9 @@ impl Drop for Scene {
                 self.bed.hdfs().remove(&self.staging(&application.id));
             }
             self.bed.hdfs().remove(&self.staging(&format!("keys-{}/{}", self.user, self.name)));
+            self.bed
+                .hdfs()
+                .remove(&self.staging(&format!("upgrades-{}/key-{}", self.user, self.name)));
             self.bed.hdfs().remove(&self.directory);
         });
     }

@@ -2,8 +2,7 @@ use std::env;
 
 use futures::{FutureExt, TryStreamExt};
 use yarnflow_client::{Client, Event, Job, JobHandle, JobStatus, Result, Target, Upgrade};
-use yarnflow_testbed::{Testbed, binary, unique_name, wait_for};
-use yarnflow_tests::{Launch, get_json, local_lines, request};
+use yarnflow_testbed::{Testbed, binary, unique_name};
 
 use crate::support::Named;
 
@@ -72,7 +71,7 @@ async fn dropped_futures_leave_a_running_job_as_it_was() -> Result<()> {
     {
     }
     drop(upgrading);
-    client.settled().await;
+    client.settled().await.unwrap();
 
     assert_eq!(named.only_live(), job.application_id().unwrap().to_string());
     assert_eq!(bed.hdfs().list(&savepoints).len(), 0);
@@ -98,35 +97,4 @@ async fn of_two_upgrades_at_once_only_one_starts_a_job() -> Result<()> {
     };
     assert_eq!(named.only_live(), winner.job.application_id().unwrap().to_string());
     Ok(())
-}
-
-#[test]
-#[ignore = "needs the built executables"]
-fn the_example_service_launches_tracks_and_cancels_jobs() {
-    let service = Launch::new(binary("job-service")).args(["--port=0", "--taskexecutor"]);
-    let service = service.arg(binary("test-jobs")).spawn();
-    let jobs = format!("{}/jobs", service.wait_for_output("Listening on "));
-    let reaches = |id: usize, status: &str| {
-        let view = || get_json(&format!("{jobs}/{id}")).filter(|view| view["status"] == status);
-        wait_for(&format!("job {id} to be {status}"), view)
-    };
-    let output = tempfile::tempdir().unwrap();
-    let ledger = ["extended", "10", "1000", output.path().to_str().unwrap()];
-    for (name, args) in [("evolving", &ledger[..]), ("endless", &[]), ("no-such-job", &[])] {
-        assert_eq!(post(&jobs, serde_json::json!({"name": name, "args": args})), 202);
-    }
-
-    reaches(0, "FINISHED");
-    assert_eq!(local_lines(&output).len(), 10);
-    reaches(1, "RUNNING");
-    assert_eq!(request("DELETE", &format!("{jobs}/1"), None).unwrap().0, 202);
-    reaches(1, "CANCELED");
-    assert!(reaches(2, "ERROR")["detail"].as_str().unwrap().contains("has no job `no-such-job`"));
-    assert_eq!(get_json(&jobs).unwrap().as_array().unwrap().len(), 3);
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn post(url: &str, body: serde_json::Value) -> u16 {
-    let client = reqwest::Client::builder().no_proxy().build().expect("a client");
-    client.post(url).json(&body).send().await.expect("the service answers").status().as_u16()
 }

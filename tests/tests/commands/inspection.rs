@@ -34,7 +34,7 @@ fn info_prints_the_plan_and_needs_no_cluster() {
 
 #[test]
 #[ignore = "needs the testbed"]
-fn check_finds_what_a_run_would_and_submits_nothing() {
+fn check_finds_what_a_run_would_and_starts_no_job() {
     let bed = Testbed::from_env();
     let (name, staging) = (unique_name("checked"), bed.hdfs().unique_path("checked"));
     let check = |options: &[&str]| {
@@ -46,8 +46,7 @@ fn check_finds_what_a_run_would_and_submits_nothing() {
         objects(check(&["-yqu", "etl"])),
         [json!({"name": name, "slots": 1, "warnings": []})]
     );
-    let warning = check(&["-yqu", "nope"]).run().succeeded().stderr();
-    assert!(warning.contains("`nope`") && warning.contains("root.etl"), "{warning}");
+    check(&["-yqu", "nope"]).run().failed_saying(&["YARN rejected", "nope", "root.etl"]);
     check(&["-ytm", "500g"]).run().failed_saying(&["512000 MB"]);
     check(&["-yt", "/no/such/file"]).run().failed_saying(&["does not exist"]);
     check(&["-s", &bed.hdfs().url(&staging)]).run().failed_saying(&["cannot find a savepoint"]);
@@ -55,7 +54,7 @@ fn check_finds_what_a_run_would_and_submits_nothing() {
     bed.hdfs().set_permission(&staging, 0o700);
     stranger.run().failed_saying(&[&staging]);
 
-    assert!(bed.yarn().applications().iter().all(|application| application.name != name));
+    assert!(bed.yarn().applications().iter().all(|it| it.name != name || it.has_ended()));
     assert_eq!(bed.hdfs().list(&format!("{staging}/.yarnflow")).len(), 0);
 }
 
@@ -89,7 +88,10 @@ fn check_tries_a_build_on_a_savepoint_and_on_the_state_of_its_key() {
         assert_eq!(warnings(check("extended")), "[]");
         check("retyped").run().failed_saying(&["operator `ledger`", " seen`"]);
     }
-    assert!(warnings(evolving("check", "first")).contains("starts afresh"));
+    let refusal = evolving("check", "first").option("--json").run();
+    assert!(refusal.failed_saying(&["--discard-state"]).stdout().contains(r#""kind":"conflict""#));
+    assert_eq!(warnings(evolving("check", "first").option("--resume-or-new")), "[]");
+    evolving("check", "first").option("--discard-state").run().failed_saying(&[&output]);
     assert_eq!(files(), before);
 }
 

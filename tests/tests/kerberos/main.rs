@@ -35,6 +35,7 @@ fn jobs_run_and_keep_their_secrets_where_everything_is_encrypted() {
             privacy::a_running_job_is_closed_to_others,
             commands::check_tells_when_the_tokens_would_end,
             commands::an_upgrade_pushes_tokens_to_a_job_in_one_container,
+            commands::a_service_recovers_its_tenants_job_from_its_own_crashes,
             zookeeper::only_the_jobs_user_changes_its_nodes,
             zookeeper::a_job_that_cannot_log_in_says_why,
         ],

@@ -98,6 +98,20 @@ mod full {
 
     #[test]
     #[ignore = "needs Java and Maven"]
+    fn a_queue_with_too_many_applications_is_busy_and_may_be_tried_again() {
+        let settings = vec![(format!("{ETL}.maximum-applications"), "1".into())];
+        let bed = Options { settings, nodes: 1, ..Options::default() }.start_temporary().unwrap();
+        let run = || endless(&bed, "run", "crowded", "etl").option("-d").option("--json").run();
+        let _first = run().succeeded();
+        let refusal = run().failed_saying(&["YARN rejected"]).stdout();
+        assert!(
+            refusal.contains(r#""kind":"busy""#) && refusal.contains(r#""retryable":true"#),
+            "{refusal}"
+        );
+    }
+
+    #[test]
+    #[ignore = "needs Java and Maven"]
     fn the_queue_that_counts_is_the_one_that_yarn_chooses_and_an_upgrade_tries_it_first() {
         let mapping = format!("{PLACED_IN_ETL}:etl,placed-in-default:default");
         let settings = vec![

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use yarnflow_core::Config;
 use yarnflow_core::config::keys;
 
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Explain, Result};
 
 /// Looks like YAML, but Flink reads it line by line.
 const LINE_FILE: &str = "flink-conf.yaml";

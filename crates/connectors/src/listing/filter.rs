@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use yarnflow_storage::StoragePath;
+use yarnflow_storage::listing::{Filter, ListingError};
 
-use crate::error::FileError;
 use crate::hive::Partition;
 
 type Predicate = dyn Fn(Option<&str>) -> bool + Send + Sync;
@@ -18,19 +18,20 @@ impl PartitionFilter {
     pub(crate) fn add(&mut self, name: &str, keep: Arc<Predicate>) {
         self.0.push((name.into(), keep));
     }
+}
 
-    /// Whether files under `directory` may be wanted, as far as its own name tells.
-    pub(super) fn enters(&self, directory: &StoragePath) -> bool {
+impl Filter for PartitionFilter {
+    fn enters(&self, directory: &StoragePath) -> bool {
         Partition::parse(directory.name()).is_none_or(|Partition { name, value }| {
             let mut conditions = self.0.iter().filter(|it| it.0.eq_ignore_ascii_case(&name));
             conditions.all(|(_, keep)| keep(value.as_deref()))
         })
     }
 
-    pub(super) fn keeps(&self, file: &StoragePath) -> Result<bool, FileError> {
+    fn keeps(&self, file: &StoragePath) -> Result<bool, ListingError> {
         for (name, keep) in &self.0 {
             let partition = Partition::above(file).find(|it| it.name.eq_ignore_ascii_case(name));
-            let missing = || FileError::NoPartition { path: file.clone(), name: name.clone() };
+            let missing = || ListingError::NoPartition { path: file.clone(), name: name.clone() };
             if !keep(partition.ok_or_else(missing)?.value.as_deref()) {
                 return Ok(false);
             }

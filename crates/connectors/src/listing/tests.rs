@@ -1,5 +1,7 @@
 use std::os::unix::fs::symlink;
 
+use yarnflow_storage::listing::ListingError;
+
 use super::*;
 use crate::testing::{Place, on_both};
 
@@ -12,7 +14,7 @@ on_both! {
     no_match_is_an_error_unless_files_are_yet_to_come,
 }
 
-fn find(place: &Place, path: &str, expect: Expect) -> Result<Vec<String>, FileError> {
+fn find(place: &Place, path: &str, expect: Expect) -> Result<Vec<String>, ListingError> {
     let files =
         input_files(&place.storage, &place.root.join(path), expect, &PartitionFilter::default())?;
     Ok(files.iter().map(|file| place.relative(&file.path).to_owned()).collect())
@@ -102,12 +104,13 @@ fn a_filter_chooses_partitions(place: &Place) {
     };
     assert_eq!(find("C").unwrap(), ["3", "1"]);
     place.delete("c=DE");
-    assert!(matches!(find("country"), Err(FileError::NoPartition { .. })));
+    assert!(matches!(find("country"), Err(ListingError::NoPartition { .. })));
 }
 
 fn no_match_is_an_error_unless_files_are_yet_to_come(place: &Place) {
     place.put("in/.hidden", "");
-    let is_refused = |path, expect| matches!(find(place, path, expect), Err(FileError::NoMatch(_)));
+    let is_refused =
+        |path, expect| matches!(find(place, path, expect), Err(ListingError::NoMatch(_)));
     assert!(is_refused("missing", Expect::Matches));
     assert!(is_refused("in/*", Expect::Matches));
     assert!(is_refused("missing/*", Expect::MatchesLater));
@@ -120,7 +123,7 @@ fn a_malformed_or_explosive_glob_is_refused() {
     let place = Place::local();
     for glob in ["[a", "{a,b", "{a,{b,c}}", &"{a,b}".repeat(40)] {
         let found = find(&place, glob, Expect::Matches);
-        assert!(matches!(found, Err(FileError::BadGlob { .. })), "{glob}");
+        assert!(matches!(found, Err(ListingError::BadGlob { .. })), "{glob}");
     }
 }
 
@@ -133,9 +136,9 @@ fn links_are_followed_but_not_in_circles_or_to_nowhere() {
     assert_eq!(find(&place, "linked", Expect::Matches).unwrap(), ["linked/a"]);
 
     link("nowhere", "real/broken");
-    assert!(matches!(find(&place, "real", Expect::Matches), Err(FileError::NotAFile(_))));
+    assert!(matches!(find(&place, "real", Expect::Matches), Err(ListingError::NotAFile(_))));
 
     link(".", "real/again");
     link(".", "real/and-again");
-    assert!(matches!(find(&place, "real", Expect::Matches), Err(FileError::TooDeep(_))));
+    assert!(matches!(find(&place, "real", Expect::Matches), Err(ListingError::TooDeep(_))));
 }

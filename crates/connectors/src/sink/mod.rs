@@ -22,8 +22,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use yarnflow_core::config::keys;
+use yarnflow_core::graph::PathUse;
 use yarnflow_dataflow::runtime::CommitStage;
 use yarnflow_dataflow::{Context, Data, Environment, Result, Sink, SinkHandle, Stream, Zone};
+use yarnflow_storage::listing::{ListingError, check_empty};
 
 use self::committable::Committable;
 pub(crate) use self::committable::Joint;
@@ -35,7 +37,6 @@ use self::writer::{FileWriter, Options};
 use crate::Compression;
 use crate::error::FileError;
 use crate::format::{Utf8, WriteFormat, field_names};
-use crate::listing::any_visible_file;
 use crate::location::Location;
 use crate::sealed::Sealed;
 
@@ -230,7 +231,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         self.format.warning().into_iter().for_each(|warning| env.warn(warning));
         self.partitioning.plan(self.time_zone)?;
         self.owner = env.random_id()?;
-        self.location.plan(env)
+        self.location.plan(env, if self.append { PathUse::Output } else { PathUse::EmptyOutput })
     }
 
     fn open(&self, context: &Context) -> Result<Self::Writer> {
@@ -276,10 +277,10 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
 }
 
 fn refuse_visible_files(Directory { storage, root, .. }: &Directory) -> Result<()> {
-    match any_visible_file(storage, root)? {
-        Some(example) => Err(FileError::NotEmpty { directory: root.clone(), example }.for_good()),
-        None => Ok(()),
-    }
+    check_empty(storage, root).map_err(|error| match error {
+        ListingError::NotEmpty { .. } => FileError::from(error).for_good(),
+        error => FileError::from(error).into(),
+    })
 }
 
 impl<T, F> fmt::Debug for FileSink<T, F> {

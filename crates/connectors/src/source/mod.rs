@@ -15,9 +15,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use yarnflow_core::graph::PathUse;
 use yarnflow_dataflow::{
     Context, Discovery, Environment, Progress, Result, Source, SplitReader, Stream,
 };
+use yarnflow_storage::listing::ListingError;
 
 pub use self::compression::Compression;
 use self::progress::Probe;
@@ -136,8 +138,10 @@ impl<F: ReadFormat> FileSource<F> {
         let (probe, path) = (self.probe(context)?, self.location.path()?);
         let list = |expect| {
             input_files(probe.storage, &path, expect, &self.filter).map_err(|error| match error {
-                FileError::Table { .. } | FileError::NoPartition { .. } => error.for_good(),
-                error => error.into(),
+                ListingError::Table { .. } | ListingError::NoPartition { .. } => {
+                    FileError::from(error).for_good()
+                }
+                error => FileError::from(error).into(),
             })
         };
         let files = match (self.watch, seen.only_listing()) {
@@ -168,7 +172,8 @@ impl<F: ReadFormat> Source for FileSource<F> {
             return Err("the interval at which files are watched must be longer than zero".into());
         }
         self.format.plan_reading(self.find_encoding()?)?;
-        self.location.plan(env)
+        self.location
+            .plan(env, if self.is_bounded() { PathUse::Input } else { PathUse::WatchedInput })
     }
 
     fn check_restored(&self, context: &Context, seen: &Seen) -> Result<()> {

@@ -45,6 +45,20 @@ choice! {
 }
 
 choice! {
+    /// What a job does with the state of its key.
+    Start {
+        /// It starts afresh, unless there is state.
+        New = "new",
+        /// It goes on from the state, which must exist.
+        Resume = "resume",
+        /// It goes on from the state, or starts afresh if there is none.
+        ResumeOrNew = "resume-or-new",
+        /// It starts afresh.
+        Discard = "discard",
+    }
+}
+
+choice! {
     /// Where a job runs.
     Target {
         /// In processes on this machine.

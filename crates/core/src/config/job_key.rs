@@ -6,24 +6,47 @@ use super::Value;
 
 /// YARN refuses a tag of more than 100 characters.
 const MAX_LENGTH: usize = 80;
-const TAG_PREFIX: &str = "yarnflow.job-key:";
+const KEY_TAG: &str = "yarnflow.job-key:";
+const REQUEST_TAG: &str = "yarnflow.request:";
 
 /// Names a job across its applications. It is safe as the name of a directory, and is in lower
 /// case, as YARN's tags are.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct JobKey(String);
 
-impl JobKey {
-    /// The key among the tags of an application, if it has one.
+/// What the applications of one job have in common: its key, or without one its request id.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Identity {
+    /// The job's key.
+    Key(JobKey),
+    /// The id of the request that started a job without a key.
+    Request(JobKey),
+}
+
+impl Identity {
+    /// The identity among the tags of an application, if it has one.
     pub fn from_tags(tags: &[String]) -> Option<Self> {
-        tags.iter().find_map(|tag| Self::parse(tag.strip_prefix(TAG_PREFIX)?).ok())
+        let after =
+            |prefix| tags.iter().find_map(|tag| JobKey::parse(tag.strip_prefix(prefix)?).ok());
+        after(KEY_TAG).map(Self::Key).or_else(|| after(REQUEST_TAG).map(Self::Request))
     }
 
-    /// The tag of the applications that run under this key.
+    /// The tag of the job's applications.
     pub fn tag(&self) -> String {
-        format!("{TAG_PREFIX}{self}")
+        match self {
+            Self::Key(key) => format!("{KEY_TAG}{key}"),
+            Self::Request(id) => format!("{REQUEST_TAG}{id}"),
+        }
     }
 
+    /// The key or the request id.
+    pub fn as_str(&self) -> &str {
+        let (Self::Key(text) | Self::Request(text)) = self;
+        text.as_str()
+    }
+}
+
+impl JobKey {
     /// The key's text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -65,7 +88,9 @@ mod tests {
     #[test]
     fn the_longest_key_fits_a_tag_and_is_read_back_from_it() {
         let key = JobKey::parse(&"K".repeat(MAX_LENGTH)).unwrap();
-        assert!(key.tag().len() <= 100);
-        assert_eq!(JobKey::from_tags(&["team".into(), key.tag()]), Some(key));
+        for identity in [Identity::Key(key.clone()), Identity::Request(key)] {
+            assert!(identity.tag().len() <= 100);
+            assert_eq!(Identity::from_tags(&["team".into(), identity.tag()]), Some(identity));
+        }
     }
 }

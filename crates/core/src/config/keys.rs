@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::{
     Architecture, Authentication, GlibcVersion, HighAvailability, JobKey, Key, KeyInfo, LogLevel,
-    MemorySize, PortRange, Prefix, RestartStrategy, Retention, Sha256Digest, StateBackend, Target,
-    Value, ZooKeeperAcl,
+    MemorySize, PortRange, Prefix, RestartStrategy, Retention, Sha256Digest, Start, StateBackend,
+    Target, Value, ZooKeeperAcl,
 };
 
 macro_rules! keys {
@@ -158,12 +158,20 @@ keys! {
     /// The job's durable name among its user's jobs on YARN. A submission under the key of a job that
     /// runs attaches to that job.
     JOB_KEY: Option<JobKey> = "yarnflow.job-key";
+    /// What a job does with the state of its key. `new` starts afresh, and is refused if the key has
+    /// state. `resume` goes on from that state, and is refused without any. `resume-or-new` does
+    /// whichever applies. `discard` starts afresh in any case.
+    JOB_START: Start = "yarnflow.job-start", default "new";
+    /// Names one request to run a job on YARN. A submission that repeats the request attaches to the
+    /// job that it has started, also after that job's end.
+    REQUEST_ID: Option<JobKey> = "yarnflow.job-request-id";
     /// How long a deployment may take before it is undone. Unset, it waits as long as YARN does.
     DEPLOYMENT_TIMEOUT: Option<Duration> = "yarnflow.deployment.timeout";
     /// How old a file must be for `gc` to remove it, unless YARN reports its application ended. It
     /// must exceed the longest upload.
     GC_MIN_AGE: Duration = "yarnflow.gc.min-age", default "1h";
-    /// How long the last checkpoint of a job that has ended stays in the default directory.
+    /// How long the last checkpoint of a job that has ended stays in the default directory. The files
+    /// of a failed job, and the record of a request id, stay as long.
     GC_CHECKPOINT_AGE: Duration = "yarnflow.gc.checkpoint-age", default "7d";
     /// The application's name. Unset, it is the job's.
     YARN_NAME: Option<String> = "yarn.application.name";

@@ -15,10 +15,10 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 pub use choice::{
-    Architecture, Authentication, HighAvailability, LogLevel, RestartStrategy, Retention,
+    Architecture, Authentication, HighAvailability, LogLevel, RestartStrategy, Retention, Start,
     StateBackend, Target, ZooKeeperAcl,
 };
-pub use job_key::JobKey;
+pub use job_key::{Identity, JobKey};
 pub use value::{
     GlibcVersion, MemorySize, PortRange, Sha256Digest, Value, parse_duration, spell_list,
 };
@@ -134,6 +134,13 @@ impl Config {
         self.0.insert(key.name.to_owned(), spell_list(items));
     }
 
+    /// Takes over the settings of `other` whose keys start with one of `prefixes`.
+    pub fn adopt(&mut self, other: &Self, prefixes: &[&str]) {
+        let adopted =
+            other.0.iter().filter(|(key, _)| prefixes.iter().any(|it| key.starts_with(it)));
+        self.0.extend(adopted.map(|(key, value)| (key.clone(), value.clone())));
+    }
+
     /// Returns `key` to its default.
     pub fn unset<T>(&mut self, key: &Key<T>) {
         self.0.remove(key.name);
@@ -149,6 +156,12 @@ impl Config {
     /// Whether `key` was given a value.
     pub fn is_set<T>(&self, key: &Key<T>) -> bool {
         self.0.contains_key(key.name)
+    }
+
+    /// What the job is known by beyond its application, if anything.
+    pub fn identity(&self) -> Option<Identity> {
+        let request = || self.get(&keys::REQUEST_ID).map(Identity::Request);
+        self.get(&keys::JOB_KEY).map(Identity::Key).or_else(request)
     }
 
     /// The time between periodic checkpoints, if the job takes any. As in Flink, zero means none.

@@ -13,12 +13,6 @@ pub use self::diagnosis::{Diagnosis, Finding, FindingKind};
 pub use self::logs::{LogChunk, LogFile, Logs, MASTER_CONTAINER};
 use crate::{CheckpointId, Epilogue, Failure, JobId, JobOutcome, JobResult, JobStatus, TriggerId};
 
-/// Precedes the savepoint's path in YARN's diagnostics of a job that was stopped.
-pub const STOPPED_AT: &str = "Stopped with the savepoint ";
-/// Starts YARN's diagnostics of a job that failed with nothing committed, if it could not restart
-/// before its first checkpoint. An upgrade is rolled back on this word.
-pub const BEFORE_FIRST_CHECKPOINT: &str = "Before its first checkpoint: ";
-
 /// The body of every error reply.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Errors {
@@ -225,6 +219,34 @@ pub struct OperationResult {
 pub struct OperationFailure {
     /// What went wrong, for people.
     pub message: String,
+    /// What sort of cause it has.
+    #[serde(default)]
+    pub kind: OperationFailureKind,
+}
+
+impl OperationFailure {
+    /// A failure with this cause.
+    pub fn new(kind: OperationFailureKind, message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind }
+    }
+}
+
+/// The causes of an [`OperationFailure`] that call for different handling.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OperationFailureKind {
+    /// The job or its storage cannot do it at the moment.
+    Transient,
+    /// The job's user may not write to the directory.
+    PermissionDenied,
+    /// The directory is at its quota.
+    QuotaExceeded,
+    /// The job is being stopped in another way.
+    Conflict,
+    /// Any other.
+    #[default]
+    #[serde(other)]
+    Other,
 }
 
 /// `GET /v1/jobs/:id/checkpoints`.
@@ -283,8 +305,11 @@ mod tests {
         let failed = JobOutcome::Failed(Failure::new(FailureKind::Operator, "no").in_operator("m"));
         for outcome in [JobOutcome::Finished, JobOutcome::Canceled, failed] {
             let runtime = Duration::from_millis(7);
-            let epilogue =
-                Epilogue { dropped_records: 3, checkpoint: Some("file:///chk-1".into()) };
+            let epilogue = Epilogue {
+                dropped_records: 3,
+                checkpoint: Some("file:///chk-1".into()),
+                savepoint: None,
+            };
             let result = JobResult { job: JobId::from_bits(1), outcome, runtime, epilogue };
             let text = serde_json::to_string(&ExecutionResult::from(result.clone())).unwrap();
             let read: ExecutionResult = serde_json::from_str(&text).unwrap();

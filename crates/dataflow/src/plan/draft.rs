@@ -25,6 +25,7 @@ pub(crate) struct Draft {
     /// In a worker, the outside values that are still to be handed out.
     pub(crate) replay: Option<vec::IntoIter<Vec<u8>>>,
     pub(crate) local_paths: Vec<String>,
+    pub(crate) paths: Vec<(String, yarnflow_core::graph::PathUse)>,
     pub(crate) warnings: Vec<String>,
     /// The first mistake in the description.
     pub(crate) refusal: Option<Error>,

@@ -135,7 +135,7 @@ fn complete(
     program: &Program,
     config: &Config,
 ) -> Result<Plan, PlanError> {
-    let Draft { steps, planned, local_paths, warnings, .. } = draft;
+    let Draft { steps, planned, local_paths, paths, random_ids, warnings, .. } = draft;
     let Layout { vertices, edges, heads, targets, .. } = Layout::of(&steps, &identities, config);
     if vertices.iter().any(|vertex| vertex.operators.len() > MAX_CHAIN_LENGTH) {
         return Err(PlanError::LongChain);
@@ -148,6 +148,8 @@ fn complete(
         key_groups: config.get(&keys::KEY_GROUPS).get(),
         bounded: steps.iter().all(|step| step.bounded),
         local_paths,
+        paths,
+        random_ids: random_ids.into_iter().map(|index| index as u32).collect(),
         vertices,
         edges,
     };
@@ -170,4 +172,30 @@ fn first_difference(submitted: &JobGraph, rebuilt: &JobGraph) -> Option<String> 
     let (submitted, rebuilt) = (rows(submitted), rows(rebuilt));
     let alike = submitted.iter().zip(&rebuilt).take_while(|(a, b)| a == b).count();
     submitted.get(alike).or(rebuilt.get(alike)).map(|(operator, _)| operator.name.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn a_worker_reads_a_new_id_and_the_same_planned_values_from_a_renewed_plan() {
+        let (report, seen) = mpsc::channel();
+        let jobs = Jobs::single(move |env, _| {
+            report.send((env.planned(|| env.random_id())?, env.random_id()?))?;
+            env.iter(0..1).print();
+            Ok(())
+        });
+        let request = PlanRequest { program: Program::default(), config: Config::default() };
+        let graph = jobs.plan(&request, "job").unwrap().graph;
+        for graph in [graph.clone(), graph.renewed()] {
+            jobs.rebuild(&graph, &request.config).unwrap();
+        }
+
+        let [planned, same, renewed] = Vec::from_iter(seen.try_iter()).try_into().unwrap();
+        assert_eq!((same, renewed.0), (planned, planned.0));
+        assert_ne!(renewed.1, planned.1);
+    }
 }

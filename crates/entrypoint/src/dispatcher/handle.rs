@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use tokio::sync::{mpsc, oneshot, watch};
-use yarnflow_core::rest::{Checkpoints, TaskCounts};
+use yarnflow_core::rest::{Checkpoints, OperationFailure, OperationFailureKind, TaskCounts};
 use yarnflow_core::{JobGraph, JobId, JobResult, JobStatus};
 
 use super::failures::Failures;
@@ -53,7 +53,7 @@ pub(crate) enum Operation {
 }
 
 /// The URL of the savepoint if one was taken, or why the operation failed.
-pub(crate) type Outcome = Result<Option<String>, String>;
+pub(crate) type Outcome = Result<Option<String>, OperationFailure>;
 
 #[derive(Debug)]
 pub(crate) enum Command {
@@ -128,6 +128,8 @@ impl Handle {
     pub(crate) fn perform(&self, operation: Operation) -> impl Future<Output = Outcome> + use<> {
         let (reply, outcome) = oneshot::channel();
         let _ = self.commands.send(Command::Perform(operation, reply));
-        async { outcome.await.unwrap_or_else(|_| Err("the job has ended".into())) }
+        let ended =
+            |_| Err(OperationFailure::new(OperationFailureKind::Other, "the job has ended"));
+        async move { outcome.await.unwrap_or_else(ended) }
     }
 }

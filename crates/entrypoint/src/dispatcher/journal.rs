@@ -2,15 +2,16 @@
 //! under way.
 
 use std::fs;
-use std::sync::Arc;
 
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::watch;
 use yarnflow_core::launch::FIRST_FAILURE_FILE;
-use yarnflow_core::{Failure, FailureKind, JobStatus, describe};
-use yarnflow_jobmaster::{JobHandle, JobReport, SavepointError};
+use yarnflow_core::rest::{OperationFailure, OperationFailureKind};
+use yarnflow_core::{Failure, FailureKind, describe};
+use yarnflow_jobmaster::{JobReport, SavepointError};
 use yarnflow_storage::{EpochDirectory, Error, StopOrder, patiently};
 
 use super::Outcome;
+use super::savepoints::{Savepoints, in_storage};
 
 /// The default is for a master that can have no successor, and records nothing.
 #[derive(Debug, Default)]
@@ -20,8 +21,14 @@ pub(crate) struct Journal {
     inherited_stop: Option<StopOrder>,
     inherited_cancellation: bool,
     has_failure: bool,
-    /// Held by the stop that is on record.
-    stopping: Arc<Mutex<()>>,
+    /// The last stop that was asked for.
+    stop: Option<Stop>,
+}
+
+#[derive(Debug)]
+struct Stop {
+    drain: bool,
+    outcome: watch::Receiver<Option<Outcome>>,
 }
 
 impl Journal {
@@ -94,62 +101,74 @@ impl Journal {
         }
     }
 
-    /// Stops the job, and has any later master do so unless the stop is refused.
+    /// Stops the job, and has any later master do so unless the stop is refused. A request that
+    /// comes while the same kind of stop is under way shares that one's outcome.
     pub(super) fn stop(
-        &self,
-        job: JobHandle,
+        &mut self,
+        savepoints: Savepoints,
         order: StopOrder,
     ) -> impl Future<Output = Outcome> + use<> {
-        let (directory, turn) = (self.directory.clone(), self.stopping.clone().try_lock_owned());
+        let drain = order.drain;
+        let under_way =
+            self.stop.take().filter(|stop| !matches!(*stop.outcome.borrow(), Some(Err(_))));
+        let stop = self.stop.insert(under_way.unwrap_or_else(|| {
+            let (report, outcome) = watch::channel(None);
+            let stop = carry_out(savepoints, order, self.directory.clone());
+            tokio::spawn(async move { report.send_replace(Some(stop.await)) });
+            Stop { drain, outcome }
+        }));
+        let (is_same, mut outcome) = (stop.drain == drain, stop.outcome.clone());
         async move {
-            let turn = turn.map_err(|_| SavepointError::Stopping.to_string())?;
-            let directory = directory.filter(|_| job.report().status == JobStatus::Running);
-            if let Some(directory) = &directory
-                && let Err(error) = directory.publish_stop_order(&order).await
-            {
-                return Err(withdraw(directory, describe(&error)).await);
+            let conflict = OperationFailure::new(
+                OperationFailureKind::Conflict,
+                SavepointError::Stopping.to_string(),
+            );
+            if !is_same {
+                return Err(conflict);
             }
-            carry_out(&job, order, directory, turn).await
+            let outcome = outcome.wait_for(Option::is_some).await.ok();
+            outcome.and_then(|outcome| outcome.clone()).unwrap_or(Err(conflict))
         }
     }
 
-    /// Carries out the stop that an earlier master accepted, as soon as the job runs.
+    /// Carries out the stop that an earlier master accepted.
     pub(super) fn inherited_stop(
         &mut self,
-        job: JobHandle,
+        savepoints: Savepoints,
     ) -> Option<impl Future<Output = ()> + use<>> {
-        let (order, directory) = (self.inherited_stop.take()?, self.directory.clone());
-        let turn = self.stopping.clone().try_lock_owned().ok()?;
+        let order = self.inherited_stop.take()?;
         tracing::info!("going on with the stop that an earlier master accepted");
+        let stop = self.stop(savepoints, order);
         Some(async move {
-            let settled = |status: JobStatus| status == JobStatus::Running || status.is_terminal();
-            let _ = job.watch().wait_for(|report| settled(report.status)).await;
-            if let Err(refusal) = carry_out(&job, order, directory, turn).await {
-                tracing::warn!("the inherited stop was refused: {refusal}");
+            if let Err(refusal) = stop.await {
+                tracing::warn!("the inherited stop was refused: {}", refusal.message);
             }
         })
     }
 }
 
 async fn carry_out(
-    job: &JobHandle,
+    savepoints: Savepoints,
     order: StopOrder,
     directory: Option<EpochDirectory>,
-    _turn: OwnedMutexGuard<()>,
 ) -> Outcome {
-    match (job.stop(&order.directory, order.drain).await, directory) {
+    let stopped = async {
+        if let Some(directory) = &directory {
+            directory.publish_stop_order(&order).await.map_err(|error| in_storage(&error))?;
+        }
+        savepoints.request(|| savepoints.job.stop(&order.directory, order.drain)).await
+    };
+    match (stopped.await, &directory) {
         // The JobMaster has found the stop's savepoint, and is already committing it.
-        (Err(SavepointError::Stopping), _) => Ok(None),
-        (Err(refusal), Some(directory)) => Err(withdraw(&directory, describe(&refusal)).await),
-        (outcome, _) => outcome.map_err(|refusal| describe(&refusal)),
-    }
-}
-
-/// Takes a refused stop off the record, and returns what to tell its client.
-async fn withdraw(directory: &EpochDirectory, refusal: String) -> String {
-    match patiently(|| directory.withdraw_stop_order()).await {
-        Ok(()) => refusal,
-        Err(error) => format!("{refusal}; a later master may still stop: {}", describe(&error)),
+        (Err(refusal), _) if refusal.kind == OperationFailureKind::Conflict => Ok(None),
+        (Err(mut refusal), Some(directory)) => {
+            if let Err(error) = patiently(|| directory.withdraw_stop_order()).await {
+                refusal.message +=
+                    &format!("; a later master may still stop: {}", describe(&error));
+            }
+            Err(refusal)
+        }
+        (outcome, _) => outcome,
     }
 }
 

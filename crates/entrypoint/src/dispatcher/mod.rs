@@ -3,31 +3,26 @@
 mod failures;
 mod handle;
 mod journal;
+mod savepoints;
 mod show;
 
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
+use yarnflow_core::config::keys;
+use yarnflow_core::rest::{OperationFailure, OperationFailureKind};
 use yarnflow_core::{JobOutcome, JobResult, Step, describe};
 use yarnflow_jobmaster::{JobHandle, Launch};
 use yarnflow_storage::{ErrorKind, StopOrder, Storage, StoragePath, patiently};
 
 pub(crate) use self::handle::{Command, Handle, JobView, Mailbox, Operation, Outcome};
 pub(crate) use self::journal::Journal;
+use self::savepoints::{Savepoints, in_storage};
 use crate::error::Error;
-
-/// How a job ended.
-#[derive(Debug)]
-pub(crate) struct Ending {
-    pub(crate) result: JobResult,
-    /// The savepoint with which it was stopped.
-    pub(crate) stopped_at: Option<String>,
-    /// Whether it is known to have committed nothing, in a job that waited for its first checkpoint.
-    pub(crate) on_probation: bool,
-}
 
 /// Runs the one job of this cluster.
 pub(crate) struct Dispatcher {
     job: JobHandle,
+    savepoints: Savepoints,
     storage: Storage,
     mailbox: Mailbox,
     journal: Journal,
@@ -38,14 +33,16 @@ impl Dispatcher {
     pub(crate) fn start(launch: Launch, mailbox: Mailbox, mut journal: Journal) -> Self {
         Step::StartJobMaster
             .log(format_args!("the Dispatcher starts the JobMaster of job {}", launch.graph.id));
-        let storage = launch.storage.clone();
+        let (storage, timeout) =
+            (launch.storage.clone(), launch.config.get(&keys::CHECKPOINT_TIMEOUT));
         let job = yarnflow_jobmaster::start(launch);
         if journal.inherited_cancellation() {
             tracing::info!("going on with the cancellation that an earlier master accepted");
             job.cancel();
         }
-        let operations = journal.inherited_stop(job.clone()).into_iter().collect();
-        Self { job, storage, mailbox, journal, operations }
+        let savepoints = Savepoints { job: job.clone(), timeout };
+        let operations = journal.inherited_stop(savepoints.clone()).into_iter().collect();
+        Self { job, savepoints, storage, mailbox, journal, operations }
     }
 
     pub(crate) fn job(&self) -> JobHandle {
@@ -69,16 +66,20 @@ impl Dispatcher {
     /// Publishes `result` as `record`, and only then shows it and drops what recovery would need.
     pub(crate) async fn conclude(
         mut self,
-        result: JobResult,
+        mut result: JobResult,
         scratch: &StoragePath,
         record: &StoragePath,
-    ) -> Result<Ending, Error> {
+    ) -> Result<JobResult, Error> {
         if let JobOutcome::Failed(cause) = &result.outcome
             && self.journal.is_fenced()
             && self.job.is_stranded()
         {
             return Err(Error::Stranded(cause.clone()));
         }
+        let stop =
+            self.job.report().checkpoints.latest_savepoint.filter(|last| last.kind.ends_job());
+        result.epilogue.savepoint =
+            stop.map(|it| it.directory).filter(|_| result.outcome == JobOutcome::Finished);
         let published = patiently(|| self.storage.publish(&result, scratch, record)).await;
         self.show_report();
         // Another master may be running the job, and then only YARN can say how it ends.
@@ -96,9 +97,7 @@ impl Dispatcher {
             self.obey(command);
         }
         while self.operations.join_next().await.is_some() {}
-        let savepoint = self.job.report().checkpoints.latest_savepoint;
-        let stopped_at = savepoint.filter(|last| last.kind.ends_job()).map(|last| last.directory);
-        Ok(Ending { result, stopped_at, on_probation: self.job.report().checkpoints.on_probation })
+        Ok(result)
     }
 
     fn show_report(&mut self) {
@@ -108,7 +107,8 @@ impl Dispatcher {
     }
 
     fn obey(&mut self, command: Command) {
-        let (job, storage) = (self.job.clone(), self.storage.clone());
+        let (job, savepoints, storage) =
+            (self.job.clone(), self.savepoints.clone(), self.storage.clone());
         let (operation, reply) = match command {
             Command::Perform(operation, reply) => (operation, reply),
             Command::Cancel(reply) => {
@@ -120,8 +120,8 @@ impl Dispatcher {
             Operation::Savepoint { directory, then_cancel } => {
                 let record = self.journal.record_cancellation();
                 self.perform(reply, async move {
-                    let taken = job.savepoint(&directory, then_cancel).await;
-                    let location = taken.map_err(|e| describe(&e))?;
+                    let location =
+                        savepoints.request(|| job.savepoint(&directory, then_cancel)).await?;
                     // The client needs the savepoint's path more than it needs this news.
                     if then_cancel && let Err(cause) = record.await {
                         tracing::warn!("the cancellation is not on record: {cause}");
@@ -130,11 +130,14 @@ impl Dispatcher {
                 });
             }
             Operation::Stop { directory, drain } => {
-                self.perform(reply, self.journal.stop(job, StopOrder { directory, drain }));
+                let stop = self.journal.stop(savepoints, StopOrder { directory, drain });
+                self.perform(reply, stop);
             }
             Operation::Dispose { path } => self.perform(reply, async move {
-                let path = StoragePath::parse(&path).map_err(|e| describe(&e))?;
-                storage.dispose_checkpoint(&path).await.map(|()| None).map_err(|e| describe(&e))
+                let path = StoragePath::parse(&path).map_err(|e| {
+                    OperationFailure::new(OperationFailureKind::Other, describe(&e))
+                })?;
+                storage.dispose_checkpoint(&path).await.map(|()| None).map_err(|e| in_storage(&e))
             }),
         }
     }

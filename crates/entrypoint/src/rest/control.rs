@@ -129,8 +129,10 @@ async fn poll(
     let done = |location| OperationResult { location, failure_cause: None };
     Ok(Json(match outcome.transpose() {
         Ok(location) => json!(OperationReply { status, operation: location.map(done) }),
-        Err(message) => {
-            json!({"status": status, "operation": {"failure-cause": flink::failure_cause(&message)}})
+        Err(failure) => {
+            let mut cause = flink::failure_cause(&failure.message);
+            cause["kind"] = json!(failure.kind);
+            json!({"status": status, "operation": {"failure-cause": cause}})
         }
     }))
 }

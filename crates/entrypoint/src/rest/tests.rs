@@ -3,6 +3,7 @@
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use yarnflow_core::rest::OperationFailure;
 use yarnflow_core::{Failure, FailureKind, JobId, JobOutcome, JobResult, TriggerId};
 use yarnflow_rpc::process::LogFiles;
 
@@ -244,6 +245,7 @@ async fn a_held_request_gets_the_result_when_the_job_ends() {
             "net-runtime": 42,
             "checkpoint": null,
             "dropped-records": 0,
+            "savepoint": null,
             "failure-cause": {"kind": "Operator", "operator": "map", "message": "no"},
         },
     });
@@ -273,7 +275,7 @@ async fn a_failed_disposal_reports_its_cause() {
     let trigger = caller.trigger("/savepoint-disposal", json!({"savepoint-path": "/s"})).await;
     let (operation, reply) = next_operation(&mut mailbox).await;
     assert_eq!(operation, Operation::Dispose { path: "/s".into() });
-    reply.send(Err("no manifest".into())).unwrap();
+    reply.send(Err(OperationFailure::new(<_>::default(), "no manifest"))).unwrap();
     let (_, polled) = caller.get(&format!("/savepoint-disposal/{trigger}?wait=60000")).await;
     assert_eq!(polled["operation"]["failure-cause"]["message"], "no manifest");
 }

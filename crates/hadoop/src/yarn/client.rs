@@ -75,8 +75,8 @@ pub struct Submission {
 /// Which applications to list.
 #[derive(Clone, Debug)]
 pub struct ApplicationFilter {
-    /// Who submitted them.
-    pub user: String,
+    /// Who submitted them. `None` takes everyone's.
+    pub user: Option<String>,
     /// Their type.
     pub application_type: Option<String>,
     /// One of their tags, in lower case.
@@ -87,7 +87,6 @@ pub struct ApplicationFilter {
 
 /// What YARN knows of an application.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ApplicationReport {
     /// Its id.
     pub id: ApplicationId,
@@ -109,6 +108,10 @@ pub struct ApplicationReport {
     pub started: SystemTime,
     /// From its submission to its end, and zero before that.
     pub runtime: Duration,
+    /// How many containers it holds. It is 0 for those who may not view the application.
+    pub containers: u32,
+    /// What those containers come to.
+    pub resources: Resource,
     /// Why it waits, or why it ended.
     pub diagnostics: String,
     /// The latest attempt. An application that was rejected has none.
@@ -232,7 +235,7 @@ impl ResourceManagerClient {
         let request = proto::ApplicationsRequest {
             types: Vec::from_iter(filter.application_type),
             states: if filter.with_ended { Vec::new() } else { live.map(Into::into).into() },
-            users: vec![filter.user],
+            users: Vec::from_iter(filter.user),
             tags: Vec::from_iter(filter.tag),
         };
         let proto::ApplicationsResponse { reports } =
@@ -298,8 +301,16 @@ impl ApplicationReport {
         let state = ApplicationState::decode(report.state());
         let port = u16::try_from(report.port).ok().filter(|_| state == ApplicationState::Running);
         let runtime_ms = report.finished_ms.saturating_sub(report.started_ms);
+        // YARN reports -1 for what it does not know or tell.
+        let usage = report.usage.unwrap_or_default();
+        let used = usage.used.unwrap_or_default();
         Self {
             id: ApplicationId::decode(report.id),
+            containers: usage.containers.try_into().unwrap_or(0),
+            resources: Resource {
+                memory_mb: used.memory_mb.try_into().unwrap_or(0),
+                vcores: used.vcores.try_into().unwrap_or(0),
+            },
             started: time_of(report.started_ms.try_into().unwrap_or(0)),
             runtime: Duration::from_millis(runtime_ms.try_into().unwrap_or(0)),
             state,

@@ -318,6 +318,7 @@ impl CheckpointCoordinator {
             && !self.in_doubt;
         let checkpoint = self.recovery_point.as_ref().filter(|_| lasts);
         Epilogue {
+            savepoint: None,
             dropped_records: self.dropped,
             checkpoint: checkpoint.map(|point| point.directory.to_string()),
         }

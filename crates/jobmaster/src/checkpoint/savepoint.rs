@@ -2,7 +2,7 @@
 
 use yarnflow_core::JobStatus;
 use yarnflow_core::checkpoint::BarrierKind;
-use yarnflow_storage::StoragePath;
+use yarnflow_storage::{ErrorKind, StoragePath};
 
 /// Pairs a [`SavepointRequest`] with its answer. The caller chooses it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +60,9 @@ pub enum SavepointError {
     /// Too many requests wait for their turn.
     #[error("too many savepoints are waiting; try again when they have completed")]
     TooMany,
+    /// The directory cannot take a savepoint, so none was begun.
+    #[error("the savepoint failed: {1}")]
+    Unusable(ErrorKind, String),
     /// It was begun, and given up.
     #[error("the savepoint failed: {0}")]
     Failed(String),

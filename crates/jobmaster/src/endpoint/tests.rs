@@ -149,7 +149,10 @@ async fn a_job_runs_on_after_refused_savepoints_and_stops_with_one_that_restores
     let cluster = Cluster::running("").await;
     let job = &cluster.job;
     std::fs::write(cluster.at("file"), "").unwrap();
-    assert!(matches!(job.stop(&cluster.at("file/x"), true).await, Err(SavepointError::Failed(_))));
+    assert!(matches!(
+        job.stop(&cluster.at("file/x"), true).await,
+        Err(SavepointError::Unusable(..))
+    ));
     let first = job.savepoint(&cluster.at("savepoints"), false).await.unwrap();
     assert_eq!(job.report().tasks().running, 1);
 

@@ -256,10 +256,6 @@ impl Scheduler {
         self.on_probation = true;
     }
 
-    pub(crate) fn is_on_probation(&self) -> bool {
-        self.on_probation
-    }
-
     /// Allows no more than `further` restarts beyond one that is already decided.
     pub(crate) fn limit_restarts(&mut self, further: u32) {
         let decided = u32::from(matches!(self.state, State::Restarting { .. }));

@@ -254,6 +254,6 @@ fn on_probation_a_job_restarts_only_once_it_has_committed() {
             job.scheduler.commit(CheckpointId(1));
         }
         job.fail(0, Operator);
-        assert_eq!((job.scheduler.status(), job.scheduler.is_on_probation()), (expected, !commits));
+        assert_eq!(job.scheduler.status(), expected);
     }
 }

@@ -18,7 +18,7 @@ use yarnflow_core::config::keys;
 use yarnflow_core::{CheckpointId, Config, JobGraph, describe};
 use yarnflow_storage::{
     CheckpointPointer, Error, ErrorKind, MANIFEST_FILE, Manifest, POINTER_PREFIX, PathError,
-    Storage, StoragePath,
+    Storage, StoragePath, checkpoint_directory,
 };
 
 pub use self::leftovers::sweep_leftovers;
@@ -65,7 +65,7 @@ impl Store {
             epoch_directory,
             restore: None,
             allow_unclaimed_state: config.get(&keys::ALLOW_UNCLAIMED_STATE),
-            has_key: config.is_set(&keys::JOB_KEY),
+            has_key: config.identity().is_some(),
             timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
             stranded: AtomicBool::new(false),
         }
@@ -76,7 +76,8 @@ impl Store {
         if let Some(directory) = config.get(&keys::CHECKPOINT_DIRECTORY) {
             self.root = StoragePath::parse(&directory)?.join(&self.graph.id.to_string());
         }
-        self.restore = config.get(&keys::RESTORE_PATH).as_deref().map(directory_of).transpose()?;
+        self.restore =
+            config.get(&keys::RESTORE_PATH).as_deref().map(checkpoint_directory).transpose()?;
         Ok(())
     }
 
@@ -183,12 +184,6 @@ impl Store {
 
 fn default_root(job_directory: &StoragePath) -> StoragePath {
     job_directory.join("checkpoints")
-}
-
-/// The checkpoint directory that a user means by naming it or its manifest.
-fn directory_of(text: &str) -> Result<StoragePath, PathError> {
-    let path = StoragePath::parse(text)?;
-    Ok(path.parent().filter(|_| path.name() == MANIFEST_FILE).unwrap_or(path))
 }
 
 fn file_names(manifest: &Manifest) -> impl Iterator<Item = &str> {

@@ -3,7 +3,7 @@
 //! A failure here is only logged: the next sweep tries again.
 
 use yarnflow_core::{CheckpointId, describe};
-use yarnflow_storage::{Error, StoragePath};
+use yarnflow_storage::{CheckpointPointer, EpochDirectory, Error, JobDirectory, StoragePath};
 
 use super::{Store, default_root, remove_if_empty};
 use crate::Sweep;
@@ -18,6 +18,9 @@ impl Store {
     /// Sweeps after the job has ended. What is under the job's directory goes with that, unless
     /// the job has a key.
     pub(crate) async fn sweep_last(&self, sweep: &Sweep) {
+        if self.has_key {
+            warn(self.forget_swept_state(sweep).await);
+        }
         if self.has_key || self.root != default_root(&self.job_directory) {
             match self.directories().await {
                 Ok(directories) => self.remove_checkpoints(directories, sweep).await,
@@ -26,6 +29,20 @@ impl Store {
             warn(remove_if_empty(&self.storage, &self.root).await);
         }
         self.remove_savepoints(sweep).await;
+    }
+
+    /// Keeps the key from taking a checkpoint that goes on purpose for one that was lost.
+    async fn forget_swept_state(&self, sweep: &Sweep) -> Result<(), Error> {
+        let directory = JobDirectory::new(self.storage.clone(), self.job_directory.clone());
+        let ours = |records: &EpochDirectory| *records.path() == self.epoch_directory;
+        let Some(records) = directory.current().await?.filter(ours) else { return Ok(()) };
+        let goes = |newest: CheckpointPointer| {
+            sweep.removes(newest.id) && newest.directory.parent().as_ref() == Some(&self.root)
+        };
+        if records.newest_checkpoint().await?.is_some_and(goes) {
+            records.forget_state().await?;
+        }
+        Ok(())
     }
 
     /// Pointers go first, so that none dangles. Finding them also shows that this master owned the

@@ -6,7 +6,7 @@ use yarnflow_core::{CheckpointId, JobGraph, JobId, OperatorId, Position, Positio
 
 use super::proto::state_part::{Data, Scope};
 use super::{Format, FormatError, Record, each, id_bits, id_bytes, invalid, proto};
-use crate::StoragePath;
+use crate::{PathError, StoragePath};
 
 /// The name of the file that holds a [`Manifest`]. A checkpoint is complete once it has one.
 pub const MANIFEST_FILE: &str = "_metadata";
@@ -14,6 +14,12 @@ pub const MANIFEST_FILE: &str = "_metadata";
 const MANIFEST: Format =
     Format { magic: b"YFLWCKPT", description: "a Yarnflow checkpoint manifest" };
 const POINTER: Format = Format { magic: b"YFLWCPTR", description: "a Yarnflow checkpoint pointer" };
+
+/// The checkpoint directory that a user means by naming it or its manifest.
+pub fn checkpoint_directory(text: &str) -> Result<StoragePath, PathError> {
+    let path = StoragePath::parse(text)?;
+    Ok(path.parent().filter(|_| path.name() == MANIFEST_FILE).unwrap_or(path))
+}
 
 /// Lists the state of one checkpoint or savepoint.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use yarnflow_core::graph::{Edge, Operator, Partitioning, Program, Vertex, VertexId};
+use yarnflow_core::graph::{Edge, Operator, Partitioning, PathUse, Program, Vertex, VertexId};
 use yarnflow_core::{JobGraph, JobId, OperatorId};
 
 use super::{Format, FormatError, Record, each, id_bits, id_bytes, invalid, proto};
@@ -23,6 +23,8 @@ impl Record for JobGraph {
             key_groups: self.key_groups,
             bounded: self.bounded,
             local_paths: self.local_paths.clone(),
+            paths: self.paths.iter().map(encode_path).collect(),
+            random_ids: self.random_ids.clone(),
             vertices: self.vertices.iter().map(encode_vertex).collect(),
             edges: self.edges.iter().map(encode_edge).collect(),
         })
@@ -39,12 +41,32 @@ impl Record for JobGraph {
             key_groups: stored.key_groups,
             bounded: stored.bounded,
             local_paths: stored.local_paths,
+            paths: stored.paths.into_iter().map(decode_path).collect(),
+            random_ids: stored.random_ids,
             vertices: each(stored.vertices, decode_vertex)?,
             edges: each(stored.edges, decode_edge)?,
         };
         graph.validate().map_err(invalid)?;
         Ok(graph)
     }
+}
+
+fn encode_path((url, usage): &(String, PathUse)) -> proto::UsedPath {
+    proto::UsedPath {
+        url: url.clone(),
+        is_output: matches!(usage, PathUse::Output | PathUse::EmptyOutput),
+        is_open_ended: matches!(usage, PathUse::Output | PathUse::WatchedInput),
+    }
+}
+
+fn decode_path(stored: proto::UsedPath) -> (String, PathUse) {
+    let usage = match (stored.is_output, stored.is_open_ended) {
+        (false, false) => PathUse::Input,
+        (false, true) => PathUse::WatchedInput,
+        (true, false) => PathUse::EmptyOutput,
+        (true, true) => PathUse::Output,
+    };
+    (stored.url, usage)
 }
 
 fn encode_vertex(vertex: &Vertex) -> proto::Vertex {

@@ -59,6 +59,7 @@ impl Record for JobResult {
             outcome: Some(outcome),
             dropped_records: self.epilogue.dropped_records,
             checkpoint: self.epilogue.checkpoint.clone(),
+            savepoint: self.epilogue.savepoint.clone(),
         })
     }
 
@@ -76,6 +77,7 @@ impl Record for JobResult {
             epilogue: Epilogue {
                 dropped_records: stored.dropped_records,
                 checkpoint: stored.checkpoint,
+                savepoint: stored.savepoint,
             },
         })
     }

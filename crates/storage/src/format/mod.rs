@@ -3,11 +3,13 @@
 mod checkpoint;
 mod graph;
 mod master;
+mod upgrade;
 
 use prost::Message;
 
-pub use self::checkpoint::{CheckpointPointer, MANIFEST_FILE, Manifest};
+pub use self::checkpoint::{CheckpointPointer, MANIFEST_FILE, Manifest, checkpoint_directory};
 pub use self::master::{ADDRESS_FILE, MasterAddress, RESULT_FILE, StopOrder};
+pub use self::upgrade::{Build, UpgradePhase, UpgradeRecord};
 
 #[allow(unreachable_pub)]
 mod proto {

@@ -42,6 +42,7 @@ impl From<Error> for Fault {
                 RemoteErrorKind::FileNotFound => {
                     return Fault::new(ErrorKind::NotFound, "no such file or directory");
                 }
+                RemoteErrorKind::QuotaExceeded => ErrorKind::QuotaExceeded,
                 RemoteErrorKind::FileExists => ErrorKind::AlreadyExists,
                 RemoteErrorKind::AccessDenied | RemoteErrorKind::InvalidToken => {
                     ErrorKind::PermissionDenied

@@ -44,6 +44,7 @@ fn version_1_records_are_read_and_written_as_they_always_were() {
     check_golden("v1.address", samples::address());
     check_golden("v1.failure", samples::failure());
     check_golden("v1.stop", samples::stop_order());
+    check_golden("v1.upgrade", samples::upgrade());
     check_golden("v1.pointer", samples::pointer());
     check_golden("v1.manifest", samples::manifest());
 }

@@ -9,7 +9,9 @@ use yarnflow_core::graph::{Edge, Operator, Partitioning, Program, Vertex, Vertex
 use yarnflow_core::{
     CheckpointId, Failure, FailureKind, JobGraph, JobId, JobOutcome, JobResult, OperatorId,
 };
-use yarnflow_storage::{CheckpointPointer, Manifest, MasterAddress, StopOrder};
+use yarnflow_storage::{
+    Build, CheckpointPointer, Manifest, MasterAddress, StopOrder, UpgradePhase, UpgradeRecord,
+};
 
 const JOB: JobId = JobId::from_bits(0x0011_2233_4455_6677_8899_aabb_ccdd_eeff);
 
@@ -35,6 +37,8 @@ pub(crate) fn graph() -> JobGraph {
         key_groups: 128,
         bounded: true,
         local_paths: vec!["/data/in".into()],
+        paths: Vec::new(),
+        random_ids: Vec::new(),
         vertices: vec![vertex(1, "read"), vertex(2, "count")],
         edges: [
             Partitioning::Forward,
@@ -109,4 +113,24 @@ pub(crate) fn part(scope: StateScope, data: StateData) -> StatePart {
         scope,
     };
     StatePart { label, data }
+}
+
+pub(crate) fn upgrade() -> UpgradeRecord {
+    let application = |number: u32| format!("application_5_{number:04}").parse().unwrap();
+    let build = |number| Build {
+        files: application(number),
+        job_directory: "hdfs://nn/keys/k".parse().unwrap(),
+    };
+    UpgradeRecord {
+        id: yarnflow_core::TriggerId::from_bits(7),
+        phase: UpgradePhase::Completed {
+            savepoint: "hdfs://nn/s".into(),
+            successor: application(5),
+        },
+        old: application(1),
+        previous: build(2),
+        next: build(3),
+        savepoint_directory: Some("hdfs://nn/savepoints".into()),
+        rollback_cause: Some("it failed".into()),
+    }
 }

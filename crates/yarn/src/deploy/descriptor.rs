@@ -6,31 +6,34 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
-use yarnflow_core::config::{JobKey, keys};
+use yarnflow_core::config::{Identity, keys};
 use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::launch::{
     CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE, SEALED_SECRET_FILE,
 };
-use yarnflow_core::{Config, JobGraph, Secret, Step, describe};
+use yarnflow_core::{Config, JobGraph, Secret, Step};
 use yarnflow_hadoop::{
     ApplicationFilter, ApplicationId, ApplicationReport, Configuration, LaunchContext, Login,
-    Protection, ResourceManagerClient,
+    Protection, ResourceManagerClient, Submission,
 };
-use yarnflow_storage::{JobDirectory, Record, StagingKey, Storage, StoragePath};
+use yarnflow_storage::{
+    JobDirectory, Record, StagingKey, Storage, StoragePath, UpgradeLogs, epoch_of,
+};
 
-use super::claim::{self, ResumePoint, Succession};
 use super::executable::Executable;
-use super::queue::{Demand, QueueCheck};
+use super::queue::Demand;
 use super::ship::Cargo;
 use super::uploader::{UploadProgress, Uploader};
-use super::{election, job_directory, staging, submission};
-use crate::application::epoch;
+use super::{election, job_directory, staging, staging_tags, submission};
 use crate::launch::{self, HANDOVER_VAR, Handover, MASTER, SHIPPED_FILE, WORKER};
 use crate::tokens::{self, Account, Submitted};
 use crate::{ClusterSpecification, Error, YarnApplication};
 
+const MAX_TAGS_KEY: &str = "yarn.resourcemanager.application.max-tags";
+const MAX_TAG_LENGTH_KEY: &str = "yarn.resourcemanager.application.max-tag.length";
+
 /// Deploys one job's cluster on YARN, as one user.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct YarnClusterDescriptor {
     pub(super) config: Config,
     pub(super) account: Arc<Account>,
@@ -49,7 +52,7 @@ pub struct JobFiles {
     pub graph: JobGraph,
     /// What the job's processes and its client prove to each other.
     pub secret: Secret,
-    /// The master's executable, on this machine.
+    /// The master's executable: a path on this machine, or a URL.
     pub entrypoint: PathBuf,
     /// The workers' executable, which may be the same.
     pub taskexecutor: PathBuf,
@@ -59,7 +62,6 @@ pub struct JobFiles {
 pub struct PreparedCluster {
     application: YarnApplication,
     job_directory: JobDirectory,
-    succession: Succession,
     specification: ClusterSpecification,
     demand: Demand,
     specified: SystemTime,
@@ -70,6 +72,14 @@ pub struct PreparedCluster {
     files: Vec<(&'static str, Vec<u8>)>,
     security: Submitted,
     key: StagingKey,
+}
+
+/// A cluster whose files are in its staging directory.
+pub struct UploadedCluster {
+    application: YarnApplication,
+    request: Submission,
+    demand: Demand,
+    specified: SystemTime,
 }
 
 impl YarnClusterDescriptor {
@@ -103,26 +113,37 @@ impl YarnClusterDescriptor {
         }
     }
 
-    /// The user's applications of the configured type, oldest first.
-    pub async fn applications(&self, with_ended: bool) -> Result<Vec<ApplicationReport>, Error> {
-        let application_type = Some(self.config.get(&keys::YARN_TYPE));
-        let filter =
-            ApplicationFilter { user: self.user.clone(), application_type, tag: None, with_ended };
+    /// The same cluster and user, with the staging directory that an application of that user names.
+    pub fn beside(&self, report: &ApplicationReport) -> Self {
+        let named = staging_tags::decode(&report.tags).filter(|_| report.user == self.user);
+        Self { root: named.unwrap_or_else(|| self.root.clone()), ..self.clone() }
+    }
+
+    /// The user that it acts as.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// The applications that `filter` lets through, oldest first.
+    pub async fn applications(
+        &self,
+        filter: ApplicationFilter,
+    ) -> Result<Vec<ApplicationReport>, Error> {
         Ok(self.yarn.applications(filter).await?)
     }
 
-    /// The user's applications that were submitted under `key`, oldest first.
-    pub async fn applications_of(&self, key: &JobKey) -> Result<Vec<ApplicationReport>, Error> {
-        let (user, tag) = (self.user.clone(), Some(key.tag()));
-        let filter = ApplicationFilter { user, application_type: None, tag, with_ended: true };
-        Ok(self.yarn.applications(filter).await?)
+    /// The directory that the applications of `identity` share, if they have the settings `config`.
+    pub fn job_directory(
+        &self,
+        identity: &Identity,
+        config: &Config,
+    ) -> Result<JobDirectory, Error> {
+        job_directory::of_identity(identity, &self.user, config, &self.storage, &self.root)
     }
 
-    /// The checkpoint from which an application under `key` would resume.
-    pub async fn resume_point(&self, key: &JobKey) -> Result<ResumePoint, Error> {
-        let directory =
-            job_directory::of_key(key, &self.user, &self.config, &self.storage, &self.root)?;
-        claim::resume_point(&self.storage, &directory).await
+    /// The logs of the user's upgrades.
+    pub fn upgrade_logs(&self) -> UpgradeLogs {
+        UpgradeLogs::new(self.storage.clone(), job_directory::upgrades_of(&self.user, &self.root))
     }
 
     /// Checks the job against the cluster, and draws an application id.
@@ -136,8 +157,9 @@ impl YarnClusterDescriptor {
         let key = StagingKey::random();
         let mut files = self.small_files(&job, &cargo, &key)?;
         let specification = ClusterSpecification::from_config(&self.config);
+        let shared = self.executables();
         let (executables, (id, demand)) = tokio::try_join!(
-            Executable::pair(&job.entrypoint, &job.taskexecutor),
+            Executable::pair([&job.entrypoint, &job.taskexecutor], &self.storage, &shared),
             self.validate(&specification, &job.graph),
         )?;
         files.push((CONFIG_FILE, to_json(&self.config_with(&executables)?).into()));
@@ -152,7 +174,6 @@ impl YarnClusterDescriptor {
             security: Submitted::collect(&self.config, &application, clusters, &key).await?,
             key,
             job_directory,
-            succession: Succession::default(),
             application,
             specification,
             demand,
@@ -164,37 +185,65 @@ impl YarnClusterDescriptor {
         })
     }
 
-    /// Tries the staging directory and the queue, and leaves nothing in either. Returns the cluster's
-    /// queues if the one that the job asks for is not among them.
-    pub async fn rehearse(
-        &self,
-        cluster: &PreparedCluster,
-        check: QueueCheck,
-    ) -> Result<Vec<String>, Error> {
+    /// Tries the job's directories and its queue, and leaves nothing in them.
+    pub async fn rehearse(&self, cluster: &PreparedCluster) -> Result<(), Error> {
         let staging = &cluster.application.staging;
         staging::create_in_root(&self.storage, &self.root, &[staging]).await?;
         self.storage.delete(staging).await?;
-        self.check_queue(check, &cluster.job_name, cluster.demand).await?;
-        let queue = self.config.get(&keys::YARN_QUEUE);
-        Ok(submission::other_queues(&self.yarn, queue.as_deref()).await)
+        self.storage
+            .check_writable(
+                &cluster.job_directory.path().parent().unwrap_or_else(|| self.root.clone()),
+            )
+            .await?;
+        self.check_queue(&cluster.job_name, cluster.demand).await
     }
 
-    /// Uploads and submits, and returns once the scheduler has placed the application in a queue.
-    ///
-    /// A failure undoes the deployment. Dropping the future does not: follow that with
-    /// [`YarnApplication::abort`].
-    pub async fn deploy_job_cluster(
+    /// Uploads the job's files. After a failure, [`YarnApplication::abort`] removes what was written.
+    pub async fn upload(
         &self,
         cluster: PreparedCluster,
         on_progress: impl Fn(UploadProgress) + Send + Sync,
-    ) -> Result<ApplicationReport, Error> {
-        let outcome = self.deploy(&cluster, &on_progress).await;
-        if outcome.is_err()
-            && let Err(error) = cluster.application.abort("Its deployment failed.").await
-        {
-            tracing::warn!("cannot undo the failed deployment: {}", describe(&error));
+    ) -> Result<UploadedCluster, Error> {
+        let master = self.upload_files(&cluster, &on_progress).await?;
+        let PreparedCluster { application, specification, job_name, demand, specified, .. } =
+            cluster;
+        let mut request = submission::build(
+            &self.config,
+            application.id,
+            &job_name,
+            specification.master,
+            master,
+        );
+        request.cancel_tokens = !cluster.security.are_borrowed;
+        if self.config.is_set(&keys::YARN_STAGING_DIRECTORY) {
+            let limit =
+                |key, default| self.account.site.integer(key).map(|it| it.unwrap_or(default));
+            let room = limit(MAX_TAGS_KEY, 10_usize)?.saturating_sub(request.tags.len());
+            request.tags.extend(staging_tags::encode(
+                &self.root,
+                room,
+                limit(MAX_TAG_LENGTH_KEY, 100)?,
+            ));
         }
-        outcome
+        Ok(UploadedCluster { application, request, demand, specified })
+    }
+
+    /// Submits the application, and returns once the scheduler has placed it in a queue.
+    ///
+    /// Follow a failure, or a dropped future, with [`YarnApplication::abort`].
+    pub async fn deploy_job_cluster(
+        &self,
+        cluster: UploadedCluster,
+    ) -> Result<ApplicationReport, Error> {
+        let UploadedCluster { application, mut request, demand, specified } = cluster;
+        Step::Deploy.log(format_args!("uploaded to {}, and submitting", application.staging));
+        let steps = [self.opened, specified, SystemTime::now()].map(|time| {
+            time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string()
+        });
+        launch::set_variable(&mut request.master, CLIENT_STEPS_VAR, &steps.join(","));
+        let report = submission::submit(&application, &request).await?;
+        self.check_capacity(&report.queue, demand).await?;
+        Ok(report)
     }
 
     /// The directory of the executables that the user's applications share.
@@ -202,19 +251,15 @@ impl YarnClusterDescriptor {
         self.root.join(&format!("executables-{}", self.user))
     }
 
-    /// Gives the job's directory to an application that is about to be submitted.
+    /// Makes the directory of a job that has it to itself. A client must claim one that is shared.
     ///
     /// No master does this, since one that was frozen could then bring an ended job back.
-    async fn claim(&self, cluster: &PreparedCluster) -> Result<(), Error> {
-        let PreparedCluster { application, job_directory, succession, .. } = cluster;
-        let keys = job_directory.path().parent().filter(|_| self.config.is_set(&keys::JOB_KEY));
-        let Some(keys) = keys else {
-            job_directory.create(epoch(application.id, 0)).await?;
-            return Ok(());
-        };
-        staging::create_private(&self.storage, &keys).await?;
-        let patience = self.config.get(&keys::CLIENT_TIMEOUT);
-        claim::claim(job_directory, application, *succession, patience).await
+    async fn create_job_directory(&self, cluster: &PreparedCluster) -> Result<(), Error> {
+        let PreparedCluster { application, job_directory, .. } = cluster;
+        match job_directory.path().parent().filter(|_| self.config.identity().is_some()) {
+            Some(shared) => staging::create_private(&self.storage, &shared).await,
+            None => Ok(job_directory.create(epoch_of(application.id, 0)).await.map(drop)?),
+        }
     }
 
     async fn validate(
@@ -270,29 +315,8 @@ impl YarnClusterDescriptor {
         Ok(files)
     }
 
-    async fn deploy(
-        &self,
-        cluster: &PreparedCluster,
-        on_progress: &(dyn Fn(UploadProgress) + Sync),
-    ) -> Result<ApplicationReport, Error> {
-        let PreparedCluster { application, specification, job_name, .. } = cluster;
-        let mut master = self.upload(cluster, on_progress).await?;
-
-        Step::Deploy.log(format_args!("uploaded to {}, and submitting", application.staging));
-        let steps = [self.opened, cluster.specified, SystemTime::now()].map(|time| {
-            time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string()
-        });
-        launch::set_variable(&mut master, CLIENT_STEPS_VAR, &steps.join(","));
-        let mut request =
-            submission::build(&self.config, application.id, job_name, specification.master, master);
-        request.cancel_tokens = !cluster.security.are_borrowed;
-        let report = submission::submit(application, &request).await?;
-        self.check_capacity(&report.queue, cluster.demand).await?;
-        Ok(report)
-    }
-
     /// Returns the master's launch context, which hands it the workers' files.
-    async fn upload(
+    async fn upload_files(
         &self,
         cluster: &PreparedCluster,
         on_progress: &(dyn Fn(UploadProgress) + Sync),
@@ -317,7 +341,7 @@ impl YarnClusterDescriptor {
         )?;
 
         // Only now, since a clean-up finds this directory through the uploaded configuration.
-        self.claim(cluster).await?;
+        self.create_job_directory(cluster).await?;
 
         let mut worker_resources = master.clone();
         worker_resources.remove(MASTER.script);
@@ -364,11 +388,6 @@ impl PreparedCluster {
         self.security.warning.as_deref()
     }
 
-    /// Says how it follows the earlier applications of its job key.
-    pub fn following(self, succession: Succession) -> Self {
-        Self { succession, ..self }
-    }
-
     /// The sizes of its containers.
     pub fn specification(&self) -> ClusterSpecification {
         self.specification
@@ -382,6 +401,13 @@ impl fmt::Debug for PreparedCluster {
             .field("id", &self.application.id)
             .field("specification", &self.specification)
             .finish_non_exhaustive()
+    }
+}
+
+/// Leaves out the request, which holds tokens.
+impl fmt::Debug for UploadedCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UploadedCluster").field("id", &self.application.id).finish_non_exhaustive()
     }
 }
 

@@ -9,16 +9,16 @@ use std::time::{Duration, SystemTime};
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::{HADOOP_CONFIG_FILE, JOB_GRAPH_FILE};
 use yarnflow_core::{Epoch, JobGraph};
-use yarnflow_hadoop::{ApplicationId, Configuration, ResourceManagerClient};
+use yarnflow_hadoop::{ApplicationFilter, ApplicationId, Configuration, ResourceManagerClient};
 use yarnflow_storage::{
-    CreateOptions, ErrorKind, FenceError, JobDirectory, MANIFEST_FILE, Status, StoragePath,
+    CreateOptions, ErrorKind, FenceError, JobDirectory, KeyState, MANIFEST_FILE, Status,
+    StoragePath, epoch_of,
 };
 
-use super::claim::resume_point;
 use super::uploader::{DOOMED_PREFIX, USES_PREFIX};
 use super::{YarnClusterDescriptor, job_directory, staging};
-use crate::Error;
-use crate::application::{epoch, owner};
+use crate::description::FAILED_SUFFIX;
+use crate::{Ending, Error};
 
 const MAX_SITE_BYTES: u64 = 16 << 20;
 
@@ -42,17 +42,35 @@ pub enum LeftoverKind {
     Key,
     /// The checkpoints that a job left long ago in the default directory.
     Checkpoints,
+    /// The directory of a request id whose job has ended long ago.
+    Request,
+    /// The description of a job that failed long ago, or the log of upgrades that are over.
+    Upgrade,
 }
 
 impl YarnClusterDescriptor {
     /// What may be removed. It changes nothing, and fails unless YARN answers.
     pub async fn leftovers(&self) -> Result<Vec<Leftover>, Error> {
-        self.applications(false).await?;
-        let mut found = Vec::new();
+        let (user, application_type) =
+            (Some(self.user.clone()), Some(self.config.get(&keys::YARN_TYPE)));
+        self.applications(ApplicationFilter {
+            user,
+            application_type,
+            tag: None,
+            with_ended: false,
+        })
+        .await?;
         let (mut used, mut alive) = (BTreeSet::new(), Vec::new());
+        let (mut found, upgrading) = self.upgrades().await?;
         for (id, directory) in self.staging_directories().await? {
             let Some(files) = self.entries(&directory.path).await? else { continue };
-            if self.is_dead(id, &directory, &files).await? {
+            let is_description = directory.path.name().ends_with(FAILED_SUFFIX);
+            if is_description && self.has_expired(directory.modified) {
+                found.push(Leftover { path: directory.path, kind: LeftoverKind::Upgrade });
+            } else if !is_description
+                && !upgrading.contains(&id)
+                && self.is_dead(id, &directory, &files).await?
+            {
                 found.push(Leftover { path: directory.path, kind: LeftoverKind::Staging(id) });
             } else {
                 let marks = files.iter().map(|file| file.path.name().strip_prefix(USES_PREFIX));
@@ -66,9 +84,16 @@ impl YarnClusterDescriptor {
                 found.push(Leftover { path: file.path, kind: LeftoverKind::Executable });
             }
         }
-        for directory in self.key_directories().await? {
-            if self.is_old(directory.modified) && self.spent_key(&directory.path).await?.is_some() {
-                found.push(Leftover { path: directory.path, kind: LeftoverKind::Key });
+        for directory in self.shared_directories(job_directory::keys_of).await? {
+            let key = Leftover { path: directory.path, kind: LeftoverKind::Key };
+            if self.is_old(directory.modified) && self.last_epoch(&key).await?.is_some() {
+                found.push(key);
+            }
+        }
+        for directory in self.shared_directories(job_directory::requests_of).await? {
+            let request = Leftover { path: directory.path, kind: LeftoverKind::Request };
+            if self.has_expired(directory.modified) && self.last_epoch(&request).await?.is_some() {
+                found.push(request);
             }
         }
         let expired = self.expired_checkpoints(&alive).await?.into_iter();
@@ -82,9 +107,35 @@ impl YarnClusterDescriptor {
         match leftover.kind {
             LeftoverKind::Staging(id) => self.application(id).delete_staging().await.map(|()| true),
             LeftoverKind::Executable => self.remove_executable(&leftover.path).await,
-            LeftoverKind::Key => self.remove_key(&leftover.path).await,
-            LeftoverKind::Checkpoints => Ok(self.storage.delete(&leftover.path).await?),
+            LeftoverKind::Key | LeftoverKind::Request => self.remove_key(leftover).await,
+            LeftoverKind::Upgrade if self.is_upgrading(&leftover.path).await? => Ok(false),
+            LeftoverKind::Checkpoints | LeftoverKind::Upgrade => {
+                Ok(self.storage.delete(&leftover.path).await?)
+            }
         }
+    }
+
+    async fn is_upgrading(&self, log: &StoragePath) -> Result<bool, Error> {
+        let latest = self.upgrade_logs().of(log.name()).latest().await?;
+        Ok(latest.is_some_and(|(_, upgrade)| upgrade.phase.is_open()))
+    }
+
+    /// The logs of upgrades that have ended long ago, and the applications that open ones still need.
+    async fn upgrades(&self) -> Result<(Vec<Leftover>, Vec<ApplicationId>), Error> {
+        let (mut ended, mut needed) = (Vec::new(), Vec::new());
+        let logs = self.entries(&job_directory::upgrades_of(&self.user, &self.root)).await?;
+        for log in logs.unwrap_or_default() {
+            match self.upgrade_logs().of(log.path.name()).latest().await? {
+                Some((_, upgrade)) if upgrade.phase.is_open() => {
+                    needed.extend([upgrade.old, upgrade.previous.files, upgrade.next.files]);
+                }
+                _ if self.is_old(log.modified) => {
+                    ended.push(Leftover { path: log.path, kind: LeftoverKind::Upgrade });
+                }
+                _ => {}
+            }
+        }
+        Ok((ended, needed))
     }
 
     /// The directories, each named after its job, that are old and that no `alive` application has
@@ -94,11 +145,7 @@ impl YarnClusterDescriptor {
         alive: &[ApplicationId],
     ) -> Result<Vec<StoragePath>, Error> {
         let all = self.entries(&job_directory::checkpoints_of(&self.user, &self.root)).await?;
-        let age = self.config.get(&keys::GC_CHECKPOINT_AGE);
-        let old = all
-            .into_iter()
-            .flatten()
-            .filter(|job| job.modified.elapsed().is_ok_and(|it| it >= age));
+        let old = all.into_iter().flatten().filter(|job| self.has_expired(job.modified));
         let mut expired = Vec::from_iter(old.map(|job| job.path));
         for application in alive.iter().map(|id| self.application(*id)) {
             if expired.is_empty() {
@@ -184,18 +231,31 @@ impl YarnClusterDescriptor {
         Ok(false)
     }
 
-    /// The last epoch of a key whose application is over and which has nothing to resume from.
-    async fn spent_key(&self, path: &StoragePath) -> Result<Option<Epoch>, Error> {
+    /// The last epoch of a request whose application is over, or of a key which has besides nothing
+    /// to resume from. Either stays while a request may be repeated.
+    async fn last_epoch(&self, Leftover { path, kind }: &Leftover) -> Result<Option<Epoch>, Error> {
         let directory = JobDirectory::new(self.storage.clone(), path.clone());
-        let Some(held) = directory.current().await?.map(|it| it.epoch()) else { return Ok(None) };
-        let holder = self.application(owner(held));
+        let Some(records) = directory.key_records().await? else { return Ok(None) };
+        let (holder, is_key) =
+            (self.application(records.holder()), matches!(kind, LeftoverKind::Key));
         let is_over = match holder.report().await {
-            Ok(report) => report.state.is_terminal(),
+            // Without its directory, a key whose job was killed would be taken to have lost state.
+            Ok(report) => {
+                report.state.is_terminal() && !(is_key && Ending::of(&report).may_have_state)
+            }
             Err(Error::UnknownApplication(_)) => {
                 self.storage.try_status(&holder.staging).await?.is_none()
             }
             Err(error) => return Err(error),
         };
+        let (requests, age) =
+            (directory.records_of(records.epoch), self.config.get(&keys::GC_CHECKPOINT_AGE));
+        if !is_over
+            || (is_key && records.state != KeyState::None)
+            || requests.has_recent_request(age).await?
+        {
+            return Ok(None);
+        }
         // Without its newest checkpoint a key cannot resume, but its user may want an older one.
         let checkpoints = match self.storage.list(&path.join("checkpoints")).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
@@ -207,17 +267,16 @@ impl YarnClusterDescriptor {
                 return Ok(None);
             }
         }
-        let point = resume_point(&self.storage, &directory).await;
-        Ok((is_over && matches!(point, Err(Error::NoCheckpoint(_)))).then_some(held))
+        Ok(Some(records.epoch))
     }
 
     /// Claims the key as a deployment would, which holds real ones off until the directory is gone.
-    async fn remove_key(&self, path: &StoragePath) -> Result<bool, Error> {
-        let Some(held) = self.spent_key(path).await? else { return Ok(false) };
-        let directory = JobDirectory::new(self.storage.clone(), path.clone());
+    async fn remove_key(&self, key: &Leftover) -> Result<bool, Error> {
+        let Some(held) = self.last_epoch(key).await? else { return Ok(false) };
+        let directory = JobDirectory::new(self.storage.clone(), key.path.clone());
         let claimant = self.application(self.yarn.new_application().await?.id);
         staging::create_in_root(&self.storage, &self.root, &[&claimant.staging]).await?;
-        let removed = match directory.succeed(held, epoch(claimant.id, 0)).await {
+        let removed = match directory.succeed(held, epoch_of(claimant.id, 0)).await {
             Ok(_) => directory.delete().await.map(|()| true),
             Err(FenceError::Storage(error)) => Err(error),
             Err(_) => Ok(false),
@@ -226,19 +285,23 @@ impl YarnClusterDescriptor {
         Ok(removed?)
     }
 
+    /// The descriptions of failed jobs count among them.
     async fn staging_directories(&self) -> Result<Vec<(ApplicationId, Status)>, Error> {
         let entries = self.entries(&self.root).await?.unwrap_or_default().into_iter();
-        Ok(entries.filter_map(|entry| Some((entry.path.name().parse().ok()?, entry))).collect())
+        let id = |entry: &Status| entry.path.name().trim_end_matches(FAILED_SUFFIX).parse().ok();
+        Ok(entries.filter_map(|entry| Some((id(&entry)?, entry))).collect())
     }
 
     /// Those beside the staging directories, and those that this configuration would use.
-    async fn key_directories(&self) -> Result<Vec<Status>, Error> {
+    async fn shared_directories(
+        &self,
+        of: fn(&str, &StoragePath) -> StoragePath,
+    ) -> Result<Vec<Status>, Error> {
         let configured = job_directory::configured_parent(&self.config, &self.storage)?;
         let parents: BTreeSet<_> = configured.into_iter().chain([self.root.clone()]).collect();
         let mut found = Vec::new();
         for parent in parents {
-            let keys = job_directory::keys_of(&self.user, &parent);
-            found.extend(self.entries(&keys).await?.unwrap_or_default());
+            found.extend(self.entries(&of(&self.user, &parent)).await?.unwrap_or_default());
         }
         Ok(found)
     }
@@ -253,6 +316,10 @@ impl YarnClusterDescriptor {
             }
             listed => Ok(Some(listed?)),
         }
+    }
+
+    fn has_expired(&self, modified: SystemTime) -> bool {
+        modified.elapsed().is_ok_and(|age| age >= self.config.get(&keys::GC_CHECKPOINT_AGE))
     }
 
     fn is_old(&self, modified: SystemTime) -> bool {

@@ -1,8 +1,6 @@
 //! The client's side: steps 1 to 3 of the flow.
 
-mod claim;
 mod descriptor;
-mod download;
 mod election;
 mod executable;
 mod gc;
@@ -10,13 +8,15 @@ pub(crate) mod job_directory;
 mod queue;
 mod ship;
 mod staging;
+mod staging_tags;
 mod submission;
 mod uploader;
 
-pub use claim::{ResumePoint, Succession};
-pub use descriptor::{JobFiles, PreparedCluster, YarnClusterDescriptor};
-pub use download::Download;
+pub use descriptor::{JobFiles, PreparedCluster, UploadedCluster, YarnClusterDescriptor};
+pub use executable::remote_executable;
 pub use gc::{Leftover, LeftoverKind};
-pub use queue::QueueCheck;
-pub(crate) use staging::parse_path;
+pub(crate) use ship::{OUR_PREFIX, is_uploaded};
+pub(crate) use staging::{create_private, parse_path};
+pub use staging_tags::is_own_tag;
 pub use uploader::UploadProgress;
+pub(crate) use uploader::{SHIP_DIRECTORY, USES_PREFIX};

@@ -3,6 +3,7 @@
 //! Placement rules may put an application into another queue than it asks for, and no client can
 //! read them. So a job is refused only for what is known of the queue that YARN has chosen.
 
+use tracing::Instrument;
 use yarnflow_core::config::keys;
 use yarnflow_core::describe;
 use yarnflow_hadoop::{LaunchContext, Queue, Resource, Submission};
@@ -16,15 +17,6 @@ const ROOT_QUEUE: &str = "root";
 const MINIMUM_MEMORY_KEY: &str = "yarn.scheduler.minimum-allocation-mb";
 /// What YARN's scheduler gives a container at least, unless the site says otherwise.
 const DEFAULT_MINIMUM: Resource = Resource { memory_mb: 1024, vcores: 1 };
-
-/// How far a rehearsal goes to learn whether the job's queue takes it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum QueueCheck {
-    /// It submits an empty application only if the queue that is asked for looks unable.
-    WhenInDoubt,
-    /// It always does, and so also learns of placement rules and access lists.
-    Always,
-}
 
 /// The memory that a job needs of its queue. No scheduler tells a client how it limits cores.
 #[derive(Debug, Clone, Copy)]
@@ -85,33 +77,28 @@ impl YarnClusterDescriptor {
     }
 
     /// Fails as a deployment would in the job's queue, and starts nothing.
-    pub(super) async fn check_queue(
-        &self,
-        check: QueueCheck,
-        job_name: &str,
-        demand: Demand,
-    ) -> Result<(), Error> {
-        if check == QueueCheck::WhenInDoubt && !self.asked_queue_looks_unable(demand).await {
-            return Ok(());
-        }
+    pub(super) async fn check_queue(&self, job_name: &str, demand: Demand) -> Result<(), Error> {
         let trial = self.trial_submission(job_name).await?;
         let application = self.application(trial.id);
-        let verdict = submission::submit(&application, &trial).await;
-        let killed = application.kill("It only tried the queue.").await;
+        // A task of its own ends the trial even if the caller is dropped.
+        let tried = async move {
+            let verdict = submission::submit(&application, &trial).await;
+            let mut killed = application.kill("It only tried the queue.").await;
+            if verdict.is_ok() && killed.is_ok() {
+                // YARN calls an unmanaged application killed while it still has a place in the queue.
+                killed = application.wait_for(|report| report.state.is_terminal()).await.map(drop);
+            }
+            (verdict, killed)
+        };
+        let tried = tokio::spawn(tried.in_current_span());
+        let (verdict, killed) = tried.await.map_err(|_| Error::Stalled("try the queue"))?;
         let report = match verdict {
             // That passes, as when an upgrade stops the old job.
-            Err(error) if is_full(&describe(&error)) => return killed,
+            Err(Error::QueueFull { .. }) => return killed,
             verdict => verdict?,
         };
         killed?;
         self.check_capacity(&report.queue, demand).await
-    }
-
-    async fn asked_queue_looks_unable(&self, demand: Demand) -> bool {
-        let asked = self.config.get(&keys::YARN_QUEUE);
-        let queue = self.look_up(asked.as_deref().unwrap_or(submission::DEFAULT_QUEUE)).await;
-        let Some(queue) = queue else { return false };
-        !queue.takes_applications || self.exceeded_limit(&queue, demand).await.is_some()
     }
 
     /// A cluster that does not describe a queue may still run the job in it.
@@ -137,6 +124,7 @@ impl YarnClusterDescriptor {
         let id = self.yarn.new_application().await?.id;
         let mut config = self.config.clone();
         config.unset(&keys::JOB_KEY);
+        config.unset(&keys::REQUEST_ID);
         Ok(Submission {
             application_type: TRIAL_TYPE.into(),
             is_unmanaged: true,
@@ -144,11 +132,6 @@ impl YarnClusterDescriptor {
             ..submission::build(&config, id, job_name, DEFAULT_MINIMUM, LaunchContext::default())
         })
     }
-}
-
-/// Whether a rejection says that the queue, or the user's share of it, holds too many applications.
-fn is_full(reason: &str) -> bool {
-    reason.contains(" already has ") && reason.contains(" applications")
 }
 
 #[cfg(test)]

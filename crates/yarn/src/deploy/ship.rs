@@ -33,9 +33,16 @@ const RESERVED: [&str; 12] = [
     "sysfs",
     "tmp",
 ];
-pub(super) const OUR_PREFIX: &str = ".yarnflow-";
+pub(crate) const OUR_PREFIX: &str = ".yarnflow-";
 
-/// One file for every container. A local one is uploaded, and any other is used in place.
+/// Whether a job gets its own copy of a shipped file: one on this machine, or one among the staging
+/// directories in `root`, which end with their jobs. Any other is used in place.
+pub(crate) fn is_uploaded(source: &StoragePath, root: &StoragePath) -> bool {
+    let mut ancestors = std::iter::successors(source.parent(), StoragePath::parent);
+    source.is_local() || ancestors.any(|ancestor| ancestor == *root)
+}
+
+/// One file for every container.
 #[derive(Debug)]
 pub(super) struct Shipment {
     pub(super) source: Status,

@@ -78,7 +78,7 @@ async fn create(storage: &Storage, path: &StoragePath) -> Result<(), Error> {
 ///
 /// Its name is predictable, so under a shared `yarn.staging-directory` someone else may have made
 /// it first. One that only its owner can enter, and that we can use, is ours.
-pub(super) async fn create_private(storage: &Storage, path: &StoragePath) -> Result<(), Error> {
+pub(crate) async fn create_private(storage: &Storage, path: &StoragePath) -> Result<(), Error> {
     create(storage, path).await?;
     if storage.status(path).await?.mode & 0o077 != 0 {
         return Err(Error::Untrusted { path: path.clone(), problem: "is open to other users" });

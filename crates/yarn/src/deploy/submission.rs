@@ -37,7 +37,7 @@ pub(super) fn build(
             .map(str::trim)
             .filter(|tag| !tag.is_empty())
             .map(Into::into)
-            .chain(config.get(&keys::JOB_KEY).map(|key| key.tag()))
+            .chain(config.identity().map(|identity| identity.tag()))
             .collect(),
         node_label: config.get(&keys::YARN_NODE_LABEL),
         master,
@@ -62,6 +62,9 @@ pub(super) async fn submit(
         Err(Error::Hadoop(yarnflow_hadoop::Error::Remote(exception))) => exception.to_string(),
         Err(error) => return Err(error),
     };
+    if diagnostics.contains(" already has ") && diagnostics.contains(" applications") {
+        return Err(Error::QueueFull { diagnostics });
+    }
     let queues = other_queues(&application.yarn, submission.queue.as_deref()).await;
     Err(Error::Rejected { diagnostics, queues })
 }
@@ -87,7 +90,7 @@ fn was_rejected(report: &ApplicationReport) -> bool {
 
 /// The cluster's queues, unless `asked` is one. That is no reason to refuse a job, because
 /// placement rules can accept a name that no queue has.
-pub(super) async fn other_queues(yarn: &ResourceManagerClient, asked: Option<&str>) -> Vec<String> {
+async fn other_queues(yarn: &ResourceManagerClient, asked: Option<&str>) -> Vec<String> {
     let asked = asked.unwrap_or(DEFAULT_QUEUE);
     let is_asked = |queue: &String| queue == asked || queue.ends_with(&format!(".{asked}"));
     // The list only adorns an error, so a failure to get it must not replace that error.

@@ -11,7 +11,7 @@ use yarnflow_hadoop::{Address, LocalResource, ResourceKind, ResourceUrl, Visibil
 use yarnflow_storage::{CreateOptions, ErrorKind, Status, Storage, StoragePath};
 
 use super::executable::Executable;
-use super::ship::{Cargo, Shipment};
+use super::ship::{Cargo, Shipment, is_uploaded};
 use crate::Error;
 use crate::launch::Resources;
 
@@ -19,9 +19,9 @@ use crate::launch::Resources;
 const SPREAD_COPIES: u32 = 10;
 const CONCURRENT_UPLOADS: usize = 8;
 /// Keeps the user's names apart from those that the master writes.
-pub(super) const SHIP_DIRECTORY: &str = "ship";
+pub(crate) const SHIP_DIRECTORY: &str = "ship";
 /// With a hash, the name of the empty file that keeps a shared executable from being swept.
-pub(super) const USES_PREFIX: &str = "uses-";
+pub(crate) const USES_PREFIX: &str = "uses-";
 /// With a hash, the name of the empty file by which a sweep warns that it may remove an executable.
 pub(super) const DOOMED_PREFIX: &str = ".doomed-";
 
@@ -134,11 +134,11 @@ impl<'a> Uploader<'a> {
         Ok(path)
     }
 
-    /// Uploads the local ones of the user's files.
+    /// Uploads those of the user's files that cannot be used in place.
     pub(super) async fn ship(&self, cargo: &Cargo) -> Result<Resources, Error> {
         let mut directories = BTreeSet::new();
         for (name, Shipment { source, .. }) in &cargo.shipments {
-            if source.path.is_local() {
+            if self.uploads(source) {
                 directories.extend(self.staging.join(SHIP_DIRECTORY).join(name).parent());
                 self.advance(0, source.length);
             }
@@ -179,7 +179,7 @@ impl<'a> Uploader<'a> {
         name: &str,
         file: &Shipment,
     ) -> Result<(String, LocalResource), Error> {
-        let status = if file.source.path.is_local() {
+        let status = if self.uploads(&file.source) {
             let path = self.staging.join(SHIP_DIRECTORY).join(name);
             self.copy(&file.source.path, &path, |_| {}).await?;
             &self.storage.status(&path).await?
@@ -204,6 +204,10 @@ impl<'a> Uploader<'a> {
             self.advance(length, 0);
         }
         Ok(writer.close().await?)
+    }
+
+    fn uploads(&self, source: &Status) -> bool {
+        self.staging.parent().is_some_and(|root| is_uploaded(&source.path, &root))
     }
 
     fn advance(&self, sent: u64, total: u64) {

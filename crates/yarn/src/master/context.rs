@@ -12,12 +12,11 @@ use yarnflow_hadoop::{
     ApplicationId, AttemptId, Configuration, ContainerId, Credentials, Login, MasterStores,
     ResourceManagerClient, Token,
 };
-use yarnflow_storage::{JobDirectory, Storage, StoragePath};
+use yarnflow_storage::{JobDirectory, Storage, StoragePath, epoch_of};
 
-use crate::application::epoch;
 use crate::deploy::job_directory::checkpoints_of;
 use crate::launch::{HANDOVER_VAR, Handover, Resources, SHIPPED_FILE};
-use crate::{Error, TokenKeeper, WebTerms, attempts};
+use crate::{Error, TokenKeeper, WebTerms, attempts, description};
 
 const CONTAINER_VAR: &str = "CONTAINER_ID";
 const TOKENS_VAR: &str = Credentials::FILE_VARIABLE;
@@ -92,7 +91,7 @@ impl MasterContext {
 
     /// This attempt, as a fencing token.
     pub fn epoch(&self) -> Epoch {
-        epoch(self.attempt.application, self.attempt.number)
+        epoch_of(self.attempt.application, self.attempt.number)
     }
 
     /// How many attempts YARN allows, if this master is to show signs of life and its workers are
@@ -135,6 +134,11 @@ impl MasterContext {
     /// The private directory that holds the job's files.
     pub fn staging_directory(&self) -> &StoragePath {
         &self.handover.staging
+    }
+
+    /// Lets the description of a job that has failed outlast the staging directory.
+    pub async fn keep_description(&self) -> Result<(), yarnflow_storage::Error> {
+        description::keep(&self.storage, self.staging_directory()).await
     }
 
     /// Where checkpoints outlive the job, unless its settings name another place.

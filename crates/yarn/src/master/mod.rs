@@ -4,6 +4,7 @@ mod avoided;
 mod context;
 mod driver;
 mod ledger;
+mod reachable;
 mod web;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};

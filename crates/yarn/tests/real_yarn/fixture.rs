@@ -83,7 +83,17 @@ impl<'a> Job<'a> {
         let descriptor = self.descriptor();
         let cluster = descriptor.prepare(self.files()).await?;
         let application = cluster.application().clone();
-        Ok((application, descriptor.deploy_job_cluster(cluster, |_| {}).await?))
+        let deployed = async {
+            descriptor.deploy_job_cluster(descriptor.upload(cluster, |_| {}).await?).await
+        };
+        match deployed.await {
+            Ok(report) => Ok((application, report)),
+            Err(error) => {
+                // A directory that has refused the upload refuses its removal too.
+                drop(application.abort("Its deployment failed.").await);
+                Err(error)
+            }
+        }
     }
 
     /// Deploys, and registers as the first attempt's master.

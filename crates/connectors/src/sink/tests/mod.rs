@@ -69,9 +69,13 @@ fn long_line(start: &str) -> String {
 
 /// The directory and the text of each visible file, sorted.
 fn visible(place: &Place) -> Vec<(String, String)> {
-    let files =
-        input_files(&place.storage, &place.root.join("out"), Expect::Matches, &Default::default())
-            .unwrap();
+    let files = input_files(
+        &place.storage,
+        &place.root.join("out"),
+        Expect::Matches,
+        &yarnflow_storage::listing::Everything,
+    )
+    .unwrap();
     let describe = |file: yarnflow_storage::Status| {
         let bytes = place.storage.block_on(place.storage.read(&file.path, u64::MAX)).unwrap();
         (place.relative(&file.path.parent().unwrap()).to_owned(), String::from_utf8(bytes).unwrap())

@@ -2,18 +2,20 @@
 
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::process::{Child, ChildStdin, Command};
+use tokio::process::{Child, ChildStdin};
 use tokio::sync::{Notify, watch};
-use yarnflow_core::Config;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::{DETACHED_ARGUMENT, ENTRYPOINT_FILE, Role};
 use yarnflow_hadoop::Login;
 
 use super::directory::JobDirectory;
+use crate::context::Context;
+use crate::submission::Submission;
 
 /// How long a master that is given up may take to cancel its job.
 const GRACE: Duration = Duration::from_secs(10);
@@ -28,6 +30,8 @@ pub(super) struct Exit {
 pub(super) struct MasterProcess {
     exit: watch::Receiver<Option<Exit>>,
     terminate: Arc<Notify>,
+    /// By when it must listen, until it has.
+    deadline: Mutex<Option<Instant>>,
     /// An attached master cancels its job when this closes, however this process ends.
     _lifeline: Option<ChildStdin>,
 }
@@ -35,11 +39,10 @@ pub(super) struct MasterProcess {
 impl MasterProcess {
     pub(super) fn spawn(
         directory: &JobDirectory,
-        config: &Config,
-        user: Option<&str>,
-        detached: bool,
+        Submission { config, is_detached, .. }: &Submission,
+        Context { sandbox, user, .. }: &Context,
     ) -> io::Result<Self> {
-        let mut command = Command::new(directory.path.join(ENTRYPOINT_FILE));
+        let mut command = sandbox.local_master(&directory.path.join(ENTRYPOINT_FILE));
         command.arg(Role::LocalEntrypoint.argument()).arg(&directory.path);
         // Each thread fills huge pages of its own, which pays only while it has a core to itself.
         let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -48,10 +51,10 @@ impl MasterProcess {
         }
         command.envs(config.with_prefix(&keys::MASTER_ENV));
         // The workers inherit it.
-        command.envs(user.map(|user| (Login::USER_VARIABLE, user)));
+        command.envs(user.iter().map(|user| (Login::USER_VARIABLE, user)));
         // The terminal's Ctrl-C is for the client, which cancels the job in good order.
         command.process_group(0);
-        if detached {
+        if *is_detached {
             let log = directory.create_log()?;
             command
                 .arg(DETACHED_ARGUMENT)
@@ -66,7 +69,16 @@ impl MasterProcess {
         let (report, exit) = watch::channel(None);
         let terminate = Arc::new(Notify::new());
         tokio::spawn(supervise(child, directory.clone(), Arc::clone(&terminate), report));
-        Ok(Self { exit, terminate, _lifeline: lifeline })
+        let deadline = Instant::now().checked_add(config.get(&keys::CLIENT_TIMEOUT)).into();
+        Ok(Self { exit, terminate, deadline, _lifeline: lifeline })
+    }
+
+    pub(super) fn has_listened(&self) {
+        *self.deadline.lock() = None;
+    }
+
+    pub(super) fn is_overdue(&self) -> bool {
+        self.deadline.lock().is_some_and(|deadline| deadline < Instant::now())
     }
 
     pub(super) fn exit(&self) -> Option<Exit> {

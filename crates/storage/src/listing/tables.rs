@@ -2,9 +2,9 @@
 
 use std::iter;
 
-use yarnflow_storage::{ErrorKind, Status, Storage, StoragePath};
+use crate::{ErrorKind, Status, Storage, StoragePath};
 
-use crate::error::FileError;
+use super::ListingError;
 
 /// What a table's own directory holds, and the kind of table that has it.
 const MARKERS: [(&str, &str); 3] = [
@@ -20,7 +20,7 @@ pub(super) fn check_entries(
     storage: &Storage,
     directory: &StoragePath,
     entries: &[Status],
-) -> Result<(), FileError> {
+) -> Result<(), ListingError> {
     for name in entries.iter().filter(|entry| entry.is_dir).map(|entry| entry.path.name()) {
         if let Some((_, kind)) = MARKERS.iter().find(|(marker, _)| *marker == name) {
             return Err(refusal(directory, kind));
@@ -31,7 +31,7 @@ pub(super) fn check_entries(
 }
 
 /// Checks the directories above `path`, which may lead into a table.
-pub(super) fn check_ancestors(storage: &Storage, path: &StoragePath) -> Result<(), FileError> {
+pub(super) fn check_ancestors(storage: &Storage, path: &StoragePath) -> Result<(), ListingError> {
     // Above a mount point, a mount table leads to other file systems, or to none.
     let Ok(path) = storage.qualify(path) else { return Ok(()) };
     let mut children = iter::successors(Some(path), StoragePath::parent);
@@ -39,7 +39,7 @@ pub(super) fn check_ancestors(storage: &Storage, path: &StoragePath) -> Result<(
 }
 
 /// Checks the directory that holds `child`, without listing it.
-pub(super) fn check_parent(storage: &Storage, child: &StoragePath) -> Result<(), FileError> {
+pub(super) fn check_parent(storage: &Storage, child: &StoragePath) -> Result<(), ListingError> {
     let Some(directory) = child.parent() else { return Ok(()) };
     for (marker, kind) in MARKERS {
         if is_directory(storage, &directory.join(marker))? {
@@ -49,7 +49,7 @@ pub(super) fn check_parent(storage: &Storage, child: &StoragePath) -> Result<(),
     check_child(storage, &directory, child.name())
 }
 
-fn check_child(storage: &Storage, directory: &StoragePath, name: &str) -> Result<(), FileError> {
+fn check_child(storage: &Storage, directory: &StoragePath, name: &str) -> Result<(), ListingError> {
     if is_hive_write(name) {
         return Err(refusal(directory, HIVE));
     }
@@ -64,7 +64,7 @@ fn check_child(storage: &Storage, directory: &StoragePath, name: &str) -> Result
     Ok(())
 }
 
-fn is_directory(storage: &Storage, path: &StoragePath) -> Result<bool, FileError> {
+fn is_directory(storage: &Storage, path: &StoragePath) -> Result<bool, ListingError> {
     match storage.block_on(storage.try_status(path)) {
         // Ranger can open a directory whose parent stays closed.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
@@ -84,6 +84,6 @@ fn is_hive_write(name: &str) -> bool {
     }
 }
 
-fn refusal(directory: &StoragePath, kind: &'static str) -> FileError {
-    FileError::Table { directory: directory.clone(), kind }
+fn refusal(directory: &StoragePath, kind: &'static str) -> ListingError {
+    ListingError::Table { directory: directory.clone(), kind }
 }

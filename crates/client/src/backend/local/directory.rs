@@ -22,8 +22,8 @@ use yarnflow_core::{JobId, JobResult, Secret};
 use yarnflow_storage::{ADDRESS_FILE, MasterAddress, RESULT_FILE, Record};
 
 use crate::access::Access;
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::plan::MAX_QUOTED_BYTES;
+use crate::error::{Error, ErrorKind, Explain, Result};
+use crate::planner::MAX_QUOTED_BYTES;
 use crate::submission::Submission;
 
 const KEEP_ENDED_JOBS: Duration = Duration::from_secs(7 * 86_400);
@@ -67,8 +67,8 @@ impl JobDirectory {
         write(JOB_GRAPH_FILE, &submission.graph.encode())?;
         write(CONFIG_FILE, &serde_json::to_vec(&submission.config)?)?;
         write(SECRET_FILE, submission.secret.expose().as_bytes())?;
-        symlink(&submission.entrypoint, self.path.join(ENTRYPOINT_FILE))?;
-        symlink(&submission.taskexecutor, self.path.join(TASKEXECUTOR_FILE))
+        symlink(&submission.executables.entrypoint, self.path.join(ENTRYPOINT_FILE))?;
+        symlink(&submission.executables.taskexecutor, self.path.join(TASKEXECUTOR_FILE))
     }
 
     pub(super) fn log_path(&self) -> PathBuf {

@@ -1,10 +1,10 @@
 //! Globs, matched one directory level at a time so that they mean the same on every file system.
 
+use crate::{Status, Storage, StoragePath};
 use glob::Pattern;
-use yarnflow_storage::{Status, Storage, StoragePath};
 
-use super::{Lister, PartitionFilter, Walk, tables};
-use crate::error::FileError;
+use super::ListingError;
+use super::{Everything, Lister, Walk, tables};
 
 /// The most names that the braces of one component may stand for.
 const MAX_ALTERNATIVES: usize = 10_000;
@@ -27,21 +27,21 @@ enum Step {
 
 impl Glob {
     /// Reads a path that does not exist as a glob.
-    pub(super) fn new(storage: &Storage, path: &StoragePath) -> Result<Self, FileError> {
+    pub(super) fn new(storage: &Storage, path: &StoragePath) -> Result<Self, ListingError> {
         let mut steps = Vec::new();
         let mut rest = path.clone();
         while let Some(parent) = rest.parent() {
             let step = Step::parse(rest.name());
             steps.insert(
                 0,
-                step.map_err(|reason| FileError::BadGlob { path: path.clone(), reason })?,
+                step.map_err(|reason| ListingError::BadGlob { path: path.clone(), reason })?,
             );
             if let Some(base) = storage.block_on(storage.try_status(&parent))? {
                 return Ok(Self { base, steps });
             }
             rest = parent;
         }
-        Err(FileError::NoMatch(path.clone()))
+        Err(ListingError::NoMatch(path.clone()))
     }
 
     pub(super) fn base(&self) -> &StoragePath {
@@ -52,7 +52,7 @@ impl Glob {
         !matches!(self.steps.first(), Some(Step::Literal(_)))
     }
 
-    pub(super) fn matches(&self, lister: Lister<'_>) -> Result<Vec<Status>, FileError> {
+    pub(super) fn matches(&self, lister: Lister<'_>) -> Result<Vec<Status>, ListingError> {
         self.steps.iter().try_fold(vec![self.base.clone()], |reached, step| {
             let mut next = Vec::new();
             for directory in reached.into_iter().filter(|entry| entry.is_dir) {
@@ -79,7 +79,11 @@ impl Step {
         patterns.collect::<Result<_, _>>().map(Self::AnyOf)
     }
 
-    fn matches_in(&self, lister: Lister<'_>, directory: Status) -> Result<Vec<Status>, FileError> {
+    fn matches_in(
+        &self,
+        lister: Lister<'_>,
+        directory: Status,
+    ) -> Result<Vec<Status>, ListingError> {
         let storage = lister.storage;
         match self {
             Self::Literal(name) => {
@@ -94,7 +98,7 @@ impl Step {
                 entries.retain(|entry| patterns.iter().any(|p| p.matches(entry.path.name())));
                 Ok(entries)
             }
-            Self::AnyDepth => Walk::new(lister, directory, PartitionFilter::default()).collect(),
+            Self::AnyDepth => Walk::new(lister, directory, &Everything).collect(),
         }
     }
 }
