@@ -9,10 +9,19 @@ use std::thread;
 
 use crate::scenario::Scenario;
 use crate::world::World;
-use crate::{Invariant, Violation};
+use crate::{Invariant, Violation, keys};
 
 /// Under how many seeds each fault fired, and each rare path was taken.
 pub type Tally = BTreeMap<&'static str, u64>;
+
+/// What is simulated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Subject {
+    /// One job's master and workers.
+    Coordinators,
+    /// The clients of one job key.
+    Clients,
+}
 
 /// A seed under which an invariant does not hold.
 #[derive(Debug, thiserror::Error)]
@@ -25,14 +34,15 @@ pub struct FailedSeed {
 }
 
 /// Plays `seeds` on all cores. If any fails, the error is that of the lowest.
-pub fn run(seeds: Range<u64>) -> Result<Tally, FailedSeed> {
+pub fn run(subject: Subject, seeds: Range<u64>) -> Result<Tally, FailedSeed> {
     let (next, end) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
     let play_some = || {
         let mut tally = Tally::new();
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < end.load(Ordering::Relaxed)
         {
-            let marks = play(seed, None).inspect_err(|_| end.store(0, Ordering::Relaxed))?;
+            let marks =
+                play(subject, seed, None).inspect_err(|_| end.store(0, Ordering::Relaxed))?;
             marks.into_iter().for_each(|mark| *tally.entry(mark).or_default() += 1);
         }
         Ok(tally)
@@ -50,15 +60,19 @@ pub fn run(seeds: Range<u64>) -> Result<Tally, FailedSeed> {
 }
 
 /// Plays one seed, and writes a line for everything that happens.
-pub fn trace(seed: u64, out: &mut dyn Write) -> Result<(), FailedSeed> {
-    play(seed, Some(out)).map(drop)
+pub fn trace(subject: Subject, seed: u64, out: &mut dyn Write) -> Result<(), FailedSeed> {
+    play(subject, seed, Some(out)).map(drop)
 }
 
 fn play(
+    subject: Subject,
     seed: u64,
     mut trace: Option<&mut dyn Write>,
 ) -> Result<BTreeSet<&'static str>, FailedSeed> {
     let played = catch_unwind(AssertUnwindSafe(|| {
+        if subject == Subject::Clients {
+            return keys::play(seed, trace.take());
+        }
         let mut random = fastrand::Rng::with_seed(seed);
         let scenario = Scenario::random(&mut random);
         // A reader who has seen enough closes the pipe, which changes nothing.

@@ -1,4 +1,5 @@
-//! Runs the real JobMaster, SlotPool, ResourceManager and TaskExecutor in virtual time.
+//! Runs the real JobMaster, SlotPool, ResourceManager and TaskExecutor in virtual time, or else
+//! the real client.
 //!
 //! The network, YARN, storage and the tasks' threads are models. A seed decides the job, its
 //! settings, every delay and every fault, so it replays exactly. See `docs/simulation.md`.
@@ -7,6 +8,7 @@ mod agenda;
 mod campaign;
 mod endpoint;
 mod fault;
+mod keys;
 mod master;
 mod network;
 mod oracle;
@@ -20,6 +22,6 @@ mod worker;
 mod world;
 mod yarn;
 
-pub use campaign::{FailedSeed, Tally, run, trace};
+pub use campaign::{FailedSeed, Subject, Tally, run, trace};
 pub use oracle::{Invariant, Violation};
 pub use scale::{Cost, scale};

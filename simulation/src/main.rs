@@ -4,9 +4,9 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
-use yarnflow_simulation::{FailedSeed, run, scale, trace};
+use yarnflow_simulation::{FailedSeed, Subject, run, scale, trace};
 
-/// Runs Yarnflow's coordinators under simulated faults.
+/// Runs Yarnflow's coordinators, or its client, under simulated faults.
 #[derive(Parser)]
 enum Command {
     /// Run many seeds, on all cores, and stop at the first that breaks an invariant.
@@ -16,9 +16,17 @@ enum Command {
         /// The first of them.
         #[arg(long, default_value_t = 0)]
         from: u64,
+        /// What to simulate.
+        #[arg(long, default_value = "coordinators")]
+        of: Subject,
     },
     /// Print all that happens under one seed.
-    Replay { seed: u64 },
+    Replay {
+        seed: u64,
+        /// What to simulate.
+        #[arg(long, default_value = "coordinators")]
+        of: Subject,
+    },
     /// Schedule a large job, kill a worker and then the master, and print what that cost.
     Scale {
         /// How many workers of ten slots each, once for each run.
@@ -29,11 +37,13 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Run { seeds, from } => run(from..from.saturating_add(seeds)).map(|tally| {
-            tally.iter().for_each(|(what, seeds)| println!("{seeds:>8}  {what}"));
-            println!("{seeds} seeds kept every invariant");
-        }),
-        Command::Replay { seed } => trace(seed, &mut io::stdout().lock()),
+        Command::Run { seeds, from, of } => {
+            run(of, from..from.saturating_add(seeds)).map(|tally| {
+                tally.iter().for_each(|(what, seeds)| println!("{seeds:>8}  {what}"));
+                println!("{seeds} seeds kept every invariant");
+            })
+        }
+        Command::Replay { seed, of } => trace(of, seed, &mut io::stdout().lock()),
         Command::Scale { workers } => workers.into_iter().try_for_each(|workers| {
             let cost = scale(workers).map_err(|violation| FailedSeed { seed: 0, violation })?;
             println!("{workers} workers: {cost}");

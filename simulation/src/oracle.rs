@@ -40,6 +40,18 @@ pub enum Invariant {
     SparesMasters,
     /// A checkpoint follows soon after a fault that never ends.
     Recovers,
+    /// Each commit under a key follows the one before: no two copies run, and none loses state.
+    OneCopyGoesOn,
+    /// A key's job can always be cancelled and resumed.
+    KeyIsNeverStuck,
+    /// A deployment gets a running job, whichever others are dropped. One that is dropped leaves none.
+    RetryGetsItsJob,
+    /// A request that is repeated runs its job once, and gets that job's result.
+    RequestRunsOnce,
+    /// An upgrade that any client has finished or rolled back leaves one job running.
+    UpgradeKeepsTheJob,
+    /// No upgrade brings back a job that was cancelled.
+    CancelledJobStaysAway,
     /// No coordinator panics.
     NoPanic,
 }

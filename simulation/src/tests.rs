@@ -1,4 +1,4 @@
-use crate::{Cost, run, scale, trace};
+use crate::{Cost, Subject, run, scale, trace};
 
 /// Every fault, every kind of end, and the races that are the hardest to get right.
 const MARKS: [&str; 43] = [
@@ -49,7 +49,7 @@ const MARKS: [&str; 43] = [
 
 #[test]
 fn a_thousand_seeds_fire_every_fault_and_break_no_invariant() {
-    let tally = run(0..1000).unwrap_or_else(|failed| panic!("{failed}"));
+    let tally = run(Subject::Coordinators, 0..1000).unwrap_or_else(|failed| panic!("{failed}"));
     let missed: Vec<_> = MARKS.into_iter().filter(|mark| !tally.contains_key(mark)).collect();
     assert!(missed.is_empty(), "under no seed did this happen: {missed:?}");
 }
@@ -58,7 +58,7 @@ fn a_thousand_seeds_fire_every_fault_and_break_no_invariant() {
 fn a_seed_replays_exactly_and_differs_from_the_next() {
     let story = |seed| {
         let mut story = Vec::new();
-        trace(seed, &mut story).unwrap();
+        trace(Subject::Coordinators, seed, &mut story).unwrap();
         story
     };
     for seed in 0..10 {

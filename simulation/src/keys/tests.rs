@@ -1,0 +1,74 @@
+use std::time::Duration;
+
+use yarnflow_client::Start;
+use yarnflow_client::testing::FakeCluster;
+
+use super::action::{Action, Outcome};
+use super::{Play, Turn, in_virtual_time, story};
+use crate::{Invariant, Subject, run, trace};
+
+const MARKS: [&str; 15] = [
+    "a client crashed after taking over",
+    "a client crashed in a deployment",
+    "a client crashed in a request",
+    "a client crashed in an upgrade",
+    "a client crashed while it ended the job",
+    "a deployment was dropped",
+    "a key kept its state from a new job",
+    "a rollback came too late",
+    "an upgrade completed",
+    "an upgrade met the job's end",
+    "an upgrade was rolled back",
+    "another client finished an upgrade",
+    "another client rolled an upgrade back",
+    "the cluster failed a call",
+    "two upgrades met",
+];
+
+#[test]
+fn racing_and_crashing_clients_break_no_invariant() {
+    let tally = run(Subject::Clients, 0..400).unwrap_or_else(|failed| panic!("{failed}"));
+    let missed = Vec::from_iter(MARKS.into_iter().filter(|mark| !tally.contains_key(mark)));
+    assert!(missed.is_empty(), "under no seed did this happen: {missed:?}");
+}
+
+#[test]
+fn a_seed_of_clients_replays_exactly() {
+    let story = |seed| {
+        let mut story = Vec::new();
+        trace(Subject::Clients, seed, &mut story).unwrap();
+        let story = String::from_utf8(story).unwrap();
+        // Job ids are random, and decide nothing.
+        let is_id = |word: &&str| word.len() == 32;
+        Vec::from_iter(story.split('/').filter(|word| !is_id(word))).concat()
+    };
+    (0..10).for_each(|seed| assert_eq!(story(seed), story(seed), "seed {seed}"));
+}
+
+#[test]
+fn an_upgrade_that_crashes_at_any_step_is_finished_or_rolled_back_by_another_client() {
+    let takeovers = [Action::FinishUpgrade, Action::RollBack, Action::Deploy(Start::New)];
+    for is_broken in [false, true] {
+        let mut has_crashed = true;
+        for crash in 0.. {
+            let played = in_virtual_time(async {
+                let mut play = Play::new(FakeCluster::new());
+                play.act(Action::Deploy(Start::New)).await?;
+                let turn = Turn {
+                    pause: Duration::ZERO,
+                    action: Action::Upgrade { is_broken },
+                    crash: Some(crash),
+                };
+                has_crashed = play.race(vec![turn]).await? == [Outcome::Crashed];
+                play.act(takeovers[crash as usize % takeovers.len()]).await?;
+                play.expect_running(1, Invariant::UpgradeKeepsTheJob).await?;
+                story::resumes(&mut play).await
+            });
+            played.unwrap_or_else(|violation| panic!("a crash at step {crash} {violation}"));
+            if !has_crashed {
+                assert!(crash > 50, "{crash}");
+                break;
+            }
+        }
+    }
+}
