@@ -78,12 +78,12 @@ fn play(
         // A reader who has seen enough closes the pipe, which changes nothing.
         trace.iter_mut().for_each(|out| drop(writeln!(out, "{scenario}")));
         let mut world = World::new(scenario, random);
-        while let Some(happening) = world.next()? {
-            let time = world.env.agenda.elapsed().as_secs_f64();
-            trace.iter_mut().for_each(|out| drop(writeln!(out, "{time:10.6} {happening:?}")));
-            world.perform(happening);
+        while let Some(sim_event) = world.next()? {
+            let time = world.env.event_queue.elapsed().as_secs_f64();
+            trace.iter_mut().for_each(|out| drop(writeln!(out, "{time:10.6} {sim_event:?}")));
+            world.perform(sim_event);
         }
-        Ok(world.env.agenda.marks)
+        Ok(world.env.event_queue.marks)
     }));
     let panicked = |_| Err(Violation::new(Invariant::NoPanic, "see the message above".into()));
     played.unwrap_or_else(panicked).map_err(|violation| FailedSeed { seed, violation })

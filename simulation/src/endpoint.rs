@@ -7,7 +7,7 @@ use yarnflow_core::Epoch;
 use yarnflow_rpc::{Call, Coordinator, Outbox, Reply, RpcError};
 
 use crate::Invariant::{Finishes, NewestEpoch};
-use crate::agenda::Alarm;
+use crate::event_queue::Alarm;
 use crate::network::CallId;
 use crate::world::{Env, Input, Pid};
 
@@ -36,7 +36,7 @@ impl<C: Coordinator> Endpoint<C> {
         let reply = self.step(env, |it, now, out| it.receive(now, caller, request, out));
         let (pid, own) = (self.pid, self.coordinator.epoch());
         if caller < own {
-            env.agenda.mark("a call of a deposed epoch arrived");
+            env.event_queue.mark("a call of a deposed epoch arrived");
             let what = || format!("{pid:?} of epoch {own} obeyed a call of epoch {caller}");
             env.oracle.check(NewestEpoch, reply.is_err(), what);
         }
@@ -56,7 +56,7 @@ impl<C: Coordinator> Endpoint<C> {
     }
 
     pub(crate) fn wake(&mut self, env: &mut Env) {
-        let (pid, now) = (self.pid, env.agenda.now);
+        let (pid, now) = (self.pid, env.event_queue.now);
         let is_due = |it: &C| it.deadline().is_some_and(|deadline| deadline <= now);
         if self.alarm.rings(now) {
             self.step(env, |it, now, out| is_due(it).then(|| it.on_time(now, out)));
@@ -70,7 +70,7 @@ impl<C: Coordinator> Endpoint<C> {
         env: &mut Env,
         input: impl FnOnce(&mut C, Instant, &mut Outbox<C::Effect>) -> T,
     ) -> T {
-        let (mut out, now) = (Outbox::default(), env.agenda.now);
+        let (mut out, now) = (Outbox::default(), env.event_queue.now);
         let work = || input(&mut self.coordinator, now, &mut out);
         let output = match &mut env.cost {
             Some(cost) if env.yarn.master == Some(self.pid) => cost.measure(work),
@@ -78,11 +78,11 @@ impl<C: Coordinator> Endpoint<C> {
         };
         for call in out.calls {
             env.observe(&call);
-            self.calls.insert(env.network.call(self.pid, call.clone(), &mut env.agenda), call);
+            self.calls.insert(env.network.call(self.pid, call.clone(), &mut env.event_queue), call);
         }
         self.effects.extend(out.effects);
         if let Some(deadline) = self.coordinator.deadline() {
-            self.alarm.set(deadline, self.pid, Input::Alarm, &mut env.agenda);
+            self.alarm.set(deadline, self.pid, Input::Alarm, &mut env.event_queue);
         }
         output
     }

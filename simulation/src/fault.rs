@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use yarnflow_jobmaster::{Event, RequestId, SavepointMode, SavepointRequest};
 
-use crate::world::{Happening, Pid, World};
+use crate::world::{Pid, SimEvent, World};
 use crate::{master, storage, worker, yarn};
 
 /// Longer than any run.
@@ -80,9 +80,10 @@ impl Fault {
     /// Strikes, and says what was done, unless there is nothing to strike at.
     pub(crate) fn inject(self, world: &mut World) -> Option<&'static str> {
         let workers: Vec<Pid> = world.workers().collect();
-        let agenda = &mut world.env.agenda;
-        let (worker, master) = (agenda.random.choice(&workers).copied(), world.env.yarn.master);
-        let (now, until) = (agenda.now, agenda.now + agenda.span(100..12_000));
+        let event_queue = &mut world.env.event_queue;
+        let (worker, master) =
+            (event_queue.random.choice(&workers).copied(), world.env.yarn.master);
+        let (now, until) = (event_queue.now, event_queue.now + event_queue.span(100..12_000));
         let away_from = |pid: Pid| workers.iter().map(|it| it.host).find(|&it| it != pid.host);
         Some(match self {
             Self::CrashWorker => {
@@ -94,21 +95,21 @@ impl Fault {
                 "a worker paused"
             }
             Self::Preempt => {
-                world.env.yarn.recall(worker?, agenda);
+                world.env.yarn.recall(worker?, event_queue);
                 "a worker was preempted"
             }
             Self::Decommission => {
                 world.env.yarn.unreachable.insert(master?, until);
-                world.env.yarn.recall(worker?, agenda);
+                world.env.yarn.recall(worker?, event_queue);
                 "a node was decommissioned, and YARN said so late"
             }
             Self::FailTask => {
-                agenda.tell(worker?, 0..1, worker::Input::Throw.into());
+                event_queue.tell(worker?, 0..1, worker::Input::Throw.into());
                 "a task failed"
             }
             Self::BlockTasks => {
-                let duration = until - agenda.now;
-                agenda.tell(worker?, 0..1, worker::Input::Block(duration).into());
+                let duration = until - event_queue.now;
+                event_queue.tell(worker?, 0..1, worker::Input::Block(duration).into());
                 "tasks blocked"
             }
             Self::CrashMaster => {
@@ -120,8 +121,8 @@ impl Fault {
                 "the master paused"
             }
             Self::ReplaceMaster => {
-                let (master, is_frozen) = (master?, agenda.chance(50));
-                world.env.yarn.give_up_master(agenda);
+                let (master, is_frozen) = (master?, event_queue.chance(50));
+                world.env.yarn.give_up_master(event_queue);
                 world.env.yarn.unreachable.insert(master, until);
                 if is_frozen {
                     world.pause(master, until);
@@ -131,13 +132,13 @@ impl Fault {
             Self::LoseNode => {
                 let (host, noticed) = (worker?.host, until + Duration::from_secs(10));
                 for pid in Vec::from_iter(world.pids().filter(|pid| pid.host == host)) {
-                    world.env.agenda.plan(noticed, Happening::Kill(pid, yarn::ABORTED));
+                    world.env.event_queue.plan(noticed, SimEvent::Kill(pid, yarn::ABORTED));
                     world.pause(pid, noticed);
                 }
                 "a node was lost"
             }
             Self::Partition => {
-                world.env.network.partition(worker?.host, until, agenda);
+                world.env.network.partition(worker?.host, until, event_queue);
                 "the network was partitioned"
             }
             Self::SeverLink => {
@@ -146,8 +147,8 @@ impl Fault {
             }
             Self::PartitionInOutage => {
                 let until = until + Duration::from_secs(10);
-                world.env.network.partition(away_from(master?)?, until, agenda);
-                agenda.after(2000..4000, Happening::Fault(Self::StorageOutage));
+                world.env.network.partition(away_from(master?)?, until, event_queue);
+                event_queue.after(2000..4000, SimEvent::Fault(Self::StorageOutage));
                 "a worker was cut off, and then storage was down"
             }
             Self::StorageOutage => {
@@ -163,17 +164,18 @@ impl Fault {
                 "a savepoint was asked for"
             }
             Self::Stop => {
-                let mode = agenda.random.choice([SavepointMode::Stop, SavepointMode::Drain])?;
+                let mode =
+                    event_queue.random.choice([SavepointMode::Stop, SavepointMode::Drain])?;
                 ask_for_savepoint(world, master?, mode);
                 "a stop was asked for"
             }
             Self::Cancel => {
-                agenda.tell(master?, 0..1, master::Input::Job(Event::Cancel).into());
+                event_queue.tell(master?, 0..1, master::Input::Job(Event::Cancel).into());
                 world.env.oracle.cancelled = true;
                 "a cancellation was asked for"
             }
             Self::PartitionForGood => {
-                world.env.network.partition(away_from(master?)?, now + FOR_GOOD, agenda);
+                world.env.network.partition(away_from(master?)?, now + FOR_GOOD, event_queue);
                 world.env.oracle.expect_recovery(now, WORKER_RECOVERY);
                 "a worker's node was cut off for good"
             }
@@ -201,7 +203,8 @@ impl Fault {
 }
 
 fn ask_for_savepoint(world: &mut World, master: Pid, mode: SavepointMode) {
-    let (id, target) = (RequestId(world.env.agenda.random.u64(..)), storage::path("/savepoints"));
+    let (id, target) =
+        (RequestId(world.env.event_queue.random.u64(..)), storage::path("/savepoints"));
     let event = Event::Savepoint(SavepointRequest { id, target, mode });
-    world.env.agenda.tell(master, 0..1, master::Input::Job(event).into());
+    world.env.event_queue.tell(master, 0..1, master::Input::Job(event).into());
 }

@@ -4,9 +4,9 @@
 //! The network, YARN, storage and the tasks' threads are models. A seed decides the job, its
 //! settings, every delay and every fault, so it replays exactly. See `docs/simulation.md`.
 
-mod agenda;
 mod campaign;
 mod endpoint;
+mod event_queue;
 mod fault;
 mod keys;
 mod master;

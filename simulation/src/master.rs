@@ -20,7 +20,7 @@ use yarnflow_taskexecutor::control;
 use crate::endpoint::Endpoint;
 use crate::network::CallId;
 use crate::storage;
-use crate::world::{Env, Happening, Pid, Process};
+use crate::world::{Env, Pid, Process, SimEvent};
 
 #[derive(Debug)]
 pub(crate) enum Input {
@@ -83,7 +83,7 @@ impl Master {
             Input::Recover => self.recover(env),
             Input::Heartbeat => self.heartbeat(env),
             Input::ShowLife => self.show_life(env),
-            Input::WriteSign if env.storage.is_down(env.agenda.now) => {}
+            Input::WriteSign if env.storage.is_down(env.event_queue.now) => {}
             Input::WriteSign => {
                 env.storage.records_of(self.me.epoch).into_iter().for_each(|it| it.signs += 1);
             }
@@ -102,8 +102,8 @@ impl Master {
 
     /// Begins a storage operation.
     fn store(&self, operation: Input, env: &mut Env) {
-        let is_slow = env.agenda.strikes(env.scenario.odds.slow_storage, "storage was slow");
-        env.agenda.tell(self.pid, if is_slow { 0..5000 } else { 1..40 }, operation.into());
+        let is_slow = env.event_queue.strikes(env.scenario.odds.slow_storage, "storage was slow");
+        env.event_queue.tell(self.pid, if is_slow { 0..5000 } else { 1..40 }, operation.into());
     }
 
     fn take_over(&mut self, env: &mut Env) {
@@ -111,10 +111,10 @@ impl Master {
         let Some(records) = env.storage.take_over(epoch) else { return self.is_deposed = true };
         records.address = Some(self.me.clone());
         self.has_result = records.result.is_some();
-        env.agenda.tell(pid, 0..100, Input::Heartbeat.into());
+        env.event_queue.tell(pid, 0..100, Input::Heartbeat.into());
         self.show_life(env);
         if self.has_result {
-            return env.agenda.mark("a successor found the result");
+            return env.event_queue.mark("a successor found the result");
         }
         let setup = Setup {
             graph: env.scenario.graph.clone(),
@@ -122,14 +122,14 @@ impl Master {
             epoch,
             address: self.me.address.clone(),
             checkpoints: storage::path("/checkpoints"),
-            seed: env.agenda.random.u64(..),
+            seed: env.event_queue.random.u64(..),
         };
         let resources = ResourceManager::new(&setup.config, epoch);
         self.coordinators = Some(Coordinators {
-            job: Endpoint::start(JobMaster::new(setup, env.agenda.now), pid, env),
+            job: Endpoint::start(JobMaster::new(setup, env.event_queue.now), pid, env),
             resources: Some(Endpoint::start(resources, pid, env)),
         });
-        env.agenda.after(0..1, Happening::Announce(self.me.clone()));
+        env.event_queue.after(0..1, SimEvent::Announce(self.me.clone()));
         self.store(Input::Recover, env);
         if epoch.attempt > 1 {
             env.ambush();
@@ -137,8 +137,9 @@ impl Master {
     }
 
     fn show_life(&self, env: &mut Env) {
-        let next = env.agenda.now + Heartbeats::new(&env.scenario.config).sign_of_life_interval();
-        env.agenda.plan(next, Happening::To(self.pid, Input::ShowLife.into()));
+        let next =
+            env.event_queue.now + Heartbeats::new(&env.scenario.config).sign_of_life_interval();
+        env.event_queue.plan(next, SimEvent::To(self.pid, Input::ShowLife.into()));
         self.store(Input::WriteSign, env);
     }
 
@@ -147,15 +148,15 @@ impl Master {
             return self.is_deposed = true;
         }
         if env.storage.newest().is_some_and(|newest| newest.kind.ends_job()) {
-            env.agenda.mark("a successor found the last checkpoint");
+            env.event_queue.mark("a successor found the last checkpoint");
         }
         self.tell_job(Event::Recovered(Ok(env.storage.recovery())), env);
     }
 
     fn heartbeat(&mut self, env: &mut Env) {
         let pause = if env.yarn.has_requests() || self.has_result { 100..400 } else { 900..1000 };
-        env.agenda.tell(self.pid, pause, Input::Heartbeat.into());
-        if !env.yarn.is_reachable_by(self.pid, env.agenda.now) {
+        env.event_queue.tell(self.pid, pause, Input::Heartbeat.into());
+        if !env.yarn.is_reachable_by(self.pid, env.event_queue.now) {
             return;
         }
         if env.yarn.master != Some(self.pid) {
@@ -164,11 +165,11 @@ impl Master {
         // These cross the grants that are on their way.
         let commands = mem::take(&mut self.unsent);
         if let Some(resources) = self.coordinators.as_mut().and_then(|it| it.resources.as_mut()) {
-            for event in env.yarn.news(&self.me, &mut env.agenda) {
+            for event in env.yarn.news(&self.me, &mut env.event_queue) {
                 resources.handle(resources::Event::Driver(event), env);
             }
         }
-        commands.into_iter().for_each(|command| env.yarn.obey(command, &mut env.agenda));
+        commands.into_iter().for_each(|command| env.yarn.obey(command, &mut env.event_queue));
         if self.has_result {
             env.oracle.on_unregister(&env.yarn);
         }
@@ -183,7 +184,7 @@ impl Master {
     fn write_manifest(&mut self, publication: Publication, env: &mut Env) {
         let manifest = env.oracle.manifest_of(&publication, &env.captures);
         let checkpoint = publication.checkpoint;
-        let is_written = !env.storage.is_down(env.agenda.now)
+        let is_written = !env.storage.is_down(env.event_queue.now)
             && env.storage.write_manifest(checkpoint.directory.to_string(), manifest);
         if is_written && checkpoint.kind.commits() {
             return self.store(Input::WritePointer(checkpoint), env);
@@ -196,11 +197,11 @@ impl Master {
         let (id, epoch) = (checkpoint.id, self.me.epoch);
         let outcome = if let Some(records) = env.storage.records_of(epoch) {
             records.pointers.insert(id, checkpoint);
-            env.oracle.on_publication(epoch, id, env.agenda.now);
+            env.oracle.on_publication(epoch, id, env.event_queue.now);
             env.oracle.check_kept(&env.storage);
             Ok(())
         } else {
-            env.agenda.mark("the fence refused a checkpoint");
+            env.event_queue.mark("the fence refused a checkpoint");
             Err(PublishError::InDoubt("the epoch directory is gone".into()))
         };
         self.store(Input::Job(Event::Published(id, outcome)), env);
@@ -219,13 +220,13 @@ impl Master {
 
     fn write_result(&mut self, outcome: JobOutcome, env: &mut Env) {
         let Some(records) = env.storage.records_of(self.me.epoch) else {
-            env.agenda.mark("the fence refused a result");
+            env.event_queue.mark("the fence refused a result");
             return self.is_deposed = true;
         };
         records.result = Some(outcome.clone());
         self.has_result = true;
         let ending = env.oracle.on_result(&outcome, &env.storage);
-        env.agenda.mark(ending);
+        env.event_queue.mark(ending);
         if let Some(sweep) =
             self.coordinators.as_ref().and_then(|it| it.job.coordinator.last_sweep())
         {

@@ -7,9 +7,9 @@ use yarnflow_core::config::keys;
 use yarnflow_core::task::SlotAddresses;
 use yarnflow_rpc::{Call, Reply, RpcError};
 
-use crate::agenda::Agenda;
+use crate::event_queue::EventQueue;
 use crate::scenario::{Odds, Scenario};
-use crate::world::{Happening, Host, Input, Pid};
+use crate::world::{Host, Input, Pid, SimEvent};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CallId(u64);
@@ -67,9 +67,9 @@ impl Network {
         self.listeners.retain(|_, listener| *listener != pid);
     }
 
-    pub(crate) fn partition(&mut self, host: Host, until: Instant, agenda: &mut Agenda) {
+    pub(crate) fn partition(&mut self, host: Host, until: Instant, event_queue: &mut EventQueue) {
         let ways = [(true, true), (true, false), (false, true)];
-        let (deaf, mute) = ways[agenda.random.usize(..ways.len())];
+        let (deaf, mute) = ways[event_queue.random.usize(..ways.len())];
         self.partitions.push(Partition { host, deaf, mute, until });
     }
 
@@ -103,26 +103,26 @@ impl Network {
     }
 
     /// Sends a call. Its caller is told of the deadline whether or not a reply comes first.
-    pub(crate) fn call(&mut self, from: Pid, call: Call, agenda: &mut Agenda) -> CallId {
+    pub(crate) fn call(&mut self, from: Pid, call: Call, event_queue: &mut EventQueue) -> CallId {
         self.calls += 1;
         let id = CallId(self.calls);
-        agenda.plan(agenda.now + self.timeout, Happening::To(from, Input::Deadline(id)));
+        event_queue.plan(event_queue.now + self.timeout, SimEvent::To(from, Input::Deadline(id)));
         let packet = Packet { id, from, call };
-        if agenda.strikes(self.odds.repeat, "a message was repeated") {
-            agenda.after(0..8000, Happening::Arrival(packet.clone()));
+        if event_queue.strikes(self.odds.repeat, "a message was repeated") {
+            event_queue.after(0..8000, SimEvent::Arrival(packet.clone()));
         }
-        self.carry(Happening::Arrival(packet), agenda);
+        self.carry(SimEvent::Arrival(packet), event_queue);
         id
     }
 
     /// The process that has the packet's address by now, if the packet reaches it.
-    pub(crate) fn route(&mut self, packet: &Packet, agenda: &mut Agenda) -> Option<Pid> {
+    pub(crate) fn route(&mut self, packet: &Packet, event_queue: &mut EventQueue) -> Option<Pid> {
         let Some(&to) = self.listeners.get(&packet.call.to) else {
             let refusal = Err(RpcError::Unreachable("connection refused".into()));
-            self.carry(Happening::To(packet.from, Input::Reply(packet.id, refusal)), agenda);
+            self.carry(SimEvent::To(packet.from, Input::Reply(packet.id, refusal)), event_queue);
             return None;
         };
-        self.connects(packet.from.host, to.host, agenda.now).then_some(to)
+        self.connects(packet.from.host, to.host, event_queue.now).then_some(to)
     }
 
     pub(crate) fn reply(
@@ -130,17 +130,17 @@ impl Network {
         from: Pid,
         (to, id): (Pid, CallId),
         reply: Result<Reply, RpcError>,
-        agenda: &mut Agenda,
+        event_queue: &mut EventQueue,
     ) {
-        if self.connects(from.host, to.host, agenda.now) {
-            self.carry(Happening::To(to, Input::Reply(id, reply)), agenda);
+        if self.connects(from.host, to.host, event_queue.now) {
+            self.carry(SimEvent::To(to, Input::Reply(id, reply)), event_queue);
         }
     }
 
-    fn carry(&self, message: Happening, agenda: &mut Agenda) {
-        if !agenda.strikes(self.odds.drop, "a message was dropped") {
-            let is_late = agenda.strikes(self.odds.delay, "a message was delayed");
-            agenda.after(if is_late { 0..6000 } else { 0..5 }, message);
+    fn carry(&self, message: SimEvent, event_queue: &mut EventQueue) {
+        if !event_queue.strikes(self.odds.drop, "a message was dropped") {
+            let is_late = event_queue.strikes(self.odds.delay, "a message was delayed");
+            event_queue.after(if is_late { 0..6000 } else { 0..5 }, message);
         }
     }
 

@@ -8,7 +8,7 @@ use yarnflow_core::Attempt;
 use crate::Violation;
 use crate::fault::Fault;
 use crate::scenario::Scenario;
-use crate::world::{Happening, World};
+use crate::world::{SimEvent, World};
 
 const SLOTS_PER_WORKER: u32 = 10;
 
@@ -51,9 +51,9 @@ pub fn scale(workers: u32) -> Result<Cost, Violation> {
     let mut world = World::new(scenario, fastrand::Rng::with_seed(0));
     (world.env.input_ends, world.env.cost) = (false, Some(Cost::default()));
     run_to_checkpoint(&mut world, 1, Attempt(0))?;
-    world.perform(Happening::Fault(Fault::CrashWorker));
+    world.perform(SimEvent::Fault(Fault::CrashWorker));
     run_to_checkpoint(&mut world, 1, Attempt(1))?;
-    world.perform(Happening::Fault(Fault::CrashMaster));
+    world.perform(SimEvent::Fault(Fault::CrashMaster));
     run_to_checkpoint(&mut world, 2, Attempt(0))?;
     let coordinators = world.master().and_then(|master| master.take_coordinators());
     let held = allocation_counter::measure(|| drop(coordinators)).bytes_current.unsigned_abs();
@@ -69,8 +69,8 @@ fn run_to_checkpoint(world: &mut World, master: u32, attempt: Attempt) -> Result
         })
     };
     while !is_there(world) {
-        let happening = world.next()?.expect("a job whose input never ends runs on");
-        world.perform(happening);
+        let sim_event = world.next()?.expect("a job whose input never ends runs on");
+        world.perform(sim_event);
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use yarnflow_core::{Config, JobGraph};
 use crate::fault::Fault;
 
 /// Timeouts that are short enough for a pause or a partition to outlast them.
-const IMPATIENT: &str = "heartbeat.interval=1s heartbeat.timeout=4s pekko.ask.timeout=2s
+const SHORT_TIMEOUTS: &str = "heartbeat.interval=1s heartbeat.timeout=4s pekko.ask.timeout=2s
     slot.request.timeout=15s slot.idle.timeout=3s taskmanager.slot.timeout=3s
     taskmanager.registration.timeout=12s resourcemanager.taskmanager-registration.timeout=8s
     resourcemanager.taskmanager-timeout=3s task.cancellation.timeout=3s
@@ -85,7 +85,7 @@ impl Scenario {
         };
         match random.u8(..20) {
             0 => {
-                let settings = format!("{IMPATIENT} restart-strategy=fixed-delay");
+                let settings = format!("{SHORT_TIMEOUTS} restart-strategy=fixed-delay");
                 Self { weather: Weather::Starvation, ..fair(random, &settings) }
             }
             1 | 2 => Self {
@@ -111,7 +111,7 @@ impl Scenario {
                 let settings = format!(
                     "{} execution.checkpointing.interval={}s execution.checkpointing.num-retained={} \
                      execution.checkpointing.tolerable-failed-checkpoints={}",
-                    if roll == 3 { "" } else { IMPATIENT },
+                    if roll == 3 { "" } else { SHORT_TIMEOUTS },
                     random.u8(1..=3),
                     random.u8(1..=2),
                     random.u8(..=2),

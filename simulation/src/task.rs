@@ -158,7 +158,7 @@ impl Task {
         uncommitted.extend((!file.records.is_empty()).then_some((barrier.id, file)));
         self.answered = Some(barrier.id);
         self.stopped_at = barrier.kind.ends_job().then_some(barrier.id);
-        if env.storage.is_down(env.agenda.now) {
+        if env.storage.is_down(env.event_queue.now) {
             return Snapshot {
                 checkpoint: barrier.id,
                 outcome: Err("storage is down".into()),
@@ -166,7 +166,7 @@ impl Task {
             };
         }
         // Only large state is written by the task itself.
-        if env.agenda.chance(20) {
+        if env.event_queue.chance(20) {
             env.storage.create_directory(barrier.directory.clone());
         }
         let state = Rc::new(self.state.clone());

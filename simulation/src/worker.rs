@@ -10,11 +10,11 @@ use yarnflow_rpc::{Coordinator, Heartbeats, Reply, Request, RpcError, WorkerInfo
 use yarnflow_taskexecutor::control::{Effect, Event, Master, TaskExecutor, WatchAction, WatchNews};
 
 use crate::Invariant::{NewestEpoch, OneOwner};
-use crate::agenda::Alarm;
 use crate::endpoint::Endpoint;
+use crate::event_queue::Alarm;
 use crate::network::CallId;
 use crate::task::{Session, Task};
-use crate::world::{Env, Happening, Pid, Process};
+use crate::world::{Env, Pid, Process, SimEvent};
 
 /// How long a task takes to read a record.
 const READ_PAUSE: Duration = Duration::from_millis(700);
@@ -60,9 +60,9 @@ impl Worker {
         let address = env.network.listen(pid);
         let me = WorkerInfo { id: pid.worker_id(), data_address: address.clone(), address };
         if let Some(newer) = env.storage.records().address.clone().filter(|it| *it != master) {
-            env.agenda.tell(pid, 0..3000, Input::Discover(newer).into());
+            env.event_queue.tell(pid, 0..3000, Input::Discover(newer).into());
         }
-        let (layout, now) = (SlotLayout::of(&env.scenario.graph), env.agenda.now);
+        let (layout, now) = (SlotLayout::of(&env.scenario.graph), env.event_queue.now);
         let first_epoch = master.epoch;
         let executor = TaskExecutor::new(&env.scenario.config, me, master, layout, now)
             .watching_master(&env.scenario.config);
@@ -99,31 +99,31 @@ impl Worker {
             Input::Disconnect(_) => {}
             Input::Watch(action) => self.watch(action, env),
             Input::Throw => self.doom(1, &Failure::new(FailureKind::Operator, "panicked"), env),
-            Input::Block(duration) => self.blocked_until = env.agenda.now + duration,
+            Input::Block(duration) => self.blocked_until = env.event_queue.now + duration,
         }
     }
 
     fn begin_watch(&self, action: WatchAction, env: &mut Env) {
         if let WatchAction::Replace(epoch) = action {
-            env.oracle.on_replacement(epoch, &env.yarn, env.agenda.now);
+            env.oracle.on_replacement(epoch, &env.yarn, env.event_queue.now);
         }
-        env.agenda.tell(self.pid, 1..40, Input::Watch(action).into());
+        env.event_queue.tell(self.pid, 1..40, Input::Watch(action).into());
     }
 
     fn watch(&mut self, action: WatchAction, env: &mut Env) {
-        let now = env.agenda.now;
+        let now = env.event_queue.now;
         let news = match (action, env.storage.down_until.filter(|&until| now < until)) {
             (WatchAction::Probe, None) => WatchNews::Probed(env.storage.sign_of_life()),
             // A call either fails in an outage, or waits for its end.
-            (WatchAction::Probe, Some(_)) if env.agenda.chance(50) => WatchNews::Probed(None),
+            (WatchAction::Probe, Some(_)) if env.event_queue.chance(50) => WatchNews::Probed(None),
             (WatchAction::Probe, Some(until)) => {
                 return env
-                    .agenda
-                    .plan(until, Happening::To(self.pid, Input::Watch(action).into()));
+                    .event_queue
+                    .plan(until, SimEvent::To(self.pid, Input::Watch(action).into()));
             }
             (WatchAction::CountAttempts(_), _) => WatchNews::Counted(Some(env.yarn.attempts(now))),
             (WatchAction::Replace(epoch), _) => {
-                return env.yarn.fail_attempt(epoch, &mut env.agenda);
+                return env.yarn.fail_attempt(epoch, &mut env.event_queue);
             }
         };
         self.executor.handle(Event::Watch(news), env);
@@ -131,7 +131,7 @@ impl Worker {
 
     /// Whether the tasks wait for a worker that they cannot reach. They fail if that lasts.
     fn waits_for_peer(&mut self, env: &mut Env) -> bool {
-        let now = env.agenda.now;
+        let now = env.event_queue.now;
         let Some(execution) = self.execution.as_mut().filter(|it| !it.directive.cancel) else {
             return false;
         };
@@ -153,7 +153,7 @@ impl Worker {
     }
 
     fn work(&mut self, env: &mut Env) {
-        let now = env.agenda.now;
+        let now = env.event_queue.now;
         if !self.work.rings(now) {
             return;
         }
@@ -167,7 +167,7 @@ impl Worker {
         let (reads, mut has_more) = (self.next_read <= now, false);
         for task in tasks.iter_mut() {
             // Threads do not run in step.
-            if env.agenda.chance(20) {
+            if env.event_queue.chance(20) {
                 has_more = true;
                 continue;
             }
@@ -187,12 +187,12 @@ impl Worker {
     }
 
     fn work_soon(&mut self, env: &mut Env) {
-        let at = env.agenda.now + env.agenda.span(0..30);
+        let at = env.event_queue.now + env.event_queue.span(0..30);
         self.work_at(at, env);
     }
 
     fn work_at(&mut self, at: Instant, env: &mut Env) {
-        self.work.set(at, self.pid, Input::Work.into(), &mut env.agenda);
+        self.work.set(at, self.pid, Input::Work.into(), &mut env.event_queue);
     }
 
     fn deploy(&mut self, deployment: Deployment, directive: Directive, env: &mut Env) {
@@ -223,7 +223,7 @@ impl Process for Worker {
         if let Ok(Reply::Slots(report)) = &reply {
             env.oracle.on_slots(self.pid, report);
             if caller > self.first_epoch {
-                env.agenda.mark("a worker was adopted");
+                env.event_queue.mark("a worker was adopted");
             }
         }
         reply

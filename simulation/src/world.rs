@@ -1,4 +1,4 @@
-//! The processes and all that is around them, moved on by one happening at a time.
+//! The processes and all that is around them, moved on by one event at a time.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use yarnflow_core::{Epoch, JobStatus, WorkerId};
 use yarnflow_rpc::{Call, Reply, Request, RpcError, TaskExecutorRequest};
 use yarnflow_taskexecutor::control;
 
-use crate::agenda::Agenda;
+use crate::event_queue::EventQueue;
 use crate::fault::Fault;
 use crate::master::{self, Master};
 use crate::network::{CallId, Network, Packet};
@@ -22,7 +22,7 @@ use crate::yarn::Yarn;
 use crate::{Cost, Invariant, Violation};
 
 /// How long the job has to end, once faults have stopped. It outlasts every default timeout.
-const PATIENCE: Duration = Duration::from_mins(30);
+const WAIT_TIMEOUT: Duration = Duration::from_mins(30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Host(pub(crate) u32);
@@ -53,7 +53,7 @@ impl fmt::Debug for Pid {
 }
 
 #[derive(Debug)]
-pub(crate) enum Happening {
+pub(crate) enum SimEvent {
     /// Waits while the process is paused, and is lost if it is dead.
     To(Pid, Input),
     Arrival(Packet),
@@ -104,7 +104,7 @@ pub(crate) trait Process {
 /// All that is not a process.
 pub(crate) struct Env {
     pub(crate) scenario: Scenario,
-    pub(crate) agenda: Agenda,
+    pub(crate) event_queue: EventQueue,
     pub(crate) network: Network,
     pub(crate) yarn: Yarn,
     pub(crate) storage: Storage,
@@ -134,14 +134,15 @@ impl Env {
 
     /// Gives a fault its chance at a delicate moment, which random times would rarely hit.
     pub(crate) fn ambush(&mut self) {
-        if self.agenda.strikes(self.scenario.odds.ambush, "a fault came at a delicate moment") {
+        if self.event_queue.strikes(self.scenario.odds.ambush, "a fault came at a delicate moment")
+        {
             self.plan_fault(Duration::from_millis(120));
         }
     }
 
     fn plan_fault(&mut self, within: Duration) {
-        if let Some(&fault) = self.agenda.random.choice(&self.scenario.faults) {
-            self.agenda.after(0..within.as_millis() as u64, Happening::Fault(fault));
+        if let Some(&fault) = self.event_queue.random.choice(&self.scenario.faults) {
+            self.event_queue.after(0..within.as_millis() as u64, SimEvent::Fault(fault));
         }
     }
 }
@@ -156,7 +157,7 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn new(scenario: Scenario, random: fastrand::Rng) -> Self {
         let mut env = Env {
-            agenda: Agenda::new(random, scenario.storm),
+            event_queue: EventQueue::new(random, scenario.storm),
             network: Network::new(&scenario),
             yarn: Yarn::new(&scenario),
             storage: Storage::default(),
@@ -166,30 +167,30 @@ impl World {
             cost: None,
             scenario,
         };
-        env.agenda.plan(env.agenda.now, Happening::NextAttempt);
+        env.event_queue.plan(env.event_queue.now, SimEvent::NextAttempt);
         (0..env.scenario.strikes).for_each(|_| env.plan_fault(env.scenario.storm));
         if env.scenario.weather == Weather::LastingFault {
             // By then the job runs.
-            env.agenda.plan(env.agenda.calm, Happening::Fault(env.scenario.faults[0]));
+            env.event_queue.plan(env.event_queue.calm, SimEvent::Fault(env.scenario.faults[0]));
         }
         if env.scenario.audited {
-            env.agenda.plan(env.agenda.calm, Happening::Audit);
+            env.event_queue.plan(env.event_queue.calm, SimEvent::Audit);
         }
         let (masters, workers, paused_until) = Default::default();
         Self { env, masters, workers, paused_until }
     }
 
     /// What happens next, until the application has ended.
-    pub(crate) fn next(&mut self) -> Result<Option<Happening>, Violation> {
-        self.env.oracle.check_recovery(self.env.agenda.now);
+    pub(crate) fn next(&mut self) -> Result<Option<SimEvent>, Violation> {
+        self.env.oracle.check_recovery(self.env.event_queue.now);
         if let Some(violation) = self.env.oracle.violation.take() {
             return Err(violation);
         }
         if self.env.oracle.has_unregistered {
             return Ok(None);
         }
-        let next = self.env.agenda.pop();
-        if next.is_some() && self.env.agenda.now < self.env.agenda.calm + PATIENCE {
+        let next = self.env.event_queue.pop();
+        if next.is_some() && self.env.event_queue.now < self.env.event_queue.calm + WAIT_TIMEOUT {
             return Ok(next);
         }
         let (status, idle) = (self.master().map(|master| master.status), self.idle_containers());
@@ -200,43 +201,47 @@ impl World {
         })
     }
 
-    pub(crate) fn perform(&mut self, happening: Happening) {
+    pub(crate) fn perform(&mut self, sim_event: SimEvent) {
         let env = &mut self.env;
-        match happening {
-            Happening::To(pid, input) => self.deliver(pid, input),
-            Happening::Arrival(packet) => {
-                if let Some(pid) = env.network.route(&packet, &mut env.agenda) {
+        match sim_event {
+            SimEvent::To(pid, input) => self.deliver(pid, input),
+            SimEvent::Arrival(packet) => {
+                if let Some(pid) = env.network.route(&packet, &mut env.event_queue) {
                     self.deliver(pid, Input::Request(packet));
                 }
             }
-            Happening::NextAttempt => {
-                let (pid, epoch) = env.yarn.next_attempt(&mut env.agenda);
+            SimEvent::NextAttempt => {
+                let (pid, epoch) = env.yarn.next_attempt(&mut env.event_queue);
                 self.masters.insert(pid, Master::start(pid, epoch, env));
             }
-            Happening::Launch(pid, _) if !env.yarn.has_container(pid) => {}
-            Happening::Launch(pid, _) if env.yarn.fails_launch(pid, &mut env.agenda) => {
-                env.yarn.end(pid, None, &mut env.agenda);
+            SimEvent::Launch(pid, _) if !env.yarn.has_container(pid) => {}
+            SimEvent::Launch(pid, _) if env.yarn.fails_launch(pid, &mut env.event_queue) => {
+                env.yarn.end(pid, None, &mut env.event_queue);
             }
-            Happening::Launch(pid, master) => {
+            SimEvent::Launch(pid, master) => {
                 self.workers.insert(pid, Worker::start(pid, master, env));
             }
-            Happening::Kill(pid, code) => {
-                match env.network.partitioned_until(pid.host, env.agenda.now) {
-                    Some(healed) => env.agenda.plan(healed, Happening::Kill(pid, code)),
+            SimEvent::Kill(pid, code) => {
+                match env.network.partitioned_until(pid.host, env.event_queue.now) {
+                    Some(healed) => env.event_queue.plan(healed, SimEvent::Kill(pid, code)),
                     None => self.kill(pid, code),
                 }
             }
-            Happening::Announce(master) => {
+            SimEvent::Announce(master) => {
                 for &pid in self.workers.keys() {
-                    env.agenda.tell(pid, 0..3000, worker::Input::Discover(master.clone()).into());
+                    env.event_queue.tell(
+                        pid,
+                        0..3000,
+                        worker::Input::Discover(master.clone()).into(),
+                    );
                 }
             }
-            Happening::Fault(fault) => {
+            SimEvent::Fault(fault) => {
                 if let Some(what) = fault.inject(self) {
-                    self.env.agenda.mark(what);
+                    self.env.event_queue.mark(what);
                 }
             }
-            Happening::Audit => self.audit(),
+            SimEvent::Audit => self.audit(),
         }
     }
 
@@ -264,19 +269,21 @@ impl World {
         self.masters.remove(&pid);
         if let Some(session) = self.workers.remove(&pid).and_then(|worker| worker.session()) {
             for &peer in self.workers.keys() {
-                env.agenda.tell(peer, 0..50, worker::Input::Disconnect(session).into());
+                env.event_queue.tell(peer, 0..50, worker::Input::Disconnect(session).into());
             }
         }
         env.network.close(pid);
-        env.yarn.end(pid, Some(code), &mut env.agenda);
+        env.yarn.end(pid, Some(code), &mut env.event_queue);
     }
 
     fn deliver(&mut self, pid: Pid, input: Input) {
         let env = &mut self.env;
-        if let Some(&until) = self.paused_until.get(&pid).filter(|&&until| env.agenda.now < until) {
+        if let Some(&until) =
+            self.paused_until.get(&pid).filter(|&&until| env.event_queue.now < until)
+        {
             // A process that thaws finds its timers and its messages in any order.
-            let at = until + env.agenda.span(0..10);
-            return env.agenda.plan(at, Happening::To(pid, input));
+            let at = until + env.event_queue.span(0..10);
+            return env.event_queue.plan(at, SimEvent::To(pid, input));
         }
         let flow = match (self.workers.get_mut(&pid), self.masters.get_mut(&pid), input) {
             (Some(worker), _, Input::Worker(input)) => {
@@ -301,7 +308,7 @@ impl World {
         if runs && self.idle_containers().is_empty() && !self.env.yarn.has_requests() {
             self.env.input_ends = true;
         } else {
-            self.env.agenda.after(500..1000, Happening::Audit);
+            self.env.event_queue.after(500..1000, SimEvent::Audit);
         }
     }
 
@@ -315,7 +322,7 @@ fn serve(process: &mut impl Process, pid: Pid, input: Input, env: &mut Env) -> C
     match input {
         Input::Request(Packet { id, from, call }) => {
             let reply = process.answer(call.epoch, call.request, env);
-            env.network.reply(pid, (from, id), reply, &mut env.agenda);
+            env.network.reply(pid, (from, id), reply, &mut env.event_queue);
         }
         Input::Reply(id, reply) => process.end_call(id, &reply, env),
         Input::Deadline(id) => process.end_call(id, &Err(RpcError::Timeout), env),

@@ -8,9 +8,9 @@ use yarnflow_core::worker::{RequestId, WorkerCommand, WorkerEvent, WorkerExit};
 use yarnflow_core::{Epoch, WorkerId};
 use yarnflow_taskexecutor::control::Master;
 
-use crate::agenda::Agenda;
+use crate::event_queue::EventQueue;
 use crate::scenario::{Odds, Scenario, Weather};
-use crate::world::{Happening, Host, Pid};
+use crate::world::{Host, Pid, SimEvent};
 
 /// The exit status after SIGKILL.
 pub(crate) const KILLED: i32 = 137;
@@ -78,18 +78,18 @@ impl Yarn {
     }
 
     /// Starts an attempt. It keeps the workers' containers, and nothing else.
-    pub(crate) fn next_attempt(&mut self, agenda: &mut Agenda) -> (Pid, Epoch) {
+    pub(crate) fn next_attempt(&mut self, event_queue: &mut EventQueue) -> (Pid, Epoch) {
         self.epoch.attempt += 1;
         self.containers.values_mut().for_each(|container| container.announced = false);
         (self.requests, self.avoided, self.exits) = Default::default();
-        let pid = self.place(agenda.random.u32(..self.hosts));
+        let pid = self.place(event_queue.random.u32(..self.hosts));
         (*self.master.insert(pid), self.epoch)
     }
 
-    pub(crate) fn give_up_master(&mut self, agenda: &mut Agenda) {
+    pub(crate) fn give_up_master(&mut self, event_queue: &mut EventQueue) {
         self.master = None;
-        self.failures.push(agenda.now);
-        agenda.after(100..3000, Happening::NextAttempt);
+        self.failures.push(event_queue.now);
+        event_queue.after(100..3000, SimEvent::NextAttempt);
     }
 
     /// The master of `epoch`, if that is the attempt that runs.
@@ -103,20 +103,20 @@ impl Yarn {
     }
 
     /// Ends an attempt at a worker's request, and leaves its master's process alone.
-    pub(crate) fn fail_attempt(&mut self, epoch: Epoch, agenda: &mut Agenda) {
+    pub(crate) fn fail_attempt(&mut self, epoch: Epoch, event_queue: &mut EventQueue) {
         if let Some(master) = self.master_of(epoch) {
-            agenda.mark("a worker had a silent master replaced");
+            event_queue.mark("a worker had a silent master replaced");
             self.replaced = Some(master);
-            self.give_up_master(agenda);
+            self.give_up_master(event_queue);
         }
     }
 
     /// Takes a worker's container back.
-    pub(crate) fn recall(&mut self, pid: Pid, agenda: &mut Agenda) {
+    pub(crate) fn recall(&mut self, pid: Pid, event_queue: &mut EventQueue) {
         if self.has_container(pid) {
             let (worker, reason) = (pid.worker_id(), "YARN wants its container".into());
             self.exits.push(WorkerEvent::Recalled { worker, reason });
-            self.end(pid, Some(PREEMPTED), agenda);
+            self.end(pid, Some(PREEMPTED), event_queue);
         }
     }
 
@@ -138,43 +138,47 @@ impl Yarn {
     }
 
     /// What the current master learns at a heartbeat.
-    pub(crate) fn news(&mut self, master: &Master, agenda: &mut Agenda) -> Vec<WorkerEvent> {
+    pub(crate) fn news(
+        &mut self,
+        master: &Master,
+        event_queue: &mut EventQueue,
+    ) -> Vec<WorkerEvent> {
         let mut events = std::mem::take(&mut self.exits);
         for (worker, container) in self.containers.iter_mut().filter(|(_, it)| !it.announced) {
-            if !agenda.strikes(self.odds.grant_late, "YARN named an inherited worker late") {
+            if !event_queue.strikes(self.odds.grant_late, "YARN named an inherited worker late") {
                 container.announced = true;
                 let (worker, host) = (worker.clone(), container.pid.host.to_string());
                 events.push(WorkerEvent::Inherited { worker, host });
             }
         }
         if let Some(replaced) = self.replaced.take() {
-            agenda.after(0..1500, Happening::Kill(replaced, KILLED));
+            event_queue.after(0..1500, SimEvent::Kill(replaced, KILLED));
             if self.master.is_some_and(|master| master.host != replaced.host) {
                 events.push(WorkerEvent::SilentHost(replaced.host.to_string()));
             }
         }
-        let (now, room) = (agenda.now, self.capacity.saturating_sub(self.containers.len()));
+        let (now, room) = (event_queue.now, self.capacity.saturating_sub(self.containers.len()));
         let due = self.requests.extract_if(.., |_, due| *due <= now).take(room);
         for (request, _) in Vec::from_iter(due) {
-            events.push(self.grant(request, master, agenda));
-            if agenda.strikes(self.odds.grant_twice, "YARN granted twice") {
-                self.requests.insert(request, now + agenda.span(0..3000));
+            events.push(self.grant(request, master, event_queue));
+            if event_queue.strikes(self.odds.grant_twice, "YARN granted twice") {
+                self.requests.insert(request, now + event_queue.span(0..3000));
             }
         }
         events
     }
 
-    pub(crate) fn obey(&mut self, command: WorkerCommand, agenda: &mut Agenda) {
+    pub(crate) fn obey(&mut self, command: WorkerCommand, event_queue: &mut EventQueue) {
         match command {
             WorkerCommand::Request(request) => {
-                let is_late = agenda.strikes(self.odds.grant_late, "YARN granted late");
-                let wait = agenda.span(if is_late { 0..20_000 } else { 0..1000 });
-                self.requests.insert(request, agenda.now + wait);
+                let is_late = event_queue.strikes(self.odds.grant_late, "YARN granted late");
+                let wait = event_queue.span(if is_late { 0..20_000 } else { 0..1000 });
+                self.requests.insert(request, event_queue.now + wait);
             }
             WorkerCommand::Withdraw(request) => drop(self.requests.remove(&request)),
             WorkerCommand::Release(worker) => {
                 if let Some(container) = self.containers.get(&worker) {
-                    self.end(container.pid, Some(ABORTED), agenda);
+                    self.end(container.pid, Some(ABORTED), event_queue);
                 }
             }
             WorkerCommand::Probe(worker) => {
@@ -184,7 +188,7 @@ impl Yarn {
                 }
             }
             WorkerCommand::Avoid(host) => {
-                agenda.mark("a node was avoided");
+                event_queue.mark("a node was avoided");
                 self.avoided.insert(host);
             }
             WorkerCommand::Allow(host) => drop(self.avoided.remove(&host)),
@@ -192,26 +196,31 @@ impl Yarn {
     }
 
     /// Ends a container. Its process, if it still has one, outlives it for a moment.
-    pub(crate) fn end(&mut self, pid: Pid, code: Option<i32>, agenda: &mut Agenda) {
+    pub(crate) fn end(&mut self, pid: Pid, code: Option<i32>, event_queue: &mut EventQueue) {
         if self.master == Some(pid) {
-            self.give_up_master(agenda);
+            self.give_up_master(event_queue);
         } else if let Some((worker, _)) = self.containers.remove_entry(&pid.worker_id()) {
             let exit = WorkerExit { code, diagnostics: String::new() };
             self.exits.push(WorkerEvent::Exited { worker, exit });
-            agenda.after(0..1500, Happening::Kill(pid, KILLED));
+            event_queue.after(0..1500, SimEvent::Kill(pid, KILLED));
         }
     }
 
-    pub(crate) fn fails_launch(&self, pid: Pid, agenda: &mut Agenda) -> bool {
+    pub(crate) fn fails_launch(&self, pid: Pid, event_queue: &mut EventQueue) -> bool {
         self.broken_host && pid.host == BROKEN
-            || agenda.strikes(self.odds.fail_launch, "a launch failed")
+            || event_queue.strikes(self.odds.fail_launch, "a launch failed")
     }
 
-    fn grant(&mut self, request: RequestId, master: &Master, agenda: &mut Agenda) -> WorkerEvent {
-        let first = if self.broken_host { BROKEN.0 } else { agenda.random.u32(..self.hosts) };
+    fn grant(
+        &mut self,
+        request: RequestId,
+        master: &Master,
+        event_queue: &mut EventQueue,
+    ) -> WorkerEvent {
+        let first = if self.broken_host { BROKEN.0 } else { event_queue.random.u32(..self.hosts) };
         let pid = self.place(first);
         self.containers.insert(pid.worker_id(), Container { pid, announced: true });
-        agenda.after(10..800, Happening::Launch(pid, master.clone()));
+        event_queue.after(10..800, SimEvent::Launch(pid, master.clone()));
         WorkerEvent::Granted { request, worker: pid.worker_id(), host: pid.host.to_string() }
     }
 

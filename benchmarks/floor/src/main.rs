@@ -16,7 +16,7 @@ use yarnflow_hadoop::{
 };
 
 const POLL: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 /// Yarnflow's default sizes.
 const MASTER: Resource = Resource { memory_mb: 256, vcores: 1 };
 const WORKER: Resource = Resource { memory_mb: 1024, vcores: 1 };
@@ -46,8 +46,8 @@ struct Application {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     match Role::parse() {
-        Role::Client(application) => timeout(PATIENCE, application.submit()).await?,
-        Role::Master(application) => timeout(PATIENCE, application.lead()).await?,
+        Role::Client(application) => timeout(WAIT_TIMEOUT, application.submit()).await?,
+        Role::Master(application) => timeout(WAIT_TIMEOUT, application.lead()).await?,
         Role::Worker => Ok(()),
     }
 }

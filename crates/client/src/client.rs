@@ -166,7 +166,7 @@ impl Client {
     /// ```
     pub async fn plan(&self, job: &Job) -> Result<Plan> {
         let ((events, received), backend) = (Events::channel(), self.backend_for(job)?);
-        let config = preparation::settled(&*backend, &events);
+        let config = preparation::effective_config(&*backend, &events);
         let (graph, _) = backend.with_config(config.clone()).plan(job, Need::Plan, &events).await?;
         Ok(Plan::new(graph, &config, self.warnings(received)))
     }

@@ -1,4 +1,4 @@
-//! Turns a job into a submission: it settles the settings, and gets the plan.
+//! Turns a job into a submission: it resolves the settings, and gets the plan.
 
 use std::sync::Arc;
 
@@ -24,11 +24,11 @@ pub(crate) async fn prepare(
     need: Need,
     events: &Events,
 ) -> Result<(Arc<dyn Backend>, Submission)> {
-    let mut config = settled(&**backend, events);
+    let mut config = effective_config(&**backend, events);
     check_identity(&config, backend.shares_local_disk())?;
     let mut local_paths = resolve_paths(backend, &mut config).await?;
     let (graph, executables) = backend.with_config(config.clone()).plan(job, need, events).await?;
-    config.settle_for(&graph);
+    config.add_defaults_for(&graph);
     events.emit(Event::Planned { job_id: JobId(graph.id), name: graph.name.clone() });
 
     backend.size_cluster(&graph, &mut config)?;
@@ -49,9 +49,9 @@ pub(crate) async fn prepare(
 }
 
 /// The backend's settings, with the defaults that depend on others.
-pub(crate) fn settled(backend: &dyn Backend, events: &Events) -> Config {
+pub(crate) fn effective_config(backend: &dyn Backend, events: &Events) -> Config {
     let mut config = backend.config().clone();
-    config.settle().into_iter().for_each(|notice| events.warn(notice));
+    config.resolve_flink_keys().into_iter().for_each(|notice| events.warn(notice));
     config
 }
 

@@ -29,7 +29,7 @@ pub struct Failure {
 pub enum FailureKind {
     /// An operator returned an error or panicked.
     Operator,
-    /// A connection between tasks broke. This is usually the echo of another failure.
+    /// A connection between tasks broke. This is usually caused by another failure.
     Exchange,
     /// A worker or one of its slots was lost.
     WorkerLost,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::operator::{Operator, Signal};
 use crate::runtime::Batch;
-use crate::state::{Scheduled, Snapshot};
+use crate::state::{Snapshot, TimerMap};
 use crate::window::{LateRecords, Windows};
 use crate::{Collector, Data, Either, KeySelector, KeyedStream, Result, Stream, Timestamp};
 
@@ -67,7 +67,7 @@ impl<L: Data, S: KeySelector<L>> KeyedStream<L, S> {
             Ok(IntervalJoin {
                 interval,
                 selector: selector.clone(),
-                waiting: Scheduled::restore(restore, STATE, |sides: &mut Sides<L, R>| {
+                waiting: TimerMap::restore(restore, STATE, |sides: &mut Sides<L, R>| {
                     sides.due(interval)
                 })?,
                 watermark: restore.watermark()?,
@@ -151,7 +151,7 @@ fn meet<T, U: Data>(
 struct IntervalJoin<L, R, S: KeySelector<Either<L, R>>> {
     interval: Interval,
     selector: S,
-    waiting: Scheduled<S::Key, Sides<L, R>>,
+    waiting: TimerMap<S::Key, Sides<L, R>>,
     watermark: Timestamp,
     late: LateRecords,
     records: PhantomData<fn(L, R)>,
@@ -162,7 +162,7 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
     type Out = (L, R);
 
     fn process(&mut self, batch: &mut Batch<Self::In>, out: &mut Collector<(L, R)>) -> Result<()> {
-        self.waiting.thaw_some();
+        self.waiting.merge_delta();
         out.for_each(batch, |record, time, out| {
             if time < self.watermark {
                 self.late.take(None, out);
@@ -189,7 +189,7 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
                 }
             }
             let due = sides.due(self.interval);
-            self.waiting.wake_by(&key, due);
+            self.waiting.register_timer(&key, due);
             Ok(())
         })
     }
@@ -202,7 +202,7 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
                 expire(&mut sides.left, self.interval, watermark);
                 expire(&mut sides.right, self.interval.mirrored(), watermark);
                 match sides.due(self.interval) {
-                    Some(due) => self.waiting.wake_by(&key, due),
+                    Some(due) => self.waiting.register_timer(&key, due),
                     None => drop(self.waiting.remove(&key)),
                 }
             }

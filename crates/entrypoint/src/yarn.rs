@@ -9,7 +9,9 @@ use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::{JobOutcome, JobResult, describe};
 use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::{Heartbeats, process};
-use yarnflow_storage::{FenceError, LaunchFiles, RESULT_FILE, checkpoint_directory, patiently};
+use yarnflow_storage::{
+    FenceError, LaunchFiles, RESULT_FILE, checkpoint_directory, retry_with_backoff,
+};
 use yarnflow_yarn::{ApplicationMaster, FinalStatus, MasterContext};
 
 use crate::dispatcher::Journal;
@@ -51,7 +53,7 @@ impl YarnJobClusterEntrypoint {
         let master = Master::listen(files, self.context.host(), epoch, Some(&self.context)).await?;
         let take_over = async {
             self.await_tokens().await?;
-            Ok(patiently(|| job_directory.take_over(epoch)).await)
+            Ok(retry_with_backoff(|| job_directory.take_over(epoch)).await)
         };
         let ((application, driver), taken) = tokio::try_join!(self.register(&master), take_over)?;
         let directory = match taken {
@@ -68,11 +70,11 @@ impl YarnJobClusterEntrypoint {
         if self.has_key {
             let restore = master.config().get(&keys::RESTORE_PATH);
             let origin = restore.and_then(|path| checkpoint_directory(&path).ok());
-            patiently(|| directory.start_as_ordered(origin.as_ref())).await?;
+            retry_with_backoff(|| directory.start_as_ordered(origin.as_ref())).await?;
         }
         let journal = if epoch.attempt == 1 {
             Journal::new(directory.clone())
-        } else if let Some(result) = patiently(|| directory.result()).await? {
+        } else if let Some(result) = retry_with_backoff(|| directory.result()).await? {
             tracing::info!("an earlier attempt has already run the job to its end");
             master.tidy(self.context.storage().clone(), &directory, &result.outcome).await;
             self.finish(application, &result).await?;
@@ -104,7 +106,8 @@ impl YarnJobClusterEntrypoint {
             return Err(self.concede(application, error).await);
         }
         // Only now, since the workers that find the address must already be known as inherited.
-        let announce = async { Ok(patiently(|| directory.publish_address(&address)).await?) };
+        let announce =
+            async { Ok(retry_with_backoff(|| directory.publish_address(&address)).await?) };
         let (ended, ()) = tokio::select! {
             ran = async { tokio::try_join!(master.run(driver, records), announce) } => ran?,
             never = self.context.keep_reachable() => match never {},
@@ -171,10 +174,12 @@ impl YarnJobClusterEntrypoint {
         application.unregister(status, &diagnostics).await.map_err(Error::Unregister)?;
         tracing::info!("unregistered from YARN as {status:?}");
         let can_resume = status == FinalStatus::Failed && result.epilogue.checkpoint.is_some();
-        if can_resume && let Err(error) = patiently(|| self.context.keep_description()).await {
+        if can_resume
+            && let Err(error) = retry_with_backoff(|| self.context.keep_description()).await
+        {
             tracing::warn!("the job cannot be upgraded from its checkpoint: {}", describe(&error));
         }
-        if let Err(error) = patiently(|| self.delete_files()).await {
+        if let Err(error) = retry_with_backoff(|| self.delete_files()).await {
             tracing::warn!("the job's files are left behind: {}", describe(&error));
         }
         Ok(())

@@ -21,7 +21,7 @@ use yarnflow_core::launch::{self, Role, exit};
 use yarnflow_core::{JobId, JobOutcome, JobResult, Secret, VERSION};
 use yarnflow_storage::{ADDRESS_FILE, MasterAddress, RESULT_FILE, Record};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 const IDLE_WORKER: &str = "exec cat";
 
 /// A staged job's directory.
@@ -85,13 +85,13 @@ async fn until(condition: impl AsyncFn() -> bool) {
             sleep(Duration::from_millis(2)).await;
         }
     };
-    timeout(PATIENCE, poll).await.expect("the condition comes true");
+    timeout(WAIT_TIMEOUT, poll).await.expect("the condition comes true");
 }
 
 /// The master's exit code and standard error. Its standard input stays as it is.
 async fn ended(mut master: Child) -> (u8, String) {
     let _held = master.stdin.take();
-    let output = timeout(PATIENCE, master.wait_with_output()).await.unwrap().unwrap();
+    let output = timeout(WAIT_TIMEOUT, master.wait_with_output()).await.unwrap().unwrap();
     (output.status.code().unwrap().try_into().unwrap(), String::from_utf8(output.stderr).unwrap())
 }
 

@@ -24,7 +24,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// How long a call is repeated.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Patience {
+pub(crate) struct RetryTimeouts {
     /// While no server has ever replied, so that the address may be wrong.
     pub(crate) first_contact: Duration,
     /// While no server is active.
@@ -33,7 +33,7 @@ pub(crate) struct Patience {
     pub(crate) busy: Duration,
 }
 
-impl From<Duration> for Patience {
+impl From<Duration> for RetryTimeouts {
     fn from(limit: Duration) -> Self {
         Self { first_contact: limit, outage: limit, busy: limit }
     }
@@ -46,7 +46,7 @@ pub(crate) struct Failover {
     service: &'static str,
     /// Never empty.
     addresses: Vec<Address>,
-    patience: Patience,
+    retry_timeouts: RetryTimeouts,
     active: AtomicUsize,
     has_replied: AtomicBool,
     /// Why a call has last had to wait.
@@ -62,10 +62,14 @@ struct Progress {
 }
 
 impl Failover {
-    pub(crate) fn new(service: &'static str, addresses: Vec<Address>, patience: Patience) -> Self {
+    pub(crate) fn new(
+        service: &'static str,
+        addresses: Vec<Address>,
+        retry_timeouts: RetryTimeouts,
+    ) -> Self {
         assert!(!addresses.is_empty(), "a service needs an address");
         let (active, has_replied, waits) = Default::default();
-        Self { service, addresses, patience, active, has_replied, waits }
+        Self { service, addresses, retry_timeouts, active, has_replied, waits }
     }
 
     /// Also sends the reason for each long wait to `waits`.
@@ -122,10 +126,10 @@ impl Failover {
         calls.next().await.expect("a service has an address")
     }
 
-    /// Notes a failure. Fails once every server has failed, and one has refused us or the patience
+    /// Notes a failure. Fails once every server has failed, and one has refused us or the retry timeout
     /// is used up.
     fn record(&self, progress: &mut Progress, server: usize, error: Error) -> Result<(), Error> {
-        let Self { service, addresses, patience, has_replied, .. } = self;
+        let Self { service, addresses, retry_timeouts, has_replied, .. } = self;
         has_replied.fetch_or(error.remote_kind().is_some(), Ordering::Relaxed);
         progress.failures[server] = Some(error);
         let have_all_failed = progress.failures.iter().all(Option::is_some);
@@ -139,9 +143,9 @@ impl Failover {
         let blamed = busy.unwrap_or(server);
         let waited = progress.started.elapsed();
         let limit = match busy {
-            Some(_) => patience.busy,
-            None if has_replied.load(Ordering::Relaxed) => patience.outage,
-            None => patience.first_contact,
+            Some(_) => retry_timeouts.busy,
+            None if has_replied.load(Ordering::Relaxed) => retry_timeouts.outage,
+            None => retry_timeouts.first_contact,
         };
         if let Some(cause) =
             progress.failures[blamed].take_if(|_| have_all_failed && waited >= limit)
@@ -173,8 +177,9 @@ mod tests {
 
     fn pair() -> Failover {
         let addresses = ["a", "b"].map(|host| Address { host: host.into(), port: 1 });
-        let patience = Patience { first_contact: MINUTE, outage: 2 * MINUTE, busy: 10 * MINUTE };
-        Failover::new("server", addresses.into(), patience)
+        let retry_timeouts =
+            RetryTimeouts { first_contact: MINUTE, outage: 2 * MINUTE, busy: 10 * MINUTE };
+        Failover::new("server", addresses.into(), retry_timeouts)
     }
 
     fn thrown(class: &str) -> Error {
@@ -211,7 +216,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_patience_depends_on_what_the_servers_say() {
+    async fn the_retry_timeout_depends_on_what_the_servers_say() {
         let refused = || Error::Io(io::ErrorKind::ConnectionRefused.into());
         for (exception, minutes) in
             [(None, 1), (Some("StandbyException"), 2), (Some("SafeModeException"), 10)]

@@ -25,7 +25,7 @@ mod scheduler;
 mod store;
 
 pub use checkpoint::{
-    Checkpoint, CheckpointRecord, Fate, Publication, PublishError, Recovery, RequestId,
+    Checkpoint, CheckpointRecord, CheckpointStatus, Publication, PublishError, Recovery, RequestId,
     SavepointAnswer, SavepointError, SavepointMode, SavepointRequest, Sweep,
 };
 pub use endpoint::{Launch, start};

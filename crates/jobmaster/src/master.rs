@@ -76,9 +76,9 @@ enum Cancel {
     NotAsked,
     /// Asked for, and waiting for the job's last commit if that has begun.
     Asked {
-        patience: Instant,
+        deadline: Instant,
     },
-    Settled,
+    Applied,
 }
 
 /// Runs one job, as a state machine with no socket, clock or file of its own.
@@ -170,7 +170,7 @@ impl JobMaster {
     }
 
     /// Draws every consequence of an input.
-    fn settle(&mut self, now: Instant, out: &mut Outbox<Effect>) {
+    fn reconcile(&mut self, now: Instant, out: &mut Outbox<Effect>) {
         let first_effect = out.effects.len();
         while self.step(now, out) {}
         self.scheduler.announce(&mut out.calls);
@@ -192,7 +192,7 @@ impl JobMaster {
             self.on_slots(event, now);
         } else if let Some(decision) = self.checkpoints.next_decision() {
             self.carry_out(decision, now, out);
-        } else if self.settle_cancel(now) {
+        } else if self.apply_cancel(now) {
         } else if !self.checkpoints.is_publishing() && self.scheduler.advance(now) {
             // A publication decides what the next attempt restores, so it is waited for.
             self.follow_attempt(now, out);
@@ -235,11 +235,11 @@ impl JobMaster {
 
     /// Acts on a cancellation, unless it came too late: stopping the last commit halfway would
     /// leave a part of the output visible for good.
-    fn settle_cancel(&mut self, now: Instant) -> bool {
-        let Some(patience) = self.patience() else { return false };
+    fn apply_cancel(&mut self, now: Instant) -> bool {
+        let Some(deadline) = self.cancel_deadline() else { return false };
         if !self.checkpoints.is_concluding() {
             self.scheduler.cancel();
-        } else if patience <= now {
+        } else if deadline <= now {
             let message = format!(
                 "the job was cancelled during its last commit, which did not end within `{}`",
                 keys::CHECKPOINT_TIMEOUT.name()
@@ -248,16 +248,16 @@ impl JobMaster {
         } else {
             return false;
         }
-        self.cancel = Cancel::Settled;
+        self.cancel = Cancel::Applied;
         true
     }
 
     /// Until when a cancellation waits for the last commit, if one is to be acted on. A successor
     /// first has to learn whether that commit has begun.
-    fn patience(&self) -> Option<Instant> {
-        let Cancel::Asked { patience } = self.cancel else { return None };
+    fn cancel_deadline(&self) -> Option<Instant> {
+        let Cancel::Asked { deadline } = self.cancel else { return None };
         let knows = self.epoch.attempt <= 1 || self.scheduler.status() != JobStatus::Initializing;
-        knows.then_some(patience)
+        knows.then_some(deadline)
     }
 
     fn close_halted_attempt(&mut self) {
@@ -331,7 +331,7 @@ impl Coordinator for JobMaster {
             }
             request => self.pool.on_request(now, request),
         };
-        self.settle(now, out);
+        self.reconcile(now, out);
         reply
     }
 
@@ -355,7 +355,7 @@ impl Coordinator for JobMaster {
             // The next heartbeat repairs any other failed call, or its absence loses the worker.
             _ => {}
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn on_event(&mut self, now: Instant, event: Event, out: &mut Outbox<Effect>) {
@@ -364,7 +364,7 @@ impl Coordinator for JobMaster {
             let is_fresh =
                 recovery.as_ref().map_or(self.epoch.attempt == 1, |it| it.published.is_empty());
             if is_fresh && !self.restarts_before_checkpoint {
-                self.scheduler.put_on_probation();
+                self.scheduler.await_first_checkpoint();
             }
         }
         match event {
@@ -379,22 +379,22 @@ impl Coordinator for JobMaster {
             Event::Swept => self.checkpoints.swept(),
             Event::Savepoint(request) => self.request_savepoint(request, out),
             Event::Cancel if self.cancel == Cancel::NotAsked && self.result.is_none() => {
-                self.cancel = Cancel::Asked { patience: now + self.commit_timeout };
+                self.cancel = Cancel::Asked { deadline: now + self.commit_timeout };
                 self.scheduler.limit_restarts(RESTARTS_AFTER_LATE_CANCEL);
             }
             Event::Cancel => {}
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn on_time(&mut self, now: Instant, out: &mut Outbox<Effect>) {
         self.pool.on_time(now, self.scheduler.directive(), &mut out.calls);
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn deadline(&self) -> Option<Instant> {
         let restart = self.scheduler.deadline().filter(|_| !self.checkpoints.is_publishing());
-        [self.pool.deadline(), self.checkpoints.deadline(), restart, self.patience()]
+        [self.pool.deadline(), self.checkpoints.deadline(), restart, self.cancel_deadline()]
             .into_iter()
             .flatten()
             .min()

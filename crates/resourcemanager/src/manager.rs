@@ -242,7 +242,7 @@ impl ResourceManager {
 
     /// Follows every input: leases free slots, asks for the workers that are still missing, and
     /// passes on what has changed.
-    fn settle(&mut self, now: Instant, out: &mut Out) {
+    fn reconcile(&mut self, now: Instant, out: &mut Out) {
         let required = self.requirement.slots;
         while let Some((worker, allocations)) = self.slots.lease(now, required) {
             self.request_slots(worker, allocations, out);
@@ -295,7 +295,7 @@ impl Coordinator for ResourceManager {
         out: &mut Out,
     ) -> Result<Reply, RpcError> {
         let answer = self.answer(now, request);
-        self.settle(now, out);
+        self.reconcile(now, out);
         answer.map(|()| Reply::Done)
     }
 
@@ -318,7 +318,7 @@ impl Coordinator for ResourceManager {
             // Heartbeats make up for any other call that failed.
             _ => {}
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn on_event(&mut self, now: Instant, event: Event, out: &mut Out) {
@@ -356,7 +356,7 @@ impl Coordinator for ResourceManager {
                     .extend([Effect::Counts(Counts::default()), Effect::Stop(Ok(()))]);
             }
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn on_time(&mut self, now: Instant, out: &mut Out) {
@@ -375,7 +375,7 @@ impl Coordinator for ResourceManager {
                 }
             }
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn deadline(&self) -> Option<Instant> {

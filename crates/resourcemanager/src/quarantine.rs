@@ -7,7 +7,7 @@ use yarnflow_rpc::Timers;
 /// How long a host is avoided. What breaks launches, a full disk say, is often repaired.
 const TERM: Duration = Duration::from_secs(600);
 /// How long requests may wait before a doubtful host is better than none.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub(crate) struct Quarantine {
@@ -33,7 +33,7 @@ impl Quarantine {
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
         let term = self.hosts.next()?;
-        Some(self.waiting_since.map_or(term, |since| term.min(since + PATIENCE)))
+        Some(self.waiting_since.map_or(term, |since| term.min(since + MAX_WAIT)))
     }
 
     /// A host that may be used again.

@@ -8,7 +8,7 @@ use tonic::transport::server::TcpIncoming;
 use yarnflow_core::{Epoch, describe};
 
 use crate::monitor::MonitorGateway;
-use crate::strangers::Strangers;
+use crate::unauthenticated::UnauthenticatedConnections;
 use crate::wire::pb::job_master_server::JobMasterServer;
 use crate::wire::pb::monitor_server::MonitorServer;
 use crate::wire::pb::resource_manager_server::ResourceManagerServer;
@@ -21,7 +21,7 @@ use crate::{
 
 /// How many requests an inbox queues. Further callers wait, until their deadlines.
 const INBOX_CAPACITY: usize = 1024;
-const MAX_STRANGERS: usize = 64;
+const MAX_UNAUTHENTICATED: usize = 64;
 
 /// The gateways on one port. Dropping it closes the port.
 #[derive(Debug)]
@@ -61,15 +61,15 @@ impl Server {
         let (to_job_master, job_master) = Gateway::open();
         let (to_task_executor, task_executor) = Gateway::open();
         let monitor = MonitorGateway::default();
-        let strangers = Strangers::new(MAX_STRANGERS);
+        let unauthenticated = UnauthenticatedConnections::new(MAX_UNAUTHENTICATED);
         let connections = TcpIncoming::from(bound.listener).with_nodelay(Some(true)).and_then({
-            let strangers = strangers.clone();
-            move |connection| strangers.clone().admit(connection)
+            let unauthenticated = unauthenticated.clone();
+            move |connection| unauthenticated.clone().admit(connection)
         });
         // Only a caller that has shown the certificate gets as far as a request.
         let gate = move |request: tonic::Request<()>| {
             if let Some(address) = request.remote_addr() {
-                strangers.forget(address);
+                unauthenticated.forget(address);
             }
             Ok(request)
         };

@@ -21,7 +21,7 @@ use yarnflow_core::{
 use yarnflow_rpc::*;
 
 const EPOCH: Epoch = Epoch { cluster: 7, application: 1, attempt: 2 };
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 const LEASE: AllocationId = AllocationId::from_bits(u128::MAX / 7);
 
 type Outcome = Result<Reply, RpcError>;
@@ -98,7 +98,7 @@ impl Peer {
         }
         let bound = listen("127.0.0.1", "0").await.unwrap();
         let (server, inboxes) = Server::start(bound, trust.clone());
-        let client = Client::new(trust, PATIENCE);
+        let client = Client::new(trust, WAIT_TIMEOUT);
         let (sender, seen) = mpsc::unbounded_channel();
         let shared = (answer, client.clone(), sender);
         probe(inboxes.resource_manager, shared.clone());
@@ -237,7 +237,7 @@ async fn replies_and_refusals_keep_their_type() {
 #[tokio::test]
 async fn no_method_serves_a_wrong_secret() {
     let mut peer = Peer::answering(Ok(Reply::Done)).await;
-    peer.client = Client::new(Secret::random(), PATIENCE);
+    peer.client = Client::new(Secret::random(), WAIT_TIMEOUT);
     for request in every_request() {
         let reply = peer.call(EPOCH, request).await;
         assert!(matches!(reply, Err(RpcError::Unreachable(_))), "{reply:?}");
@@ -283,7 +283,7 @@ async fn a_gateway_that_is_not_run_refuses_calls() {
     let (server, inboxes, secret) = serve().await;
     drop(inboxes);
     let call = Call::new(server.address(), EPOCH, ping());
-    let reply = Client::new(&secret, PATIENCE).call(&call).await;
+    let reply = Client::new(&secret, WAIT_TIMEOUT).call(&call).await;
     assert!(matches!(reply, Err(RpcError::NotReady(_))), "{reply:?}");
 }
 
@@ -339,6 +339,6 @@ async fn silent_strangers_are_hung_up_on_and_keep_no_peer_out() {
     }
     assert_eq!(peer.call(EPOCH, ping()).await, Err(RpcError::TooLarge));
     let mut greeting = Vec::new();
-    let hung_up = tokio::time::timeout(PATIENCE, strangers[0].read_to_end(&mut greeting));
+    let hung_up = tokio::time::timeout(WAIT_TIMEOUT, strangers[0].read_to_end(&mut greeting));
     hung_up.await.unwrap().unwrap();
 }

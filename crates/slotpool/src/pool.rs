@@ -95,7 +95,7 @@ impl SlotPool {
     pub fn require(&mut self, now: Instant, slots: u32, calls: &mut Vec<Call>) {
         self.demand.require(slots, calls);
         self.start_waiting(now);
-        self.settle(now);
+        self.reconcile(now);
     }
 
     /// Gives up a worker that the job cannot use, and has it replaced on another host.
@@ -104,7 +104,7 @@ impl SlotPool {
     pub fn disconnect(&mut self, now: Instant, loss: WorkerLoss, calls: &mut Vec<Call>) {
         calls.push(self.demand.call(ResourceManagerRequest::DisconnectTaskExecutor(loss.clone())));
         self.lose_for_good(loss);
-        self.settle(now);
+        self.reconcile(now);
     }
 
     /// Whether the job has all the slots that it requires.
@@ -153,7 +153,7 @@ impl SlotPool {
             }
             JobMasterRequest::UpdateTasks(_) => {}
         }
-        self.settle(now);
+        self.reconcile(now);
         Ok(reply)
     }
 
@@ -181,7 +181,7 @@ impl SlotPool {
             // are believed.
             _ => {}
         }
-        self.settle(now);
+        self.reconcile(now);
     }
 
     /// Does what is due. Heartbeats carry `directive`.
@@ -193,7 +193,7 @@ impl SlotPool {
                 Timer::Idle(allocation) => self.free(allocation, calls),
                 Timer::Heartbeat(worker) => self.beat(now, worker, directive, calls),
             }
-            self.settle(now);
+            self.reconcile(now);
         }
     }
 
@@ -275,7 +275,7 @@ impl SlotPool {
     }
 
     /// Fits the slots in use to the requirement, and tells the JobMaster where that leaves it.
-    fn settle(&mut self, now: Instant) {
+    fn reconcile(&mut self, now: Instant) {
         if self.told == Told::Ready && !self.is_ready() {
             self.start_waiting(now);
         }

@@ -103,7 +103,7 @@ impl JobDirectory {
         };
         let Err(error) = created.await else { return Ok(directory) };
         self.storage.discard(&draft).await;
-        self.settle(directory, error).await
+        self.resolve_failed_rename(directory, error).await
     }
 
     /// Passes the job to another application, which inherits its checkpoints and nothing else.
@@ -174,12 +174,12 @@ impl JobDirectory {
         let directory = self.directory_of(to);
         match self.storage.rename(&self.directory_of(from).path, &directory.path).await {
             Ok(()) => Ok(directory),
-            Err(error) => self.settle(directory, error).await,
+            Err(error) => self.resolve_failed_rename(directory, error).await,
         }
     }
 
     /// Finds out who owns the job after a rename that reported `error`.
-    async fn settle(
+    async fn resolve_failed_rename(
         &self,
         ours: EpochDirectory,
         error: Error,

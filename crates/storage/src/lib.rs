@@ -12,11 +12,11 @@
 pub mod listing;
 
 mod blocking;
+mod compatibility;
 mod copy;
 mod error;
 mod fence;
 mod file_system;
-mod fit;
 mod format;
 mod hdfs;
 mod launch;
@@ -34,10 +34,10 @@ mod tokens;
 mod upgrade_log;
 
 pub use blocking::{BlockingReader, BlockingWriter};
+pub use compatibility::IncompatibleCheckpoint;
 pub use error::{Error, ErrorKind};
 pub use fence::{EpochDirectory, FenceError, JobDirectory, POINTER_PREFIX};
 pub use file_system::{CreateOptions, Reader, Scan, Status, Writer};
-pub use fit::Misfit;
 pub use format::{
     ADDRESS_FILE, Build, CheckpointPointer, FormatError, MANIFEST_FILE, Manifest, MasterAddress,
     RESULT_FILE, Record, StopOrder, UpgradePhase, UpgradeRecord, checkpoint_directory,
@@ -47,7 +47,7 @@ pub use login::log_in;
 pub use memory::{Gate, MemoryFiles};
 pub use path::{PathError, StoragePath};
 pub use publish::unique_name;
-pub use retry::{Transient, patiently};
+pub use retry::{Transient, retry_with_backoff};
 pub use staging_key::StagingKey;
 pub use storage::Storage;
 pub use succession::{Hold, KeyRecords, KeyState, Revocation, epoch_of, owner_of};

@@ -7,7 +7,7 @@ use yarnflow_core::describe;
 
 use crate::{Error, ErrorKind, FenceError};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
 
@@ -30,11 +30,13 @@ impl Transient for FenceError {
 }
 
 /// Repeats an idempotent operation while it fails for a passing reason, for two minutes at most.
-pub async fn patiently<T, E: Transient, F>(mut operation: impl FnMut() -> F) -> Result<T, E>
+pub async fn retry_with_backoff<T, E: Transient, F>(
+    mut operation: impl FnMut() -> F,
+) -> Result<T, E>
 where
     F: Future<Output = Result<T, E>>,
 {
-    let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+    let (deadline, mut pause) = (Instant::now() + RETRY_TIMEOUT, FIRST_PAUSE);
     loop {
         match operation().await {
             Err(error) if error.is_transient() && Instant::now() < deadline => {

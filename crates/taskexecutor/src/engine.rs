@@ -15,9 +15,9 @@ use yarnflow_dataflow::runtime::{Halt, Interrupts, Plan, StateSizes};
 use yarnflow_storage::{JobDirectory, Storage};
 
 use crate::Meters;
-use crate::exchange::{DataPort, Links, Mailbox, Placement, Session, Window, Wiring};
+use crate::exchange::{Credits, DataPort, Links, Mailbox, Placement, Session, Wiring};
 use crate::memory;
-use crate::task::{self, Horizon, ReportSink, Reporter, Restore, Shared};
+use crate::task::{self, OldestLiveCheckpoint, ReportSink, Reporter, Restore, Shared};
 
 /// The timer never ticks faster, so that an idle worker stays idle. Tasks keep a shorter buffer
 /// timeout by themselves, between batches.
@@ -120,14 +120,14 @@ impl Engine {
         let graph = self.plan.graph();
         let placement = Placement::new(SlotLayout::of(graph), deployment)
             .ok_or("the deployment leaves a slot without a worker")?;
-        let Wiring { budget, tasks, windows, inbound, outbound } =
+        let Wiring { budget, tasks, channel_credits, inbound, outbound } =
             Wiring::new(graph, &placement, &self.config);
         let addresses = &deployment.addresses;
         let connections =
             self.connect(Links { session, me: placement.me, addresses, inbound, outbound })?;
 
         let mailboxes = tasks.values().map(|task| Arc::clone(&task.mailbox)).collect();
-        let controls = Arc::new(Controls { mailboxes, windows, ..Controls::default() });
+        let controls = Arc::new(Controls { mailboxes, channel_credits, ..Controls::default() });
         let buffer_timeout = self.config.get(&keys::BUFFER_TIMEOUT);
         let shared = Arc::new(Shared {
             plan: Arc::clone(&self.plan),
@@ -140,7 +140,7 @@ impl Engine {
             state_sizes: Arc::default(),
             buffer_timeout,
             interrupts: Arc::clone(&controls.interrupts),
-            horizon: Arc::clone(&controls.horizon),
+            oldest_live: Arc::clone(&controls.oldest_live),
             _alive: self.alive.subscribe(),
         });
 
@@ -202,9 +202,9 @@ impl Drop for Execution {
 #[derive(Default)]
 struct Controls {
     mailboxes: Vec<Arc<Mailbox>>,
-    windows: Vec<Arc<Window>>,
+    channel_credits: Vec<Arc<Credits>>,
     interrupts: Arc<Interrupts>,
-    horizon: Arc<Horizon>,
+    oldest_live: Arc<OldestLiveCheckpoint>,
 }
 
 impl Controls {
@@ -213,9 +213,9 @@ impl Controls {
         self.mailboxes.iter().for_each(|mailbox| mailbox.direct(directive.clone()));
         if directive.cancel {
             self.interrupts.cancel();
-            self.windows.iter().for_each(|window| window.close(&Halt::Canceled));
+            self.channel_credits.iter().for_each(|credits| credits.close(&Halt::Canceled));
         }
-        self.horizon.advance(directive);
+        self.oldest_live.advance(directive);
     }
 
     /// Keeps the buffer timeout for tasks that are in the middle of a batch.
@@ -251,7 +251,7 @@ impl Controls {
                 .unwrap_or_else(|panic| Failure::new(FailureKind::Exchange, panic.to_string()));
             self.mailboxes.iter().for_each(|mailbox| mailbox.break_off(&failure));
             let halt = failure.into();
-            self.windows.iter().for_each(|window| window.close(&halt));
+            self.channel_credits.iter().for_each(|credits| credits.close(&halt));
         }
     }
 }

@@ -75,8 +75,8 @@ impl Action {
             }
             _ => return self.steer(cluster, client).await,
         };
-        let patience = drop_after.map_or(Duration::MAX, Duration::from_millis);
-        let Ok(job) = timeout(patience, client.deploy(deployed)).await else {
+        let limit = drop_after.map_or(Duration::MAX, Duration::from_millis);
+        let Ok(job) = timeout(limit, client.deploy(deployed)).await else {
             return Ok(Outcome::Dropped);
         };
         match self {

@@ -15,7 +15,7 @@ use crate::{Launch, Streaming, Topic};
 const PARTITIONS: i32 = 3;
 const MESSAGE_INTERVAL: Duration = Duration::from_millis(20);
 /// These clients notice a lost broker soon, so that the times that they measure are the job's.
-const IMPATIENT: [(&str, &str); 3] = [
+const SHORT_TIMEOUTS: [(&str, &str); 3] = [
     ("socket.timeout.ms", "3000"),
     ("socket.connection.setup.timeout.ms", "3000"),
     ("topic.metadata.refresh.interval.ms", "1000"),
@@ -63,7 +63,7 @@ impl Relay {
 
     /// Waits until every broker has every message, so that another one may be lost.
     pub(super) fn await_replicas(&self) {
-        let client = self.to.producer(&IMPATIENT);
+        let client = self.to.producer(&SHORT_TIMEOUTS);
         wait_for("the brokers to catch up", || {
             let cluster = client.client().fetch_metadata(None, Duration::from_secs(5)).ok()?;
             let mut partitions = cluster.topics().iter().flat_map(|topic| topic.partitions());
@@ -90,8 +90,8 @@ impl Relay {
 impl Traffic {
     fn start(from: &Topic, to: &Topic) -> Self {
         let patient = [("message.timeout.ms", "0"), ("request.timeout.ms", "3000")];
-        let producer = from.producer(&[&IMPATIENT[..], &patient].concat());
-        let (consumer, topic) = (to.follower(&IMPATIENT), from.name.clone());
+        let producer = from.producer(&[&SHORT_TIMEOUTS[..], &patient].concat());
+        let (consumer, topic) = (to.follower(&SHORT_TIMEOUTS), from.name.clone());
         let counts = Arc::new(Counts::default());
         let shared = Arc::clone(&counts);
         let thread = thread::spawn(move || exchange(&producer, &topic, &consumer, &shared));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use yarnflow_testbed::wait_for;
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 /// Chromium takes commands on descriptor 3 and answers on 4.
 const SCRIPT: &str = r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
 const FLAGS: [&str; 9] = [
@@ -114,7 +114,7 @@ impl Browser {
         let input = self.process.stdin.as_mut().expect("the input is piped");
         input.write_all(format!("{request}\0").as_bytes()).expect(missing);
         loop {
-            let mut message = self.messages.recv_timeout(PATIENCE).expect(missing);
+            let mut message = self.messages.recv_timeout(WAIT_TIMEOUT).expect(missing);
             if message["id"] == self.calls {
                 assert!(message["error"].is_null(), "{method}: {message}");
                 return message["result"].take();

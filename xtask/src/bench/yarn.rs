@@ -18,7 +18,7 @@ const ONE_WORKER: [&str; 6] =
 /// Runs wait mostly for NodeManager heartbeats. A random pause keeps them from falling into step.
 const HEARTBEAT_MS: u64 = 1000;
 const POLL: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(super) fn on_new_cluster<T>(measure: impl FnOnce(&Testbed) -> Result<T>) -> Result<T> {
     on_cluster(&Options::default(), measure)
@@ -118,7 +118,7 @@ pub(super) fn until_checkpoints(bed: &Testbed, id: &str, count: usize) -> Result
 }
 
 pub(super) fn until(what: &str, condition: impl Fn() -> bool) -> Result<()> {
-    ensure!(within(PATIENCE, condition)?, "gave up waiting for {what}");
+    ensure!(within(WAIT_TIMEOUT, condition)?, "gave up waiting for {what}");
     Ok(())
 }
 

@@ -18,7 +18,7 @@ fn queue(name: &str, bytes: impl AsRef<[u8]>) -> Option<String> {
 #[test]
 fn the_stock_settings_give_their_sizes_and_none_of_their_addresses() {
     let ConfigFile { mut config, warnings } = read(YAML_FILE, STOCK).unwrap();
-    assert_eq!((warnings.len(), config.settle().len()), (0, 1));
+    assert_eq!((warnings.len(), config.resolve_flink_keys().len()), (0, 1));
     assert_eq!(
         serde_json::to_value(&config).unwrap(),
         serde_json::json!({
@@ -33,7 +33,7 @@ fn the_stock_settings_give_their_sizes_and_none_of_their_addresses() {
 #[test]
 fn a_vendors_file_draws_one_notice_and_one_warning_about_rocksdb() {
     let ConfigFile { mut config, warnings } = read(LINE_FILE, VENDOR).unwrap();
-    let notices = config.settle();
+    let notices = config.resolve_flink_keys();
     assert_eq!((warnings.len(), notices.len()), (0, 2), "{notices:?}");
     assert_eq!(config.get(&keys::WORKER_MEMORY).mebibytes(), 2048);
     assert_eq!(config.get(&keys::CHECKPOINTS_RETAINED).get(), 3);

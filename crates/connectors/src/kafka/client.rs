@@ -182,15 +182,15 @@ fn create_with<C: FromClientConfigAndContext<Reports>>(
     })
 }
 
-/// Repeats `call`, which takes a timeout, until it is answered or refused, or `patience` has run out.
+/// Repeats `call`, which takes a timeout, until it is answered or refused, or `retry_timeout` has run out.
 /// `serve` serves the client's reports. The outer error is the task's cancellation.
 pub(super) fn ask_until_answered<T>(
     context: &Context,
-    patience: Duration,
+    retry_timeout: Duration,
     serve: impl Fn(),
     call: impl Fn(Duration) -> KafkaResult<T>,
 ) -> Result<KafkaResult<T>> {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + retry_timeout;
     loop {
         let answer = call(TRY);
         let Err(error) = &answer else { return Ok(answer) };

@@ -161,7 +161,7 @@ impl Config {
 
     /// Applies and removes the keys that only Flink has, once all settings have been made. Returns
     /// what their author should be told.
-    pub fn settle(&mut self) -> Vec<String> {
+    pub fn resolve_flink_keys(&mut self) -> Vec<String> {
         for (size, fallbacks) in &SIZES {
             let first = fallbacks.iter().find(|key| self.0.contains_key(**key));
             if let Some((key, value)) =
@@ -217,19 +217,19 @@ fn abridged(keys: &[String]) -> String {
 mod tests {
     use super::*;
 
-    fn settled(settings: &[(&str, &str)]) -> Result<(Config, Vec<String>), String> {
+    fn resolved(settings: &[(&str, &str)]) -> Result<(Config, Vec<String>), String> {
         let mut config = Config::default();
         for (key, value) in settings {
             config.set(key, *value).map_err(|error| error.to_string())?;
         }
-        let notices = config.settle();
+        let notices = config.resolve_flink_keys();
         Ok((config, notices))
     }
 
     #[test]
     fn unused_keys_draw_one_notice_and_leave_nothing_behind() {
         let settings = [("akka.framesize", "1m"), ("metrics.reporter.db.password", "hunter2")];
-        let (config, notices) = settled(&settings).unwrap();
+        let (config, notices) = resolved(&settings).unwrap();
         assert_eq!(config, Config::default());
         let [notice] = &notices[..] else { panic!("{notices:?}") };
         assert!(notice.ends_with(": akka.framesize, metrics.reporter.db.password"), "{notice}");
@@ -237,23 +237,23 @@ mod tests {
 
     #[test]
     fn a_slip_inside_an_unused_family_is_refused() {
-        let message = settled(&[("taskmanager.memory.proces.size", "8g")]).unwrap_err();
+        let message = resolved(&[("taskmanager.memory.proces.size", "8g")]).unwrap_err();
         assert!(message.ends_with("`taskmanager.memory.process.size`"), "{message}");
-        settled(&[("slotmanager.number-of-slots.min", "1")]).unwrap();
+        resolved(&[("slotmanager.number-of-slots.min", "1")]).unwrap();
     }
 
     #[test]
     fn a_value_that_would_change_results_is_refused() {
-        assert_eq!(settled(&[("execution.runtime-mode", "streaming")]).unwrap().1, [""; 0]);
-        let message = settled(&[("execution.runtime-mode", "BATCH")]).unwrap_err();
+        assert_eq!(resolved(&[("execution.runtime-mode", "streaming")]).unwrap().1, [""; 0]);
+        let message = resolved(&[("execution.runtime-mode", "BATCH")]).unwrap_err();
         assert!(message.contains("only `STREAMING` is supported"), "{message}");
-        assert!(settled(&[("security.ssl.rest.enabled", "true")]).is_err());
-        assert!(settled(&[("pipeline.global-job-parameters", "a:b")]).is_err());
+        assert!(resolved(&[("security.ssl.rest.enabled", "true")]).is_err());
+        assert!(resolved(&[("pipeline.global-job-parameters", "a:b")]).is_err());
     }
 
     #[test]
     fn a_heap_size_counts_only_where_the_process_size_is_unset() {
-        let (config, _) = settled(&[
+        let (config, _) = resolved(&[
             ("jobmanager.memory.process.size", "300m"),
             ("jobmanager.heap.size", "2g"),
             ("taskmanager.heap.mb", "700"),
@@ -265,13 +265,13 @@ mod tests {
 
     #[test]
     fn rocksdb_draws_a_warning_about_memory() {
-        let (_, notices) = settled(&[("state.backend", "rocksdb")]).unwrap();
+        let (_, notices) = resolved(&[("state.backend", "rocksdb")]).unwrap();
         assert!(notices[0].contains("must fit in memory: 1024 MB"), "{notices:?}");
     }
 
     #[test]
     fn an_older_prefix_sets_the_current_family() {
-        let (config, _) = settled(&[("yarn.taskmanager.env.TZ", "UTC")]).unwrap();
+        let (config, _) = resolved(&[("yarn.taskmanager.env.TZ", "UTC")]).unwrap();
         assert!(config.with_prefix(&keys::WORKER_ENV).eq([("TZ", "UTC")]));
     }
 }

@@ -186,7 +186,7 @@ impl Config {
 
     /// Adds the defaults that depend on the job. One that never ends would commit no output without
     /// periodic checkpoints, and could not survive a failure.
-    pub fn settle_for(&mut self, graph: &crate::JobGraph) {
+    pub fn add_defaults_for(&mut self, graph: &crate::JobGraph) {
         if !graph.bounded {
             self.0.entry(keys::CHECKPOINT_INTERVAL.name.into()).or_insert_with(|| "10s".into());
         }

@@ -102,7 +102,7 @@ impl<T: Data, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> Operator
     type Out = (S::Key, A::Value);
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
-        self.states.thaw_some();
+        self.states.merge_delta();
         let Self { selector, aggregate, states, places, .. } = self;
         let mut times = batch.times.iter();
         for records in batch.records.chunks(LOOKAHEAD) {
@@ -120,7 +120,7 @@ impl<T: Data, S: KeySelector<T>, A: Accumulate<T>, const RUNNING: bool> Operator
                     out.set_time(times.next().copied().unwrap_or(Timestamp::MIN));
                     out.emit((key.into_owned(), aggregate.value(state)));
                 }
-                out.heed()?;
+                out.check_interrupts()?;
             }
         }
         batch.clear();

@@ -127,14 +127,14 @@ where
     fn wait_until_fewer_than(&mut self, calls: usize, out: &mut Collector<U>) -> Result<()> {
         while self.calls.len() >= calls {
             if let Ok(reply) = self.replies.1.recv_timeout(HEED_INTERVAL) {
-                self.settle(reply, out)?;
+                self.handle_reply(reply, out)?;
             }
-            out.heed()?;
+            out.check_interrupts()?;
         }
         Ok(())
     }
 
-    fn settle(&mut self, (id, joined): Reply<U>, out: &mut Collector<U>) -> Result<()> {
+    fn handle_reply(&mut self, (id, joined): Reply<U>, out: &mut Collector<U>) -> Result<()> {
         let result = joined.map_err(|error| match error.try_into_panic() {
             Ok(panic) => resume_unwind(panic),
             Err(error) => error,
@@ -208,7 +208,7 @@ where
 
     fn poll(&mut self, out: &mut Collector<U>) -> Result<Activity> {
         while let Ok(reply) = self.replies.1.try_recv() {
-            self.settle(reply, out)?;
+            self.handle_reply(reply, out)?;
         }
         Ok(Activity::Idle)
     }

@@ -34,7 +34,7 @@ impl<T: Data> Collector<T> {
     pub fn emit(&mut self, record: T) {
         self.batch.push(record, self.time);
         if self.batch.records.len() >= self.limit {
-            self.spill_or_remember();
+            self.push_downstream_or_remember();
         }
     }
 
@@ -79,25 +79,25 @@ impl<T: Data> Collector<T> {
         for (record, time) in batch.drain() {
             self.set_time(time);
             step(record, time, self)?;
-            self.heed()?;
+            self.check_interrupts()?;
         }
         Ok(())
     }
 
     /// Emits records that have no event time, and leaves `records` empty.
     pub(crate) fn emit_all(&mut self, records: &mut Vec<T>) -> Result<()> {
-        self.spill()?;
+        self.push_downstream()?;
         mem::swap(&mut self.batch.records, records);
-        Ok(self.spill()?)
+        Ok(self.push_downstream()?)
     }
 
     /// Emits the records of `batch` with their times, and leaves it empty.
     pub(crate) fn emit_batch(&mut self, batch: &mut Batch<T>) -> Result<()> {
-        self.spill()?;
+        self.push_downstream()?;
         batch.bytes = 0;
         mem::swap(&mut self.batch, batch);
-        self.spill()?;
-        Ok(self.heed()?)
+        self.push_downstream()?;
+        Ok(self.check_interrupts()?)
     }
 
     /// Emits all that `map` makes of each record, with that record's time.
@@ -155,19 +155,23 @@ impl<T: Data> Collector<T> {
     #[inline(never)]
     fn make_room(&mut self) -> Result<(), Halt> {
         if self.batch.records.len() >= self.limit {
-            self.spill()?;
+            self.push_downstream()?;
         }
-        self.heed()
+        self.check_interrupts()
     }
 
     /// Fails if the task is to stop, and flushes if that is due. Every long loop calls this.
     #[inline]
-    pub(crate) fn heed(&mut self) -> Result<(), Halt> {
-        if self.interrupts.count() == self.interrupts_seen { Ok(()) } else { self.attend() }
+    pub(crate) fn check_interrupts(&mut self) -> Result<(), Halt> {
+        if self.interrupts.count() == self.interrupts_seen {
+            Ok(())
+        } else {
+            self.handle_interrupt()
+        }
     }
 
     #[cold]
-    fn attend(&mut self) -> Result<(), Halt> {
+    fn handle_interrupt(&mut self) -> Result<(), Halt> {
         self.interrupts_seen = self.interrupts.count();
         if self.interrupts.is_canceled() {
             self.halt.get_or_insert(Halt::Canceled);
@@ -176,13 +180,13 @@ impl<T: Data> Collector<T> {
     }
 
     #[inline(never)]
-    fn spill_or_remember(&mut self) {
-        if let Err(halt) = self.spill() {
+    fn push_downstream_or_remember(&mut self) {
+        if let Err(halt) = self.push_downstream() {
             self.remember(halt);
         }
     }
 
-    /// Keeps `halt` for the next [`heed`](Self::heed).
+    /// Keeps `halt` for the next [`check_interrupts`](Self::check_interrupts).
     #[cold]
     fn remember(&mut self, halt: Halt) {
         self.halt = Some(halt);
@@ -191,7 +195,7 @@ impl<T: Data> Collector<T> {
     }
 
     /// Hands the records so far to the targets.
-    pub(crate) fn spill(&mut self) -> Result<(), Halt> {
+    pub(crate) fn push_downstream(&mut self) -> Result<(), Halt> {
         if let Some(halt) = &self.halt {
             return Err(halt.clone());
         }
@@ -219,7 +223,7 @@ impl<T: Data> Collector<T> {
             Signal::Idle(idle) => self.idle = idle,
             Signal::Split(_) => {}
         }
-        self.spill()?;
+        self.push_downstream()?;
         Ok(self.targets.iter_mut().try_for_each(|target| target.signal(signal))?)
     }
 
@@ -230,12 +234,12 @@ impl<T: Data> Collector<T> {
     }
 
     pub(super) fn control(&mut self, control: &mut Control<'_>) -> Result<(), Halt> {
-        self.spill()?;
+        self.push_downstream()?;
         self.targets.iter_mut().try_for_each(|target| target.control(control))
     }
 
     pub(super) fn poll(&mut self) -> Result<Activity, Halt> {
-        self.spill()?;
+        self.push_downstream()?;
         let mut targets = self.targets.iter_mut();
         targets.try_fold(Activity::Exhausted, |soonest, target| Ok(soonest.min(target.poll()?)))
     }
@@ -244,7 +248,7 @@ impl<T: Data> Collector<T> {
         // An idle channel's watermark would be ignored.
         self.signal(Signal::Idle(false))?;
         self.signal(Signal::Watermark(Timestamp::MAX))?;
-        self.spill()?;
+        self.push_downstream()?;
         self.targets.iter_mut().for_each(|target| target.end_input());
         Ok(())
     }

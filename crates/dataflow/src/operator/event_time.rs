@@ -17,9 +17,9 @@ use crate::{Context, Data, Result, Timestamp, WatermarkGenerator, Watermarks};
 const QUIET_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Splits that are found together reach their readers at slightly different moments, and a reader
-/// that is still idle holds nothing back. So for this long a split that came after the first ones
-/// can hold time back, but cannot move it on.
-const PROBATION: Duration = Duration::from_secs(1);
+/// that is still idle does not hold back the watermark. So for this long a split that came after the
+/// first ones can hold back the watermark, but cannot advance it.
+const NEW_SPLIT_GRACE: Duration = Duration::from_secs(1);
 /// A backlog is read at millions of records an interval, and its windows would all stay open.
 const MAX_UNMARKED: usize = 100_000;
 
@@ -39,19 +39,19 @@ struct Track<G> {
     /// Since when all of its records have been from the future.
     ahead_since: Option<Instant>,
     idle: bool,
-    /// When its [`PROBATION`] ends.
+    /// When its [`NEW_SPLIT_GRACE`] ends.
     trusted_from: Instant,
 }
 
 impl<G> Track<G> {
-    fn new(generator: G, probation: Duration) -> Self {
+    fn new(generator: G, grace: Duration) -> Self {
         Self {
             generator,
             watermark: Timestamp::MIN,
             quiet_since: None,
             ahead_since: None,
             idle: false,
-            trusted_from: Instant::now() + probation,
+            trusted_from: Instant::now() + grace,
         }
     }
 
@@ -82,7 +82,7 @@ pub(crate) struct EventTime<T, F, G> {
     assigning: bool,
     /// The highest watermark of the splits that have ended.
     ended: Timestamp,
-    /// Splits that have ended, until their probation has too: its end, and their watermark.
+    /// Splits that have ended, until their grace period has too: its end, and their watermark.
     ending: Vec<(Instant, Timestamp)>,
     /// Only a source that may have splits which it has not found has one.
     gate: Option<Gate>,
@@ -179,8 +179,8 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
                 }
             }
             SplitEvent::Added(id) => {
-                let probation = if self.assigning { Duration::ZERO } else { PROBATION };
-                self.tracks.insert(id, Track::new(self.strategy.generator.clone(), probation));
+                let grace = if self.assigning { Duration::ZERO } else { NEW_SPLIT_GRACE };
+                self.tracks.insert(id, Track::new(self.strategy.generator.clone(), grace));
                 out.signal(Signal::Idle(false))?;
             }
             SplitEvent::Reading(id) => self.current = id,

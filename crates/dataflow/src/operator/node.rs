@@ -81,7 +81,7 @@ impl<O: Operator> Stage for Node<O> {
         let batch = Batch::downcast(batch);
         self.context.gauges.received(batch.records.len());
         guard(&self.identity.name, || self.operator.process(batch, &mut self.out))?;
-        self.out.spill()
+        self.out.push_downstream()
     }
 
     fn signal(&mut self, signal: Signal) -> Result<(), Halt> {

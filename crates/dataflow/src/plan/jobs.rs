@@ -155,7 +155,7 @@ fn complete(
     };
     graph.validate()?;
     let mut config = config.clone();
-    config.settle_for(&graph);
+    config.add_defaults_for(&graph);
     Ok(Plan { graph, config: Arc::new(config), steps, identities, heads, targets, warnings })
 }
 

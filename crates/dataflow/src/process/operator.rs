@@ -128,7 +128,7 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> ProcessOperator<D, P> {
             &mut KeyContext { scope: &mut self.scope, key, time },
             out,
         )?;
-        Ok(out.heed()?)
+        Ok(out.check_interrupts()?)
     }
 }
 
@@ -161,8 +161,8 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> Operator for ProcessOperator<
             let Some((time, key)) = self.scope.clock_timers.pop_due(now) else { break };
             self.fire(Timer::ProcessingTime(time), &key, out)?;
         }
-        self.scope.event_timers.thaw_some();
-        self.scope.clock_timers.thaw_some();
+        self.scope.event_timers.merge_delta();
+        self.scope.clock_timers.merge_delta();
         let expiries = self.scope.tables.iter_mut().filter_map(|table| table.tidy(now));
         match expiries.chain(self.scope.clock_timers.next_due()).min() {
             Some(due) if due <= now => Ok(Activity::Busy),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::size_of_record;
-use crate::state::{Restore, Scheduled, Snapshot};
+use crate::state::{Restore, Snapshot, TimerMap};
 use crate::{Context, Data, Key, Result, Timestamp};
 
 /// A state of any type.
@@ -106,7 +106,7 @@ pub(super) struct Table<K, C> {
     name: String,
     ttl: Option<Duration>,
     context: Context,
-    pub(super) contents: Scheduled<K, C>,
+    pub(super) contents: TimerMap<K, C>,
 }
 
 impl<K: Key, C: Contents> Table<K, C> {
@@ -117,7 +117,7 @@ impl<K: Key, C: Contents> Table<K, C> {
         restore: &mut Restore,
     ) -> Result<Self> {
         let now = context.now();
-        let contents = Scheduled::restore(restore, &name, |contents: &mut C| {
+        let contents = TimerMap::restore(restore, &name, |contents: &mut C| {
             let ttl = ttl?;
             // What was written before the state had a time to live gets all of it.
             contents.stamps().filter(|stamp| **stamp == Timestamp::MIN).for_each(|s| *s = now);
@@ -134,7 +134,7 @@ impl<K: Key, C: Contents> Table<K, C> {
     pub(super) fn write<R>(&mut self, key: &K, write: impl FnOnce(&mut C, Expiry) -> R) -> R {
         let expiry = self.expiry();
         let result = write(self.contents.get_or_insert_with(key, C::default), expiry);
-        self.contents.wake_by(key, expiry.deadline());
+        self.contents.register_timer(key, expiry.deadline());
         result
     }
 
@@ -164,7 +164,7 @@ impl<K: Key, C: Contents> AnyTable for Table<K, C> {
     }
 
     fn tidy(&mut self, now: Timestamp) -> Option<Timestamp> {
-        self.contents.thaw_some();
+        self.contents.merge_delta();
         let ttl = self.ttl?;
         // Reads skip what has expired, so a key whose elements expire one by one can wait, and is
         // not swept for each.
@@ -175,7 +175,7 @@ impl<K: Key, C: Contents> AnyTable for Table<K, C> {
                 contents.stamps().min().copied()
             });
             self.contents
-                .wake_by(&key, oldest.flatten().map(|oldest| not_before.max(oldest + ttl)));
+                .register_timer(&key, oldest.flatten().map(|oldest| not_before.max(oldest + ttl)));
         }
         self.contents.next_due()
     }

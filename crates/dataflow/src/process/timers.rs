@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::state::{Restore, Scheduled, Snapshot};
+use crate::state::{Restore, Snapshot, TimerMap};
 use crate::{Key, Result, Timestamp};
 
 /// A point at which a [`Process`](super::Process) wants to be called for a key. A key has each
@@ -18,13 +18,13 @@ pub enum Timer {
 /// The timers of one kind.
 pub(super) struct Timers<K> {
     name: &'static str,
-    times: Scheduled<K, BTreeSet<Timestamp>>,
+    times: TimerMap<K, BTreeSet<Timestamp>>,
 }
 
 impl<K: Key> Timers<K> {
     pub(super) fn restore(restore: &mut Restore, name: &'static str) -> Result<Self> {
         let first = |times: &mut BTreeSet<_>| times.first().copied();
-        Ok(Self { name, times: Scheduled::restore(restore, name, first)? })
+        Ok(Self { name, times: TimerMap::restore(restore, name, first)? })
     }
 
     pub(super) fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) {
@@ -37,7 +37,7 @@ impl<K: Key> Timers<K> {
 
     pub(super) fn set(&mut self, key: &K, time: Timestamp) {
         self.times.get_or_insert_with(key, BTreeSet::new).insert(time);
-        self.times.wake_by(key, time);
+        self.times.register_timer(key, time);
     }
 
     pub(super) fn cancel(&mut self, key: &K, time: Timestamp) {
@@ -46,8 +46,8 @@ impl<K: Key> Timers<K> {
         }
     }
 
-    pub(super) fn thaw_some(&mut self) {
-        self.times.thaw_some();
+    pub(super) fn merge_delta(&mut self) {
+        self.times.merge_delta();
     }
 
     /// When to call [`pop_due`](Self::pop_due) next.
@@ -62,7 +62,7 @@ impl<K: Key> Timers<K> {
             let times = self.times.get_mut(&key)?;
             let is_still_set = times.remove(&time);
             match times.first().copied() {
-                Some(next) => self.times.wake_by(&key, next),
+                Some(next) => self.times.register_timer(&key, next),
                 None => drop(self.times.remove(&key)),
             }
             if is_still_set {

@@ -8,29 +8,29 @@ use super::hash_table::{HashTable, Place};
 use super::{Restore, Snapshot, heap_bytes};
 use crate::{Data, Key, KeySelector, Result};
 
-type Changes<K, V> = hashbrown::HashMap<K, Option<V>, foldhash::fast::RandomState>;
+type Delta<K, V> = hashbrown::HashMap<K, Option<V>, foldhash::fast::RandomState>;
 
-/// How many changes one call of [`KeyedMap::thaw_some`] moves back.
-const THAW_STEP: usize = 1024;
+/// How many changes one call of [`KeyedMap::merge_delta`] merges.
+const MERGE_STEP: usize = 1024;
 /// How many records to [locate](KeyedMap::locate) at a time. Their entries fit the nearest cache.
 pub(crate) const LOOKAHEAD: usize = 256;
 
 /// A value per key.
 ///
-/// A snapshot lends the whole table to the thread that writes it. Meanwhile, changed entries are
-/// copied into a second table; afterwards they move back a few at a time. So neither end of a
-/// checkpoint pauses the task for a time that grows with the state.
+/// A snapshot is copy-on-write: it shares the whole table with the thread that writes it. Meanwhile,
+/// changed entries are copied into a delta, which is merged a few entries at a time afterwards.
+/// So neither end of a checkpoint pauses the task for a time that grows with the state.
 pub(crate) struct KeyedMap<K, V> {
-    /// The entries, unless they are lent.
+    /// The entries, unless a snapshot shares them.
     entries: HashTable<K, V>,
-    lent: Option<Arc<HashTable<K, V>>>,
-    /// What has changed since they were lent, and has not moved back. `None` is a removal.
-    changes: Changes<K, V>,
+    shared: Option<Arc<HashTable<K, V>>>,
+    /// What has changed since the snapshot began, and is not merged yet. `None` is a removal.
+    delta: Delta<K, V>,
 }
 
 impl<K, V> Default for KeyedMap<K, V> {
     fn default() -> Self {
-        Self { entries: HashTable::default(), lent: None, changes: Changes::default() }
+        Self { entries: HashTable::default(), shared: None, delta: Delta::default() }
     }
 }
 
@@ -60,53 +60,53 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
     /// The entries as they are now. The map goes on without changing them.
     pub(crate) fn freeze(&mut self) -> Arc<HashTable<K, V>> {
         let entries = Arc::new(self.take());
-        self.lent.insert(entries).clone()
+        self.shared.insert(entries).clone()
     }
 
     /// About how much memory it takes.
     pub(crate) fn bytes(&self) -> usize {
-        let (settled, changes) = (self.settled(), &self.changes);
-        let tables = settled.allocation_size() + changes.allocation_size();
-        let keys = heap_bytes(settled.iter().map(|(key, _)| key)) + heap_bytes(changes.keys());
-        let values = heap_bytes(settled.iter().map(|(_, value)| value));
-        tables + keys + values + heap_bytes(changes.values())
+        let (base, delta) = (self.base(), &self.delta);
+        let tables = base.allocation_size() + delta.allocation_size();
+        let keys = heap_bytes(base.iter().map(|(key, _)| key)) + heap_bytes(delta.keys());
+        let values = heap_bytes(base.iter().map(|(_, value)| value));
+        tables + keys + values + heap_bytes(delta.values())
     }
 
-    /// The entries without the changes, wherever they are.
-    fn settled(&self) -> &HashTable<K, V> {
-        self.lent.as_deref().unwrap_or(&self.entries)
+    /// The entries without the delta, whether or not a snapshot shares them.
+    fn base(&self) -> &HashTable<K, V> {
+        self.shared.as_deref().unwrap_or(&self.entries)
     }
 
     /// Takes all entries out.
     pub(crate) fn take(&mut self) -> HashTable<K, V> {
-        if let Some(lent) = self.lent.take() {
+        if let Some(shared) = self.shared.take() {
             // Only a snapshot that is still being written forces a copy.
-            self.entries = Arc::unwrap_or_clone(lent);
+            self.entries = Arc::unwrap_or_clone(shared);
         }
-        self.apply_changes(usize::MAX);
+        self.apply_delta(usize::MAX);
         mem::take(&mut self.entries)
     }
 
     /// Does a bounded share of the work that follows a snapshot. Call it once per batch.
-    pub(crate) fn thaw_some(&mut self) {
-        if let Some(entries) = self.lent.as_mut().and_then(Arc::get_mut) {
+    pub(crate) fn merge_delta(&mut self) {
+        if let Some(entries) = self.shared.as_mut().and_then(Arc::get_mut) {
             self.entries = mem::take(entries);
-            self.lent = None;
+            self.shared = None;
         }
-        if self.lent.is_none() {
-            self.apply_changes(THAW_STEP);
+        if self.shared.is_none() {
+            self.apply_delta(MERGE_STEP);
         }
     }
 
-    fn apply_changes(&mut self, most: usize) {
-        if self.changes.is_empty() {
+    fn apply_delta(&mut self, most: usize) {
+        if self.delta.is_empty() {
             return;
         }
-        for (key, change) in self.changes.extract_if(|_, _| true).take(most) {
+        for (key, change) in self.delta.extract_if(|_, _| true).take(most) {
             apply(&mut self.entries, key, change);
         }
-        if self.changes.is_empty() {
-            self.changes = Changes::default();
+        if self.delta.is_empty() {
+            self.delta = Delta::default();
         }
     }
 
@@ -123,8 +123,9 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
     ) {
         places.clear();
         // Making a key on the heap twice would cost more than the wait.
-        let is_dear = |record| matches!(selector.key(record), Cow::Owned(_));
-        if self.is_near_snapshot() || mem::needs_drop::<K>() && records.first().is_some_and(is_dear)
+        let is_costly = |record| matches!(selector.key(record), Cow::Owned(_));
+        if self.is_near_snapshot()
+            || mem::needs_drop::<K>() && records.first().is_some_and(is_costly)
         {
             places.resize(records.len(), Place::UNKNOWN);
         } else {
@@ -144,21 +145,21 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
 
     #[inline]
     fn is_near_snapshot(&self) -> bool {
-        self.lent.is_some() || !self.changes.is_empty()
+        self.shared.is_some() || !self.delta.is_empty()
     }
 
     #[inline]
     pub(crate) fn get(&self, key: &K) -> Option<&V> {
-        match self.changes.get(key) {
+        match self.delta.get(key) {
             Some(change) => change.as_ref(),
-            None => self.settled().get(key),
+            None => self.base().get(key),
         }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        let settled = self.settled().iter();
-        let changed = self.changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        settled.filter(|(key, _)| !self.changes.contains_key(*key)).chain(changed)
+        let base = self.base().iter();
+        let changed = self.delta.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        base.filter(|(key, _)| !self.delta.contains_key(*key)).chain(changed)
     }
 
     #[inline]
@@ -172,38 +173,38 @@ impl<K: Key, V: Data> KeyedMap<K, V> {
 
     #[inline(never)]
     fn get_mut_near_snapshot(&mut self, key: &K) -> Option<&mut V> {
-        let Some(lent) = &self.lent else {
-            if let Some((key, change)) = self.changes.remove_entry(key) {
+        let Some(shared) = &self.shared else {
+            if let Some((key, change)) = self.delta.remove_entry(key) {
                 apply(&mut self.entries, key, change);
             }
             return self.entries.get_mut(key);
         };
-        if !self.changes.contains_key(key) {
-            self.changes.insert(key.clone(), Some(lent.get(key)?.clone()));
+        if !self.delta.contains_key(key) {
+            self.delta.insert(key.clone(), Some(shared.get(key)?.clone()));
         }
-        self.changes.get_mut(key)?.as_mut()
+        self.delta.get_mut(key)?.as_mut()
     }
 
     /// Sets the value of `key`, and returns it.
     #[inline]
     pub(crate) fn insert(&mut self, key: K, value: V) -> &mut V {
-        if self.lent.is_some() {
-            return self.changes.entry(key).or_default().insert(value);
+        if self.shared.is_some() {
+            return self.delta.entry(key).or_default().insert(value);
         }
-        if !self.changes.is_empty() {
-            self.changes.remove(&key);
+        if !self.delta.is_empty() {
+            self.delta.remove(&key);
         }
         self.entries.insert(key, value)
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
-        match &self.lent {
-            Some(lent) if lent.get(key).is_some() => {
-                self.changes.insert(key.clone(), None).unwrap_or_else(|| lent.get(key).cloned())
+        match &self.shared {
+            Some(shared) if shared.get(key).is_some() => {
+                self.delta.insert(key.clone(), None).unwrap_or_else(|| shared.get(key).cloned())
             }
             _ => {
-                let settled = self.entries.remove(key);
-                self.changes.remove(key).unwrap_or(settled)
+                let base = self.entries.remove(key);
+                self.delta.remove(key).unwrap_or(base)
             }
         }
     }
@@ -255,11 +256,11 @@ mod tests {
                         );
                     }
                     3 => snapshots.push((map.freeze(), model.clone())),
-                    4 => map.thaw_some(),
-                    // The state in the middle of thawing a table with many changes.
+                    4 => map.merge_delta(),
+                    // The state in the middle of merging a large delta.
                     5 if snapshots.is_empty() => {
-                        if let Some(lent) = map.lent.take() {
-                            map.entries = Arc::unwrap_or_clone(lent);
+                        if let Some(shared) = map.shared.take() {
+                            map.entries = Arc::unwrap_or_clone(shared);
                         }
                     }
                     _ => {

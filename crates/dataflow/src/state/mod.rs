@@ -7,20 +7,20 @@ pub(crate) mod codec;
 mod hash_table;
 mod keyed_map;
 mod restore;
-mod scheduled;
 mod signature;
 mod size;
 mod snapshot;
+mod timer_map;
 mod value_writer;
 
 pub(crate) use hash_table::Place;
 pub(crate) use keyed_map::{KeyedMap, LOOKAHEAD};
 pub(crate) use restore::Restore;
-pub(crate) use scheduled::Scheduled;
 pub use signature::Signature;
 pub use size::StateSizes;
 pub(crate) use size::heap_bytes;
 pub(crate) use snapshot::Snapshot;
+pub(crate) use timer_map::TimerMap;
 
 const SIGNATURE: &str = "signature";
 const WATERMARK: &str = "watermark";

@@ -120,14 +120,14 @@ impl Restore {
         for state in self.claim(name, |scope| matches!(scope, StateScope::Keyed(_)))? {
             let (label, mut rest) = (&state.label, state.bytes.as_slice());
             while !rest.is_empty() {
-                let (group, section) =
-                    next_section(&mut rest).ok_or_else(|| misfit(label, "it is cut short"))?;
+                let (group, section) = next_section(&mut rest)
+                    .ok_or_else(|| incompatible(label, "it is cut short"))?;
                 if !owned.contains(&group) {
                     continue;
                 }
                 self.decode_each(label, section, |(key, value)| match grouper.group(&key)? {
                     found if found == group => take(key, value),
-                    _ => Err(misfit(label, "the type of its key has changed")),
+                    _ => Err(incompatible(label, "the type of its key has changed")),
                 })?;
             }
         }
@@ -143,7 +143,7 @@ impl Restore {
     /// Fails if the operator has left state unclaimed, unless the user allows that.
     pub(crate) fn finish(self) -> Result<()> {
         match self.states.first() {
-            Some(state) if !self.may_drop_state() => Err(misfit(
+            Some(state) if !self.may_drop_state() => Err(incompatible(
                 &state.label,
                 "the operator has no state of that name; `--allowNonRestoredState` drops it",
             )),
@@ -163,7 +163,7 @@ impl Restore {
     ) -> Result<()> {
         let mut decoder = Decoder::new(bytes).dropping_fields(self.may_drop_state());
         while !decoder.is_empty() {
-            let changed = |error| misfit(label, format!("its type has changed ({error})"));
+            let changed = |error| incompatible(label, format!("its type has changed ({error})"));
             take(decoder.value().map_err(changed)?)?;
         }
         Ok(())
@@ -173,10 +173,10 @@ impl Restore {
         let states: Vec<_> = self.states.extract_if(.., |state| state.label.name == name).collect();
         for RestoredState { label, .. } in &states {
             if label.codec != codec::NAME {
-                return Err(misfit(label, format!("its codec `{}` is unknown", label.codec)));
+                return Err(incompatible(label, format!("its codec `{}` is unknown", label.codec)));
             }
             if !fits(&label.scope) {
-                return Err(misfit(label, "it is another kind of state"));
+                return Err(incompatible(label, "it is another kind of state"));
             }
         }
         Ok(states)
@@ -191,7 +191,7 @@ fn next_section<'a>(rest: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
     Some((u32::from_le_bytes(*group), section))
 }
 
-fn misfit(label: &StateLabel, reason: impl Display) -> Error {
+fn incompatible(label: &StateLabel, reason: impl Display) -> Error {
     Restore::refusal(&label.name, reason)
 }
 

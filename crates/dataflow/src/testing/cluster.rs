@@ -88,21 +88,21 @@ impl Cluster {
         let tasks = graph.tasks().map(start).collect::<Result<_>>()?;
         let mut cluster =
             Self { tasks, checkpoint: CheckpointId::default(), positions: Positions::of(graph) };
-        cluster.settle()?;
+        cluster.run_until_idle()?;
         Ok(cluster)
     }
 
     /// Lets `feed` call the input's chain, and runs the job until it has nothing to do.
     pub(super) fn feed(&mut self, feed: impl FnOnce(&mut Chain) -> Result<(), Halt>) -> Result<()> {
         feed(&mut self.tasks[0].chain)?;
-        self.settle().map(drop)
+        self.run_until_idle().map(drop)
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
         self.tasks[0].chain.watermark(Timestamp::MAX)?;
         self.tasks[0].chain.end_input();
         loop {
-            match self.settle()? {
+            match self.run_until_idle()? {
                 Activity::Exhausted => return self.checkpoint().map(drop),
                 Activity::Until(due) => {
                     thread::park_timeout(due.saturating_duration_since(Instant::now()))
@@ -129,7 +129,7 @@ impl Cluster {
         Ok(Stored { state: stored, positions: self.positions.clone() })
     }
 
-    fn settle(&mut self) -> Result<Activity> {
+    fn run_until_idle(&mut self) -> Result<Activity> {
         loop {
             let mut tasks = self.tasks.iter_mut();
             let soonest = tasks.try_fold(Activity::Exhausted, |soonest, task| {

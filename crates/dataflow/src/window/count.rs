@@ -125,7 +125,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
     type Out = (S::Key, A::Output);
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
-        self.tallies.thaw_some();
+        self.tallies.merge_delta();
         out.for_each(batch, |record, _, out| self.add(&record, out))
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{LateRecords, Rows, Window};
 use crate::operator::{Operator, Signal};
 use crate::runtime::Batch;
-use crate::state::{Restore, Scheduled, Snapshot};
+use crate::state::{Restore, Snapshot, TimerMap};
 use crate::{Aggregate, Collector, Context, Data, KeySelector, Result, Timestamp};
 
 const SESSIONS: &str = "sessions";
@@ -41,7 +41,7 @@ pub(super) struct Sessions<T, S: KeySelector<T>, A: Aggregate<T>, R> {
     lateness: Duration,
     selector: S,
     aggregate: A,
-    timelines: Scheduled<S::Key, Timeline<A::Accumulator>>,
+    timelines: TimerMap<S::Key, Timeline<A::Accumulator>>,
     /// Unlike the input's watermark, it survives a restore, so that what was late stays late.
     watermark: Timestamp,
     late: LateRecords,
@@ -64,7 +64,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
             lateness,
             selector,
             aggregate,
-            timelines: Scheduled::restore(restore, SESSIONS, |timeline| {
+            timelines: TimerMap::restore(restore, SESSIONS, |timeline| {
                 next_due(timeline, lateness)
             })?,
             watermark: restore.watermark()?,
@@ -111,7 +111,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
             out.emit(R::row(session.window, (*key).clone(), self.aggregate.output(&session.state)));
         }
         let due = session.due(self.lateness);
-        self.timelines.wake_by(&key, due);
+        self.timelines.register_timer(&key, due);
         Ok(())
     }
 
@@ -134,7 +134,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
             emit(session.window, self.aggregate.output(&session.state));
         }
         match next_due(timeline, self.lateness) {
-            Some(due) => self.timelines.wake_by(key, due),
+            Some(due) => self.timelines.register_timer(key, due),
             None => drop(self.timelines.remove(key)),
         }
     }
@@ -142,7 +142,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
     fn advance(&mut self, out: &mut Collector<R::Row<A::Output>>) -> Result<()> {
         while let Some((now, key)) = self.timelines.pop_due(self.watermark) {
             self.visit(&key, now, out);
-            out.heed()?;
+            out.check_interrupts()?;
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
     }
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
-        self.timelines.thaw_some();
+        self.timelines.merge_delta();
         out.for_each(batch, |record, time, out| self.add(record, time, out))
     }
 

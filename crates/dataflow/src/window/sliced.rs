@@ -180,7 +180,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
                 .into_iter()
                 .map(|(key, state)| R::row(window, key, self.aggregate.finish(state))),
         );
-        Ok(out.heed()?)
+        Ok(out.check_interrupts()?)
     }
 }
 
@@ -225,13 +225,13 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
             let run = 1 + later.iter().take(LOOKAHEAD - 1).take_while(in_slice).count();
             let new = || mem::take(&mut self.spare);
             let table = self.slices.entry(slice.start).or_insert_with(new);
-            table.thaw_some();
+            table.merge_delta();
             let records = &batch.records[done..][..run];
             Self::add(table, (&self.selector, &self.aggregate, &mut self.places), records)?;
             done += run;
         }
         batch.clear();
-        Ok(out.heed()?)
+        Ok(out.check_interrupts()?)
     }
 
     fn signal(&mut self, signal: Signal, out: &mut Collector<Self::Out>) -> Result<()> {

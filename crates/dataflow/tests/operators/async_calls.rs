@@ -12,7 +12,7 @@ use yarnflow_dataflow::{Aggregations, AsyncCalls, Error, Result, Stream, aggrega
 
 use crate::{ms, sorted};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A service that answers each number from `open_from` upwards.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Service {
 fn wait_for_output(job: &mut TestJob<u8, u8>, count: usize) -> Result<Vec<u8>> {
     let (mut output, began) = (Vec::new(), Instant::now());
     while output.len() < count {
-        assert!(began.elapsed() < PATIENCE, "only {output:?} came");
+        assert!(began.elapsed() < WAIT_TIMEOUT, "only {output:?} came");
         thread::yield_now();
         job.advance_clock(Duration::ZERO)?;
         output.extend(job.output());
@@ -54,7 +54,7 @@ fn wait_for_output(job: &mut TestJob<u8, u8>, count: usize) -> Result<Vec<u8>> {
 fn ordered_results_wait_for_earlier_ones_and_keep_their_times() -> Result<()> {
     let mut job = TestJob::new(|numbers: Stream<i64>| {
         numbers
-            .map_async(AsyncCalls::ordered(10, PATIENCE), async |n| {
+            .map_async(AsyncCalls::ordered(10, WAIT_TIMEOUT), async |n| {
                 tokio::time::sleep(ms(10 * (4 - n))).await;
                 Ok::<_, Error>(n)
             })
@@ -70,7 +70,7 @@ fn ordered_results_wait_for_earlier_ones_and_keep_their_times() -> Result<()> {
 #[test]
 fn unordered_results_overtake_each_other_but_no_watermark() -> Result<()> {
     let service = Service::new();
-    let mut job = service.job(AsyncCalls::unordered(10, PATIENCE))?;
+    let mut job = service.job(AsyncCalls::unordered(10, WAIT_TIMEOUT))?;
     job.send_at(1, 1)?;
     job.send_at(2, 2)?;
     job.watermark(2)?;
@@ -85,7 +85,7 @@ fn unordered_results_overtake_each_other_but_no_watermark() -> Result<()> {
 #[test]
 fn calls_in_flight_are_made_again_after_a_restart() -> Result<()> {
     let service = Service::new();
-    let mut job = service.job(AsyncCalls::unordered(10, PATIENCE))?;
+    let mut job = service.job(AsyncCalls::unordered(10, WAIT_TIMEOUT))?;
     (0..8).try_for_each(|n| job.send(n))?;
     service.open_from.send_replace(6);
     assert_eq!(wait_for_output(&mut job, 2)?, [6, 7]);
@@ -101,7 +101,7 @@ fn no_more_calls_than_the_capacity_are_under_way() -> Result<()> {
     let under_way = Arc::new(AtomicUsize::new(0));
     let mut job = TestJob::new(move |numbers: Stream<u8>| {
         let under_way = Arc::clone(&under_way);
-        numbers.map_async(AsyncCalls::unordered(3, PATIENCE), move |_| {
+        numbers.map_async(AsyncCalls::unordered(3, WAIT_TIMEOUT), move |_| {
             let under_way = Arc::clone(&under_way);
             under_way.fetch_add(1, Ordering::SeqCst);
             async move {
@@ -128,7 +128,7 @@ fn a_call_that_takes_too_long_fails_the_job() -> Result<()> {
 fn ordered_calls_keep_the_order_of_each_key_across_a_rescale() -> Result<()> {
     let mut job = TestJob::new(|numbers: Stream<i64>| {
         let counts = numbers.key_by_value(|n| n % 2).running().count();
-        counts.map_async(AsyncCalls::ordered(20, PATIENCE), async |(key, count)| {
+        counts.map_async(AsyncCalls::ordered(20, WAIT_TIMEOUT), async |(key, count)| {
             tokio::time::sleep(ms(60 / count as i64)).await;
             Ok::<_, Error>((key, count))
         })

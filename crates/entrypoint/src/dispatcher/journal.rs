@@ -8,7 +8,7 @@ use yarnflow_core::launch::FIRST_FAILURE_FILE;
 use yarnflow_core::rest::{OperationFailure, OperationFailureKind};
 use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_jobmaster::{JobReport, SavepointError};
-use yarnflow_storage::{EpochDirectory, Error, StopOrder, patiently};
+use yarnflow_storage::{EpochDirectory, Error, StopOrder, retry_with_backoff};
 
 use super::Outcome;
 use super::savepoints::{Savepoints, in_storage};
@@ -43,9 +43,9 @@ impl Journal {
         loss: impl Future<Output = String>,
     ) -> Result<Self, Error> {
         let (failure, inherited_stop, inherited_cancellation) = tokio::try_join!(
-            patiently(|| directory.first_failure()),
-            patiently(|| directory.stop_order()),
-            patiently(|| directory.is_cancelled())
+            retry_with_backoff(|| directory.first_failure()),
+            retry_with_backoff(|| directory.stop_order()),
+            retry_with_backoff(|| directory.is_cancelled())
         )?;
         let failure = match failure {
             Some(failure) => failure,
@@ -162,7 +162,7 @@ async fn carry_out(
         // The JobMaster has found the stop's savepoint, and is already committing it.
         (Err(refusal), _) if refusal.kind == OperationFailureKind::Conflict => Ok(None),
         (Err(mut refusal), Some(directory)) => {
-            if let Err(error) = patiently(|| directory.withdraw_stop_order()).await {
+            if let Err(error) = retry_with_backoff(|| directory.withdraw_stop_order()).await {
                 refusal.message +=
                     &format!("; a later master may still stop: {}", describe(&error));
             }
@@ -173,7 +173,7 @@ async fn carry_out(
 }
 
 async fn record(directory: EpochDirectory, failure: Failure) {
-    if let Err(error) = patiently(|| directory.publish_first_failure(&failure)).await {
+    if let Err(error) = retry_with_backoff(|| directory.publish_first_failure(&failure)).await {
         tracing::warn!("the job's first failure is not on record: {}", describe(&error));
     }
 }

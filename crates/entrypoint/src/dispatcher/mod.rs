@@ -12,7 +12,7 @@ use yarnflow_core::config::keys;
 use yarnflow_core::rest::{OperationFailure, OperationFailureKind};
 use yarnflow_core::{JobOutcome, JobResult, Step, describe};
 use yarnflow_jobmaster::{JobHandle, Launch};
-use yarnflow_storage::{ErrorKind, StopOrder, Storage, StoragePath, patiently};
+use yarnflow_storage::{ErrorKind, StopOrder, Storage, StoragePath, retry_with_backoff};
 
 pub(crate) use self::handle::{Command, Handle, JobView, Mailbox, Operation, Outcome};
 pub(crate) use self::journal::Journal;
@@ -80,7 +80,7 @@ impl Dispatcher {
             self.job.report().checkpoints.latest_savepoint.filter(|last| last.kind.ends_job());
         result.epilogue.savepoint =
             stop.map(|it| it.directory).filter(|_| result.outcome == JobOutcome::Finished);
-        let published = patiently(|| self.storage.publish(&result, scratch, record)).await;
+        let published = retry_with_backoff(|| self.storage.publish(&result, scratch, record)).await;
         self.show_report();
         // Another master may be running the job, and then only YARN can say how it ends.
         if published.is_ok() || !self.journal.is_fenced() {

@@ -9,9 +9,9 @@ use yarnflow_core::graph::{Operator, TaskId, VertexId};
 use yarnflow_core::metrics::{DROPPED_RECORDS, FUTURE_RECORDS, Laggard};
 use yarnflow_core::rest::{Diagnosis, Finding, FindingKind};
 use yarnflow_core::task::TaskState;
-use yarnflow_jobmaster::{CheckpointRecord, Fate};
+use yarnflow_jobmaster::{CheckpointRecord, CheckpointStatus};
 
-use super::{Observation, PATIENCE, TaskView};
+use super::{Observation, REPLY_TIMEOUT, TaskView};
 
 /// For how long a failure is still news after the job runs again.
 const RECENT_FAILURE: Duration = Duration::from_secs(60);
@@ -60,7 +60,7 @@ impl Observation {
     }
 
     fn silent_workers(&self) -> impl Iterator<Item = String> {
-        self.workers.iter().filter(|worker| worker.unanswered >= PATIENCE).map(|worker| {
+        self.workers.iter().filter(|worker| worker.unanswered >= REPLY_TIMEOUT).map(|worker| {
             let (info, seconds) = (&worker.info, worker.unanswered.as_secs());
             format!("worker {} at {} has not answered for {seconds} s", info.id, info.address)
         })
@@ -68,9 +68,10 @@ impl Observation {
 
     fn failing_checkpoints(&self) -> Option<String> {
         let commits = self.checkpoints.iter().filter(|record| record.checkpoint.kind.commits());
-        let since_success = commits.take_while(|it| !matches!(it.fate, Fate::Completed { .. }));
-        let mut failed = since_success.filter_map(|record| match &record.fate {
-            Fate::Failed { reason, .. } => Some((record, reason)),
+        let since_success =
+            commits.take_while(|it| !matches!(it.status, CheckpointStatus::Completed { .. }));
+        let mut failed = since_success.filter_map(|record| match &record.status {
+            CheckpointStatus::Failed { reason, .. } => Some((record, reason)),
             _ => None,
         });
         let (newest, reason) = failed.next()?;
@@ -84,7 +85,8 @@ impl Observation {
     }
 
     fn slow_checkpoint(&self) -> Option<String> {
-        let pending = self.checkpoints.first().filter(|it| it.fate == Fate::InProgress)?;
+        let pending =
+            self.checkpoints.first().filter(|it| it.status == CheckpointStatus::InProgress)?;
         let age = Some(self.now - pending.triggered).filter(|&age| age >= SLOW_CHECKPOINT)?;
         Some(format!(
             "checkpoint {} has been in progress for {} s, and waits for {}",

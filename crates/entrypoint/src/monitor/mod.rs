@@ -30,7 +30,7 @@ use crate::dispatcher::JobView;
 /// Rates cover this many intervals between samples, because records move in batches.
 const RATE_INTERVALS: usize = 3;
 /// How long a worker may take over an answer before it is called silent.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What is known of one worker.
 #[derive(Debug, Default)]
@@ -120,7 +120,7 @@ impl Monitor {
         let mut calls = JoinSet::new();
         for (worker, _) in self.inspect().await.workers {
             let client = self.client.clone();
-            calls.spawn(async move { timeout(PATIENCE, client.logs(&worker.address)).await });
+            calls.spawn(async move { timeout(REPLY_TIMEOUT, client.logs(&worker.address)).await });
         }
         let answers = calls.join_all().await.into_iter().flatten().flatten();
         let mut of_workers: Vec<_> = answers.flat_map(|answer| answer.logs).collect();

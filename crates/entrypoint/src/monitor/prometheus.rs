@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 use yarnflow_core::JobStatus;
 use yarnflow_core::metrics::{LATE_RECORDS, PENDING_RECORDS, TaskTotals};
 use yarnflow_core::rest::MASTER_CONTAINER;
-use yarnflow_jobmaster::Fate;
+use yarnflow_jobmaster::CheckpointStatus;
 use yarnflow_resourcemanager::Counts;
 use yarnflow_rpc::process::resident_bytes;
 
@@ -79,8 +79,10 @@ impl Observation {
         let (completed, failed) = (counts.completed as f64, counts.failed as f64);
         sheet.counter("checkpoints_completed", "With savepoints", plain(completed));
         sheet.counter("checkpoints_failed", "With savepoints", plain(failed));
-        let newest = self.checkpoints.iter().find_map(|record| match record.fate {
-            Fate::Completed { size, duration } => Some((size, duration, record.triggered)),
+        let newest = self.checkpoints.iter().find_map(|record| match record.status {
+            CheckpointStatus::Completed { size, duration } => {
+                Some((size, duration, record.triggered))
+            }
             _ => None,
         });
         let Some((size, duration, triggered)) = newest else { return };

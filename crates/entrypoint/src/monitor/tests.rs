@@ -6,7 +6,7 @@ use yarnflow_core::metrics::{CounterSample, Laggard, OperatorSample, TaskSample,
 use yarnflow_core::rest::FindingKind;
 use yarnflow_core::task::TaskState;
 use yarnflow_core::{Attempt, CheckpointId, JobStatus, OperatorId};
-use yarnflow_jobmaster::{Checkpoint, CheckpointRecord, Fate};
+use yarnflow_jobmaster::{Checkpoint, CheckpointRecord, CheckpointStatus};
 use yarnflow_resourcemanager::Counts;
 use yarnflow_storage::StoragePath;
 
@@ -61,14 +61,14 @@ impl Scene {
         &mut self.sample.tasks[2 * vertex + subtask]
     }
 
-    fn add_checkpoint(&mut self, fate: Fate) {
+    fn add_checkpoint(&mut self, status: CheckpointStatus) {
         let id = CheckpointId(self.inspection.checkpoints.len() as u64 + 1);
         let directory = StoragePath::parse("file:///chk").unwrap();
         let record = CheckpointRecord {
             checkpoint: Checkpoint { id, kind: BarrierKind::Checkpoint, directory },
             triggered: self.start,
             answered: [(VertexId(0), 2), (VertexId(1), 1)].into(),
-            fate,
+            status,
         };
         self.inspection.checkpoints.insert(0, record);
     }
@@ -172,16 +172,16 @@ fn a_stalled_split_is_named_only_if_it_is_the_one_furthest_behind() {
 #[test]
 fn checkpoints_are_a_finding_until_one_completes() {
     let mut scene = Scene::new();
-    let failed = Fate::Failed { reason: "disk full".into(), duration: SECOND };
-    for fate in [failed.clone(), failed, Fate::InProgress] {
-        scene.add_checkpoint(fate);
+    let failed = CheckpointStatus::Failed { reason: "disk full".into(), duration: SECOND };
+    for status in [failed.clone(), failed, CheckpointStatus::InProgress] {
+        scene.add_checkpoint(status);
     }
     let messages = [
         "checkpoint 2 failed, as did the 1 before it: disk full; it lacked 1 task(s) of `parse`",
         "checkpoint 3 has been in progress for 30 s, and waits for 1 task(s) of `parse`",
     ];
     scene.check(&messages.map(|message| (FindingKind::Checkpoint, message)));
-    scene.add_checkpoint(Fate::Completed { size: 1, duration: SECOND });
+    scene.add_checkpoint(CheckpointStatus::Completed { size: 1, duration: SECOND });
     scene.check(&[]);
 }
 

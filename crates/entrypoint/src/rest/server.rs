@@ -133,7 +133,8 @@ mod tests {
 
     const SOON: Duration = Duration::from_millis(20);
     const NEVER: Duration = Duration::from_secs(3600);
-    const PATIENT: Limits = Limits { head_time: NEVER, age: NEVER, request_time: NEVER, ..LIMITS };
+    const NO_TIMEOUTS: Limits =
+        Limits { head_time: NEVER, age: NEVER, request_time: NEVER, ..LIMITS };
     const REQUEST: &str = "POST / HTTP/1.1\r\nconnection: close\r\n\r\n";
 
     async fn start(limits: Limits) -> (SocketAddr, watch::Sender<()>) {
@@ -155,9 +156,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_connection_too_many_is_told_so_and_a_closed_one_makes_room() {
-        for limits in
-            [Limits { connections: 1, ..PATIENT }, Limits { connections_per_host: 1, ..PATIENT }]
-        {
+        for limits in [
+            Limits { connections: 1, ..NO_TIMEOUTS },
+            Limits { connections_per_host: 1, ..NO_TIMEOUTS },
+        ] {
             let (address, _open) = start(limits).await;
             let idle = TcpStream::connect(address).await.unwrap();
             assert!(reply_to(address, "").await.contains("too many connections"));
@@ -168,19 +170,19 @@ mod tests {
 
     #[tokio::test]
     async fn a_head_that_never_ends_loses_its_connection() {
-        let (address, _open) = start(Limits { head_time: SOON, ..PATIENT }).await;
+        let (address, _open) = start(Limits { head_time: SOON, ..NO_TIMEOUTS }).await;
         assert_eq!(reply_to(address, "POST / HT").await, "");
     }
 
     #[tokio::test]
     async fn a_body_that_never_ends_loses_its_connection() {
-        let (address, _open) = start(Limits { age: SOON, request_time: SOON, ..PATIENT }).await;
+        let (address, _open) = start(Limits { age: SOON, request_time: SOON, ..NO_TIMEOUTS }).await;
         assert_eq!(reply_to(address, "POST / HTTP/1.1\r\ncontent-length: 9\r\n\r\nabc").await, "");
     }
 
     #[tokio::test]
     async fn a_head_that_is_too_large_is_refused() {
-        let (address, _open) = start(PATIENT).await;
+        let (address, _open) = start(NO_TIMEOUTS).await;
         let head = format!("{:x<MAX_HEAD_BYTES$}", "POST / HTTP/1.1\r\nlong: ");
         assert!(reply_to(address, &head).await.starts_with("HTTP/1.1 431"));
     }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio_rustls::rustls::RootCertStore;
 
 use crate::credentials::time_of;
-use crate::failover::{Failover, Patience};
+use crate::failover::{Failover, RetryTimeouts};
 use crate::proto::hdfs::Encryption;
 use crate::{
     Address, ConfigError, Configuration, Credentials, Error, Login, Proof, RemoteError, Token,
@@ -66,7 +66,7 @@ impl Kms {
         site: &Configuration,
         login: &Login,
         advertised: &str,
-        patience: Patience,
+        retry_timeouts: RetryTimeouts,
     ) -> Result<Option<Self>, Error> {
         let ignores = site.flag("dfs.client.ignore.namenode.default.kms.uri")? == Some(true);
         let advertised =
@@ -79,7 +79,7 @@ impl Kms {
             true => WebClient::new(site)?,
             false => WebClient::trusting(RootCertStore::empty(), None),
         };
-        let failover = Failover::new("KMS", provider.addresses.clone(), patience);
+        let failover = Failover::new("KMS", provider.addresses.clone(), retry_timeouts);
         Ok(Some(Self { provider, failover, web, login: login.clone() }))
     }
 

@@ -33,7 +33,7 @@ pub use self::read::FileReader;
 use self::settings::Settings;
 pub use self::write::{FileOptions, FileWriter};
 use crate::credentials::time_of;
-use crate::failover::Patience;
+use crate::failover::RetryTimeouts;
 use crate::ipc::{Channel, Protection, Protocol};
 use crate::proto::hdfs::server_defaults_response::Defaults;
 use crate::proto::hdfs::transfer_key_response::Key as TransferKey;
@@ -42,7 +42,7 @@ use crate::{Configuration, Error, Login, Token, proto};
 
 const PROTOCOL: Protocol =
     Protocol { name: "org.apache.hadoop.hdfs.protocol.ClientProtocol", service: "HDFS NameNode" };
-const PATIENCE: Patience = Patience {
+const RETRY_TIMEOUTS: RetryTimeouts = RetryTimeouts {
     first_contact: Duration::from_secs(10),
     // A failover controller takes 45 s to give up on a hung NameNode, and must then fence it.
     outage: Duration::from_mins(2),
@@ -66,7 +66,7 @@ pub struct HdfsClient {
     name_nodes: NameNodes,
     channel: Channel,
     settings: Settings,
-    patience: Patience,
+    retry_timeouts: RetryTimeouts,
     /// Holds the lease on the files that this client writes.
     name: String,
     lease_renewed: Mutex<Instant>,
@@ -94,11 +94,12 @@ impl HdfsClient {
     ) -> Result<Arc<Self>, Error> {
         let site = site_for(site, &name_nodes)?;
         let identity = login.identity(&site, Self::PRINCIPAL_KEY, |f| name_nodes.token_in(f))?;
-        let first_contact = if options.is_known { PATIENCE.outage } else { PATIENCE.first_contact };
-        let patience = Patience { first_contact, ..PATIENCE };
+        let first_contact =
+            if options.is_known { RETRY_TIMEOUTS.outage } else { RETRY_TIMEOUTS.first_contact };
+        let retry_timeouts = RetryTimeouts { first_contact, ..RETRY_TIMEOUTS };
         let (addresses, protections) =
             (name_nodes.addresses().into(), Protection::accepted_by(&site)?);
-        let mut channel = Channel::new(PROTOCOL, addresses, identity, protections, patience);
+        let mut channel = Channel::new(PROTOCOL, addresses, identity, protections, retry_timeouts);
         channel.call_timeout = Self::CALL_TIMEOUT;
         channel.failover.report_to(options.waits);
         let random = getrandom::u64().map_err(std::io::Error::other)?;
@@ -108,7 +109,7 @@ impl HdfsClient {
             login: login.clone(),
             name_nodes,
             channel,
-            patience,
+            retry_timeouts,
             name: format!("DFSClient_NATIVE_{random:016x}"),
             lease_renewed: Mutex::new(Instant::now()),
             defaults: OnceCell::new(),
@@ -160,7 +161,8 @@ impl HdfsClient {
     pub async fn kms(&self) -> Result<Option<Arc<Kms>>, Error> {
         let find = async || {
             let advertised = self.defaults().await?.key_provider();
-            Kms::find(&self.site, &self.login, advertised, self.patience).map(|it| it.map(Arc::new))
+            Kms::find(&self.site, &self.login, advertised, self.retry_timeouts)
+                .map(|it| it.map(Arc::new))
         };
         self.kms.get_or_try_init(find).await.cloned()
     }

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use crate::Error;
 
 /// Long enough for a DataNode to restart, where it is the only one that will do.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 /// So many attempts are always made, and at once, since they go to other nodes.
 const PROMPT_ATTEMPTS: u32 = 3;
 const PAUSE_STEP: Duration = Duration::from_millis(200);
@@ -28,7 +28,7 @@ impl Retry {
     /// Waits until the next attempt is due, or returns `error` if there is to be none.
     pub(super) async fn pause(&mut self, path: &str, error: Error) -> Result<(), Error> {
         let waited = self.first_failure.get_or_insert_with(Instant::now).elapsed();
-        if waited >= PATIENCE && self.failures >= PROMPT_ATTEMPTS {
+        if waited >= RETRY_TIMEOUT && self.failures >= PROMPT_ATTEMPTS {
             return Err(error);
         }
         self.failures += 1;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::connection::{Call, Connection};
 use super::frames::ClientId;
 use super::{Identity, Protection, Protocol};
-use crate::failover::{Failover, Patience};
+use crate::failover::{Failover, RetryTimeouts};
 use crate::{Address, Error, Token, proto};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -19,7 +19,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_TIME: Duration = Duration::from_secs(10);
 const MAX_IDLE_CONNECTIONS: usize = 4;
 
-/// Connects on demand, and repeats a call until a server answers or its patience ends.
+/// Connects on demand, and repeats a call until a server answers or its retry timeout ends.
 pub(crate) struct Channel {
     protocol: Protocol,
     pub(crate) failover: Failover,
@@ -47,11 +47,11 @@ impl Channel {
         addresses: Vec<Address>,
         identity: Identity,
         protections: Vec<Protection>,
-        patience: impl Into<Patience>,
+        retry_timeouts: impl Into<RetryTimeouts>,
     ) -> Self {
         Self {
             protocol,
-            failover: Failover::new(protocol.service, addresses, patience.into()),
+            failover: Failover::new(protocol.service, addresses, retry_timeouts.into()),
             identity,
             protections,
             call_timeout: CALL_TIMEOUT,

@@ -55,10 +55,16 @@ fn reply(call_id: u32, exception: Option<&str>) -> Vec<u8> {
     [&(body.len() as u32).to_be_bytes()[..], &body].concat()
 }
 
-fn channel(addresses: &[Address], patience: Duration) -> Channel {
+fn channel(addresses: &[Address], retry_timeout: Duration) -> Channel {
     let protocol = Protocol { name: "Test", service: "test server" };
     let identity = Identity::Simple("user".into());
-    Channel::new(protocol, addresses.to_vec(), identity, vec![Protection::Authentication], patience)
+    Channel::new(
+        protocol,
+        addresses.to_vec(),
+        identity,
+        vec![Protection::Authentication],
+        retry_timeout,
+    )
 }
 
 async fn call(channel: &Channel) -> Result<proto::Empty, Error> {

@@ -69,7 +69,7 @@ impl Port {
 }
 
 /// How long the site wants clients to look for a ResourceManager.
-pub(super) fn patience(site: &Configuration) -> Result<Duration, ConfigError> {
+pub(super) fn retry_timeout(site: &Configuration) -> Result<Duration, ConfigError> {
     const DEFAULT: Duration = Duration::from_secs(15 * 60);
     // Java takes -1 for "for ever", but all of our retries have a bound.
     let millis = site.integer::<i64>("yarn.resourcemanager.connect.max-wait.ms")?;

@@ -22,7 +22,7 @@ const PROTOCOL: Protocol = Protocol {
 const PRINCIPAL_KEY: &str = "yarn.resourcemanager.principal";
 
 /// Long enough for a failover, and short enough for a person to wait for.
-const MAX_PATIENCE: Duration = Duration::from_secs(20);
+const MAX_RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Submits, watches and kills applications, at whichever ResourceManager is active.
 #[derive(Debug)]
@@ -152,13 +152,15 @@ impl ResourceManagerClient {
     /// Finds the ResourceManagers in `site`. The first call connects.
     pub fn new(site: &Configuration, login: &Login) -> Result<Self, Error> {
         let addresses = addresses::CLIENT.addresses(site)?;
-        let patience = addresses::patience(site)?.min(MAX_PATIENCE);
+        let retry_timeout = addresses::retry_timeout(site)?.min(MAX_RETRY_TIMEOUT);
         let identity = login.identity(site, PRINCIPAL_KEY, |file| {
             let services: Vec<_> = addresses.iter().flat_map(Address::token_services).collect();
             Credentials::select(file, Token::RESOURCE_MANAGER_KIND, &services)
         })?;
         let protections = Protection::accepted_by(site)?;
-        Ok(Self { channel: Channel::new(PROTOCOL, addresses, identity, protections, patience) })
+        Ok(Self {
+            channel: Channel::new(PROTOCOL, addresses, identity, protections, retry_timeout),
+        })
     }
 
     /// The renewer that an application's tokens must name, or YARN rejects it.

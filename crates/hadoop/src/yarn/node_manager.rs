@@ -13,7 +13,7 @@ const PROTOCOL: Protocol = Protocol {
 };
 
 /// Short, since another node can take the container's place.
-const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Starts containers on one node.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub struct NodeManagerClient {
 impl NodeManagerClient {
     pub(super) fn new(node: Address, node_token: Token, protections: Vec<Protection>) -> Self {
         let identity = Identity::Token(node_token);
-        Self { channel: Channel::new(PROTOCOL, vec![node], identity, protections, PATIENCE) }
+        Self { channel: Channel::new(PROTOCOL, vec![node], identity, protections, RETRY_TIMEOUT) }
     }
 
     /// Starts the container that `container_token` grants. Success means accepted, not running.

@@ -96,9 +96,11 @@ impl SchedulerClient {
     /// Finds the ResourceManagers in `site`. `token` is of [`Token::MASTER_KIND`].
     pub fn new(site: &Configuration, token: Token) -> Result<Self, Error> {
         let addresses = addresses::SCHEDULER.addresses(site)?;
-        let patience = addresses::patience(site)?;
+        let retry_timeout = addresses::retry_timeout(site)?;
         let (identity, protections) = (Identity::Token(token), Protection::accepted_by(site)?);
-        Ok(Self { channel: Channel::new(PROTOCOL, addresses, identity, protections, patience) })
+        Ok(Self {
+            channel: Channel::new(PROTOCOL, addresses, identity, protections, retry_timeout),
+        })
     }
 
     /// A client of one node. `node_token` is the latest that the scheduler sent for it.

@@ -17,7 +17,7 @@ use yarnflow_core::{
 use yarnflow_storage::StoragePath;
 
 use super::cadence::Cadence;
-use super::history::{CheckpointRecord, Fate, History};
+use super::history::{CheckpointRecord, CheckpointStatus, History};
 use super::janitor::{Janitor, Sweep};
 use super::pending::{Checkpoint, Pending};
 use super::records::{Publication, PublishError, Recovery};
@@ -158,7 +158,7 @@ impl CheckpointCoordinator {
         self.halt_reason = Some(reason);
         match std::mem::replace(&mut self.phase, Phase::Idle) {
             Phase::Collecting(pending) => {
-                self.history.add(pending.record(Fate::Abandoned));
+                self.history.add(pending.record(CheckpointStatus::Abandoned));
                 self.discard(&pending.checkpoint);
             }
             Phase::Publishing(pending) => self.phase = Phase::Publishing(pending),
@@ -210,8 +210,11 @@ impl CheckpointCoordinator {
             Phase::Publishing(pending) if pending.checkpoint.id == id => {
                 let summary = pending.summary(now);
                 if outcome.is_ok() {
-                    let fate = Fate::Completed { size: summary.size, duration: summary.duration };
-                    self.history.add(pending.record(fate));
+                    let status = CheckpointStatus::Completed {
+                        size: summary.size,
+                        duration: summary.duration,
+                    };
+                    self.history.add(pending.record(status));
                     if pending.checkpoint.kind.commits() {
                         self.dropped = pending.dropped_records;
                     }
@@ -357,7 +360,9 @@ impl CheckpointCoordinator {
     /// The newest checkpoints, newest first.
     pub(crate) fn history(&self) -> Vec<CheckpointRecord> {
         let pending = match &self.phase {
-            Phase::Collecting(it) | Phase::Publishing(it) => Some(it.record(Fate::InProgress)),
+            Phase::Collecting(it) | Phase::Publishing(it) => {
+                Some(it.record(CheckpointStatus::InProgress))
+            }
             Phase::Idle | Phase::Draining { .. } => None,
         };
         pending.into_iter().chain(self.history.records()).collect()
@@ -442,8 +447,11 @@ impl CheckpointCoordinator {
             std::mem::replace(&mut self.phase, Phase::Idle)
         {
             tracing::warn!("Checkpoint {} failed: {reason}", pending.checkpoint.id);
-            let fate = Fate::Failed { reason: reason.into(), duration: now - pending.triggered };
-            self.history.add(pending.record(fate));
+            let status = CheckpointStatus::Failed {
+                reason: reason.into(),
+                duration: now - pending.triggered,
+            };
+            self.history.add(pending.record(status));
             self.discard(&pending.checkpoint);
             if !pending.checkpoint.is_savepoint() {
                 return self.count_failure(&pending.checkpoint, reason, now);

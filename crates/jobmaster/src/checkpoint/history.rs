@@ -18,14 +18,14 @@ pub struct CheckpointRecord {
     pub triggered: Instant,
     /// How many tasks of each vertex have answered.
     pub answered: BTreeMap<VertexId, u32>,
-    /// How it ended.
-    pub fate: Fate,
+    /// Whether it is in progress, or how it ended.
+    pub status: CheckpointStatus,
 }
 
-/// How a checkpoint ended.
+/// Whether a checkpoint is in progress, or how it ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fate {
-    /// It has not.
+pub enum CheckpointStatus {
+    /// The tasks are taking their snapshots, or the master is publishing it.
     InProgress,
     /// It was published.
     Completed {
@@ -36,7 +36,7 @@ pub enum Fate {
     },
     /// It was given up.
     Failed {
-        /// Why.
+        /// What made it fail.
         reason: String,
         /// The time from its trigger.
         duration: Duration,

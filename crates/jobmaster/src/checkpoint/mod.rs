@@ -9,7 +9,7 @@ mod records;
 mod savepoint;
 
 pub(crate) use coordinator::{CheckpointCoordinator, Decision};
-pub use history::{CheckpointRecord, Fate};
+pub use history::{CheckpointRecord, CheckpointStatus};
 pub use janitor::Sweep;
 pub use pending::Checkpoint;
 pub use records::{Publication, PublishError, Recovery};

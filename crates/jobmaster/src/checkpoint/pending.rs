@@ -8,7 +8,7 @@ use yarnflow_core::checkpoint::{Barrier, BarrierKind, StateData, StatePart};
 use yarnflow_core::graph::{TaskId, VertexId};
 use yarnflow_storage::StoragePath;
 
-use crate::{CheckpointRecord, CompletedCheckpoint, Fate};
+use crate::{CheckpointRecord, CheckpointStatus, CompletedCheckpoint};
 
 /// Names a checkpoint or savepoint, and says where it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -63,9 +63,9 @@ impl Pending {
         }
     }
 
-    pub(super) fn record(&self, fate: Fate) -> CheckpointRecord {
+    pub(super) fn record(&self, status: CheckpointStatus) -> CheckpointRecord {
         let (checkpoint, answered) = (self.checkpoint.clone(), self.tally.clone());
-        CheckpointRecord { checkpoint, triggered: self.triggered, answered, fate }
+        CheckpointRecord { checkpoint, triggered: self.triggered, answered, status }
     }
 
     pub(super) fn answered(&self) -> usize {

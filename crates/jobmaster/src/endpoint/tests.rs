@@ -129,8 +129,8 @@ impl Cluster {
     }
 
     async fn until(&self, condition: impl FnMut(&JobReport) -> bool) {
-        let (mut reports, patience) = (self.job.watch(), std::time::Duration::from_secs(60));
-        tokio::time::timeout(patience, reports.wait_for(condition)).await.unwrap().unwrap();
+        let (mut reports, limit) = (self.job.watch(), std::time::Duration::from_secs(60));
+        tokio::time::timeout(limit, reports.wait_for(condition)).await.unwrap().unwrap();
     }
 
     fn at(&self, relative: &str) -> String {

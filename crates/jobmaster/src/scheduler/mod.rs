@@ -24,8 +24,8 @@ use self::restart::RestartPolicy;
 use self::state::State;
 use crate::{Inspection, TaskCounts};
 
-/// How long a broken exchange is given to turn out to be the echo of a lost worker.
-const ECHO_GRACE: Duration = Duration::from_millis(500);
+/// How long to wait for the root cause of a broken exchange, which is usually a lost worker.
+const ROOT_CAUSE_GRACE: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Scheduler {
@@ -40,13 +40,13 @@ pub(crate) struct Scheduler {
     /// Until when to wait for a better cause than a broken exchange.
     grace: Option<Instant>,
     /// The policy as it was before it was charged for a broken exchange, which may yet turn out
-    /// to be the echo of a preemption.
-    refund: Option<RestartPolicy>,
+    /// to be caused by a preemption.
+    policy_before_failure: Option<RestartPolicy>,
     partitions: Partitions,
     restarts: u32,
     restart_limit: Option<u32>,
-    /// Whether the job may not restart, for want of a first checkpoint.
-    on_probation: bool,
+    /// While this is set, the job may not restart.
+    awaiting_first_checkpoint: bool,
     first_failure: Option<Failure>,
     last_failure: Option<Failure>,
 }
@@ -61,11 +61,11 @@ impl Scheduler {
             execution: None,
             announced: Directive::default(),
             grace: None,
-            refund: None,
+            policy_before_failure: None,
             partitions: Partitions::default(),
             restarts: 0,
             restart_limit: None,
-            on_probation: false,
+            awaiting_first_checkpoint: false,
             first_failure: None,
             last_failure: None,
         }
@@ -127,7 +127,7 @@ impl Scheduler {
     /// Tells the tasks to commit a published checkpoint.
     pub(crate) fn commit(&mut self, id: CheckpointId) {
         self.policy.on_progress();
-        self.on_probation = false;
+        self.awaiting_first_checkpoint = false;
         self.direct(|directive| directive.committed = Some(id));
     }
 
@@ -190,15 +190,15 @@ impl Scheduler {
 
     /// Fails the attempt, or improves on the cause of one that has failed.
     pub(crate) fn fail(&mut self, cause: Failure, now: Instant) {
-        let (fatal, echo) =
+        let (fatal, is_secondary) =
             (cause.kind == FailureKind::Unrecoverable, cause.kind == FailureKind::Exchange);
         match &mut self.state {
             State::Cancelling | State::Ended(_) => {}
             State::Failing { cause: known } | State::Restarting { cause: known, .. }
-                if known.kind == FailureKind::Exchange && !echo =>
+                if known.kind == FailureKind::Exchange && !is_secondary =>
             {
                 (*known, self.grace) = (cause.clone(), None);
-                match self.refund.take() {
+                match self.policy_before_failure.take() {
                     _ if fatal => self.abandon(cause),
                     Some(policy) if cause.kind == FailureKind::Preempted => {
                         self.policy = policy;
@@ -211,8 +211,8 @@ impl Scheduler {
             State::Failing { .. } | State::Restarting { .. } => {}
             State::Initializing => self.abandon(cause),
             State::WaitingForSlots | State::Running => {
-                self.grace = echo.then(|| now + ECHO_GRACE);
-                self.refund = echo.then(|| self.policy.clone());
+                self.grace = is_secondary.then(|| now + ROOT_CAUSE_GRACE);
+                self.policy_before_failure = is_secondary.then(|| self.policy.clone());
                 let pause = match cause.kind {
                     FailureKind::Preempted => self.policy.ever_restarts().then_some(Duration::ZERO),
                     _ => self.policy.on_failure(now),
@@ -237,7 +237,7 @@ impl Scheduler {
 
     /// Fails the job, whatever its restart strategy.
     pub(crate) fn abandon(&mut self, cause: Failure) {
-        self.refund = None;
+        self.policy_before_failure = None;
         if self.has_future() {
             self.grace = None;
             self.wind_down(State::Failing { cause });
@@ -252,8 +252,8 @@ impl Scheduler {
     }
 
     /// Allows no restart until the next [commit](Self::commit).
-    pub(crate) fn put_on_probation(&mut self) {
-        self.on_probation = true;
+    pub(crate) fn await_first_checkpoint(&mut self) {
+        self.awaiting_first_checkpoint = true;
     }
 
     /// Allows no more than `further` restarts beyond one that is already decided.
@@ -264,7 +264,7 @@ impl Scheduler {
 
     /// Cancels the job, unless its end is already decided.
     pub(crate) fn cancel(&mut self) {
-        self.refund = None;
+        self.policy_before_failure = None;
         if self.has_future() {
             self.grace = None;
             self.wind_down(State::Cancelling);
@@ -292,7 +292,7 @@ impl Scheduler {
             State::Cancelling => State::Ended(JobOutcome::Canceled),
             State::Initializing | State::WaitingForSlots | State::Ended(_) => return false,
         };
-        (self.grace, self.refund) = (None, None);
+        (self.grace, self.policy_before_failure) = (None, None);
         self.state.enter(next);
         true
     }
@@ -388,7 +388,8 @@ impl Scheduler {
     }
 
     fn is_below_limit(&self) -> bool {
-        !self.on_probation && self.restart_limit.is_none_or(|limit| self.restarts < limit)
+        !self.awaiting_first_checkpoint
+            && self.restart_limit.is_none_or(|limit| self.restarts < limit)
     }
 
     /// The attempt and its tasks.

@@ -246,10 +246,10 @@ fn a_deployment_that_is_never_taken_fails_the_attempt() {
 }
 
 #[test]
-fn on_probation_a_job_restarts_only_once_it_has_committed() {
+fn a_job_that_awaits_its_first_checkpoint_restarts_only_once_it_has_committed() {
     for (commits, expected) in [(false, JobStatus::Failing), (true, JobStatus::Restarting)] {
         let mut job = Job::new(RESTARTS);
-        job.scheduler.put_on_probation();
+        job.scheduler.await_first_checkpoint();
         if commits {
             job.scheduler.commit(CheckpointId(1));
         }

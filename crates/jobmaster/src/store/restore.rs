@@ -2,7 +2,8 @@
 
 use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_storage::{
-    CheckpointPointer, MANIFEST_FILE, Manifest, Misfit, StoragePath, Transient, patiently,
+    CheckpointPointer, IncompatibleCheckpoint, MANIFEST_FILE, Manifest, StoragePath, Transient,
+    retry_with_backoff,
 };
 
 use super::Store;
@@ -13,7 +14,7 @@ pub(super) enum RestoreError {
     #[error(transparent)]
     Storage(#[from] yarnflow_storage::Error),
     #[error("cannot restore {0}")]
-    Misfit(StoragePath, #[source] Misfit),
+    IncompatibleCheckpoint(StoragePath, #[source] IncompatibleCheckpoint),
 }
 
 impl Transient for RestoreError {
@@ -24,7 +25,7 @@ impl Transient for RestoreError {
 
 impl Store {
     pub(crate) async fn recover(&self) -> Result<Recovery, Failure> {
-        patiently(|| self.find_start()).await.map_err(|error| {
+        retry_with_backoff(|| self.find_start()).await.map_err(|error| {
             if error.is_transient() {
                 self.strand();
             }
@@ -74,7 +75,9 @@ impl Store {
     async fn read_manifest(&self, directory: &StoragePath) -> Result<Manifest, RestoreError> {
         let manifest: Manifest = self.storage.read_record(&directory.join(MANIFEST_FILE)).await?;
         let fit = manifest.check_fit(&self.graph, self.allow_unclaimed_state);
-        if let Some(loss) = fit.map_err(|it| RestoreError::Misfit(directory.clone(), it))? {
+        if let Some(loss) =
+            fit.map_err(|it| RestoreError::IncompatibleCheckpoint(directory.clone(), it))?
+        {
             tracing::warn!("{loss}");
         }
         Ok(manifest)

@@ -5,7 +5,7 @@ use yarnflow_core::Epoch;
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_rpc::{Client, Coordinator, Endpoint, Inbox, TaskExecutorRequest};
 
-use super::{Effect, Event, Exit, Lookout, TaskExecutor, WatchIo};
+use super::{Effect, Event, Exit, LeaderRetrieval, TaskExecutor, WatchIo};
 
 /// Runs tasks. Its methods are called on the endpoint's tokio task, and must not block.
 pub trait TaskRunner {
@@ -24,7 +24,7 @@ pub async fn run(
     executor: TaskExecutor,
     inbox: Inbox<TaskExecutorRequest>,
     client: Client,
-    mut lookout: Lookout,
+    mut leader_retrieval: LeaderRetrieval,
     mut watch: Option<WatchIo>,
     mut reports: mpsc::UnboundedReceiver<TaskReport>,
     runner: &mut impl TaskRunner,
@@ -35,11 +35,11 @@ pub async fn run(
             // A task that has ended must not be taken for stuck.
             biased;
             Some(report) = reports.recv() => endpoint.handle(Event::Task(report)),
-            found = lookout.wake() => {
+            found = leader_retrieval.wake() => {
                 if let Some(master) = found {
                     endpoint.handle(Event::Master(master));
                 }
-                lookout.consider(endpoint.coordinator().heard_at(), endpoint.coordinator().epoch());
+                leader_retrieval.start_if_due(endpoint.coordinator().heard_at(), endpoint.coordinator().epoch());
             }
             Some(news) = async { watch.as_mut()?.next().await } => endpoint.handle(Event::Watch(news)),
             effect = endpoint.next_effect() => match effect {

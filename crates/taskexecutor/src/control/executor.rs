@@ -177,7 +177,7 @@ impl TaskExecutor {
             TaskExecutorRequest::Heartbeat(beat) => {
                 self.check_addressee(&beat.worker)?;
                 self.tasks.direct(beat.directive);
-                self.reconcile(now, &beat.slots, out);
+                self.reconcile_slots(now, &beat.slots, out);
                 let (worker, reports) = (beat.worker, self.tasks.reports());
                 return Ok(Reply::Tasks(TaskUpdate { worker, reports }));
             }
@@ -236,7 +236,7 @@ impl TaskExecutor {
                 self.job_master.backoff = Backoff::default();
                 // Told at once, the SlotManager would lease the slots again, round and round.
                 self.end(&offer.allocations - &held.allocations, "the JobMaster rejected it");
-                self.reconcile(now, &held, out);
+                self.reconcile_slots(now, &held, out);
             }
             (RegisterTaskExecutor(_) | OfferSlots(_), Err(error)) => {
                 self.job_master.knows_us &= error != RpcError::UnknownCaller;
@@ -248,7 +248,7 @@ impl TaskExecutor {
     }
 
     /// Repairs both sides, given the slots that the JobMaster believes it holds here.
-    fn reconcile(&mut self, now: Instant, held: &HeldSlots, out: &mut Out) {
+    fn reconcile_slots(&mut self, now: Instant, held: &HeldSlots, out: &mut Out) {
         self.hear_job_master(now);
         let dropped = self.slots.reconcile(held);
         self.free(dropped, "the JobMaster no longer lists it", out);
@@ -320,8 +320,8 @@ impl TaskExecutor {
     }
 
     /// Follows every input: brings the tasks in line, and passes on their news.
-    fn settle(&mut self, now: Instant, out: &mut Out) {
-        let reports = self.tasks.settle(now, &mut out.effects);
+    fn reconcile(&mut self, now: Instant, out: &mut Out) {
+        let reports = self.tasks.reconcile(now, &mut out.effects);
         if !reports.is_empty() {
             let update = TaskUpdate { worker: self.me.id.clone(), reports };
             self.tell_job_master(JobMasterRequest::UpdateTasks(update), out);
@@ -353,7 +353,7 @@ impl Coordinator for TaskExecutor {
         out: &mut Out,
     ) -> Result<Reply, RpcError> {
         let answer = self.answer(now, request, out);
-        self.settle(now, out);
+        self.reconcile(now, out);
         answer
     }
 
@@ -379,7 +379,7 @@ impl Coordinator for TaskExecutor {
             }
             _ => {}
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn on_event(&mut self, now: Instant, event: Event, out: &mut Out) {
@@ -393,7 +393,7 @@ impl Coordinator for TaskExecutor {
                 out.effects.extend(action.map(Effect::Watch));
             }
         }
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn on_time(&mut self, now: Instant, out: &mut Out) {
@@ -417,7 +417,7 @@ impl Coordinator for TaskExecutor {
         let action = self.watch.as_mut().and_then(|watch| watch.on_time(now, silence));
         out.effects.extend(action.map(Effect::Watch));
         out.effects.extend(self.tasks.stuck(now).map(Effect::Exit));
-        self.settle(now, out);
+        self.reconcile(now, out);
     }
 
     fn deadline(&self) -> Option<Instant> {

@@ -9,7 +9,7 @@
 
 mod endpoint;
 mod executor;
-mod lookout;
+mod leader_retrieval;
 mod slot_table;
 mod tasks;
 #[cfg(test)]
@@ -26,7 +26,7 @@ use yarnflow_rpc::RpcError;
 
 pub use endpoint::{TaskRunner, run};
 pub use executor::TaskExecutor;
-pub use lookout::Lookout;
+pub use leader_retrieval::LeaderRetrieval;
 pub use watch::{WatchAction, WatchIo, WatchNews};
 
 /// The master that a worker follows.

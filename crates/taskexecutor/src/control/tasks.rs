@@ -112,7 +112,7 @@ impl Tasks {
     }
 
     /// Starts, directs or cancels tasks as is now due, and returns the reports that have changed.
-    pub(super) fn settle(&mut self, now: Instant, effects: &mut Vec<Effect>) -> Vec<TaskReport> {
+    pub(super) fn reconcile(&mut self, now: Instant, effects: &mut Vec<Effect>) -> Vec<TaskReport> {
         // The directive, as long as it is for the newest share and that share is to go on.
         let wanted = self.newest.as_ref().filter(|share| share.failure.is_none());
         let wanted = wanted.filter(|share| share.deployment.attempt == self.directive.attempt);

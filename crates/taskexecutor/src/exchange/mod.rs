@@ -1,20 +1,21 @@
 //! Moves batches and events from task to task, within this process or over TCP.
 //!
 //! A *channel* leads from one task to another over one edge. A producer pays for each batch with
-//! credit from the channel's [`Window`], and the consumer returns it when it has taken the batch.
+//! credit from the channel's [`Credits`], and the consumer returns it when it has taken the batch.
 //! So memory is bounded, and a channel that is not read holds up only its own producer.
 
 mod budget;
+mod credits;
 mod mailbox;
 mod outlet;
 mod queues;
 mod tcp;
-mod window;
 mod wiring;
 
 use yarnflow_core::graph::EdgeId;
 
 pub(crate) use budget::Budget;
+pub(crate) use credits::Credits;
 pub(crate) use mailbox::{Doorbells, Mail, Mailbox};
 pub(crate) use outlet::{Destination, EdgeOutlet, Origin, OutputChannel};
 pub(crate) use queues::Item;
@@ -22,7 +23,6 @@ pub use tcp::DataPort;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use tcp::data_frames;
 pub(crate) use tcp::{Links, Session};
-pub(crate) use window::Window;
 pub(crate) use wiring::{Placement, TaskWiring, Wiring};
 
 /// Names a channel in the same way on every worker.

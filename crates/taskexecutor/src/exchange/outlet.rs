@@ -6,13 +6,13 @@ use std::sync::Arc;
 use yarnflow_dataflow::runtime::{AnyBatch, Event, Halt, Outlet, Payload};
 
 use super::mailbox::Parcel;
-use super::tcp::{Outbox, Refunds};
-use super::{Budget, ChannelId, Doorbells, Item, Mailbox, Window};
+use super::tcp::{CreditReturns, Outbox};
+use super::{Budget, ChannelId, Credits, Doorbells, Item, Mailbox};
 use crate::meter::{Doing, Meter};
 
 /// The producer's end of a channel.
 pub(crate) struct OutputChannel {
-    pub(super) window: Arc<Window>,
+    pub(super) credits: Arc<Credits>,
     pub(super) destination: Destination,
 }
 
@@ -24,18 +24,18 @@ pub(crate) enum Destination {
 
 /// The consumer's end of a channel: where its credit goes back to.
 pub(crate) enum Origin {
-    Local(Arc<Window>),
-    Remote(Refunds, ChannelId),
+    Local(Arc<Credits>),
+    Remote(CreditReturns, ChannelId),
 }
 
 impl Origin {
     /// Pays back a batch that has been processed.
-    pub(crate) fn refund(&self, cost: u32, emptied: Option<Box<dyn AnyBatch>>) {
+    pub(crate) fn return_credit(&self, cost: u32, emptied: Option<Box<dyn AnyBatch>>) {
         match self {
             // A batch that has grown beyond the budget is not worth its memory.
-            Self::Local(window) => window.release(cost, emptied.filter(|_| cost == 1)),
+            Self::Local(credits) => credits.release(cost, emptied.filter(|_| cost == 1)),
             // If the connection has gone, the task hears of that through its mailbox.
-            Self::Remote(refunds, channel) => drop(refunds.send((*channel, cost))),
+            Self::Remote(credit_returns, channel) => drop(credit_returns.send((*channel, cost))),
         }
     }
 }
@@ -62,11 +62,11 @@ impl Outlet for EdgeOutlet {
         channel: usize,
         mut batch: Box<dyn AnyBatch>,
     ) -> Result<Option<Box<dyn AnyBatch>>, Halt> {
-        let OutputChannel { window, destination } = &self.channels[channel];
+        let OutputChannel { credits, destination } = &self.channels[channel];
         let records = batch.count();
         let acquire = |bytes| {
             let cost = self.budget.cost(bytes);
-            let spare = window.acquire(cost, || {
+            let spare = credits.acquire(cost, || {
                 self.doorbells.ring();
                 self.meter.turn_to(Doing::Blocked);
             })?;

@@ -9,7 +9,7 @@ use yarnflow_core::task::Deployment;
 use yarnflow_core::{Config, JobGraph};
 
 use super::tcp::{Inbound, Outbound};
-use super::{Budget, ChannelId, Destination, Mailbox, Origin, OutputChannel, Peer, Window};
+use super::{Budget, ChannelId, Credits, Destination, Mailbox, Origin, OutputChannel, Peer};
 
 /// Which worker runs which task.
 pub(crate) struct Placement {
@@ -66,7 +66,7 @@ pub(crate) struct TaskWiring {
 pub(crate) struct Wiring {
     pub(crate) budget: Budget,
     pub(crate) tasks: BTreeMap<TaskId, TaskWiring>,
-    pub(crate) windows: Vec<Arc<Window>>,
+    pub(crate) channel_credits: Vec<Arc<Credits>>,
     pub(crate) inbound: BTreeMap<Peer, Inbound>,
     pub(crate) outbound: BTreeMap<Peer, Outbound>,
 }
@@ -82,7 +82,7 @@ impl Wiring {
             wiring: Self {
                 budget: Budget::new(memory, placement.most_channel_ends(graph)),
                 tasks: BTreeMap::new(),
-                windows: Vec::new(),
+                channel_credits: Vec::new(),
                 inbound: BTreeMap::new(),
                 outbound: BTreeMap::new(),
             },
@@ -126,10 +126,10 @@ impl Wirer<'_> {
             let inbound = self.wiring.inbound.entry(peer).or_insert_with(|| Inbound::new(budget));
             return Origin::Remote(inbound.add(id, Arc::clone(mailbox), index), id);
         }
-        let window = self.window();
+        let credits = self.credits();
         let destination = Destination::Local(Arc::clone(mailbox), index);
-        self.local.insert(id, OutputChannel { window: Arc::clone(&window), destination });
-        Origin::Local(window)
+        self.local.insert(id, OutputChannel { credits: Arc::clone(&credits), destination });
+        Origin::Local(credits)
     }
 
     fn outputs(&mut self, edge: EdgeId, producer: u32) -> Vec<OutputChannel> {
@@ -140,17 +140,17 @@ impl Wirer<'_> {
     fn output(&mut self, id: ChannelId) -> OutputChannel {
         self.local.remove(&id).unwrap_or_else(|| {
             let consumer = TaskId { vertex: self.graph.edge(id.edge).to, subtask: id.consumer };
-            let window = self.window();
+            let credits = self.credits();
             let outbound = self.wiring.outbound.entry(self.placement.peer_of(consumer));
-            let (outbox, index) = outbound.or_default().add(id, Arc::clone(&window));
-            OutputChannel { window, destination: Destination::Remote(outbox, index) }
+            let (outbox, index) = outbound.or_default().add(id, Arc::clone(&credits));
+            OutputChannel { credits, destination: Destination::Remote(outbox, index) }
         })
     }
 
-    fn window(&mut self) -> Arc<Window> {
-        let window = Arc::new(Window::new(self.wiring.budget));
-        self.wiring.windows.push(Arc::clone(&window));
-        window
+    fn credits(&mut self) -> Arc<Credits> {
+        let credits = Arc::new(Credits::new(self.wiring.budget));
+        self.wiring.channel_credits.push(Arc::clone(&credits));
+        credits
     }
 }
 

@@ -22,7 +22,7 @@ use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePat
 use yarnflow_yarn::AttemptClient;
 
 use super::{Misuse, monitored, path_argument};
-use crate::control::{self, Exit, Lookout, Master, TaskExecutor, TaskRunner, WatchIo};
+use crate::control::{self, Exit, LeaderRetrieval, Master, TaskExecutor, TaskRunner, WatchIo};
 use crate::{DataPort, Engine, Execution};
 
 /// How long cancelled tasks get to drop their sinks before the process ends. YARN waits only
@@ -190,7 +190,7 @@ async fn serve(
         Site::Yarn => job_directory.clone(),
         Site::Local => Some(JobDirectory::new(storage.clone(), StoragePath::local(&directory)?)),
     };
-    let lookout = Lookout::new(&config, job_directory.clone());
+    let leader_retrieval = LeaderRetrieval::new(&config, job_directory.clone());
     let yarn = attempt_limit.map(|limit| AttemptClient::new(&directory, &config, limit));
     let watch = job_directory.zip(yarn).map(|(directory, yarn)| WatchIo::new(directory, yarn));
     if watch.is_some() {
@@ -209,7 +209,7 @@ async fn serve(
     let outcome = tokio::select! {
         outcome = stop => outcome,
         error = tokens, if site == Site::Yarn => Err(Error::Tokens(error)),
-        exit = control::run(executor, inboxes.task_executor, client, lookout, watch, reported, &mut tasks) => {
+        exit = control::run(executor, inboxes.task_executor, client, leader_retrieval, watch, reported, &mut tasks) => {
             tracing::info!("{exit}");
             if exit.code() == exit::OK { Ok(()) } else { Err(Error::Control(exit)) }
         }

@@ -1,11 +1,11 @@
 //! A task: one operator chain on a thread of its own.
 
 mod alignment;
-mod pacer;
 mod reporter;
 mod restore;
 mod runner;
 mod snapshots;
+mod watermark_alignment;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -25,7 +25,7 @@ use yarnflow_storage::{JobDirectory, Storage};
 pub(crate) use reporter::{ReportSink, Reporter};
 pub(crate) use restore::Restore;
 use runner::Runner;
-pub(crate) use snapshots::Horizon;
+pub(crate) use snapshots::OldestLiveCheckpoint;
 use snapshots::SnapshotWriter;
 
 use crate::exchange::{Budget, Doorbells, EdgeOutlet, Mailbox, OutputChannel, TaskWiring};
@@ -47,7 +47,7 @@ pub(crate) struct Shared {
     pub(crate) state_sizes: Arc<StateSizes>,
     pub(crate) buffer_timeout: Duration,
     pub(crate) interrupts: Arc<Interrupts>,
-    pub(crate) horizon: Arc<Horizon>,
+    pub(crate) oldest_live: Arc<OldestLiveCheckpoint>,
     /// The engine is idle when the last of these is dropped.
     pub(crate) _alive: watch::Receiver<()>,
 }

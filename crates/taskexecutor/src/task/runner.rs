@@ -11,7 +11,7 @@ use yarnflow_dataflow::Timestamp;
 use yarnflow_dataflow::runtime::{Activity, Chain, Event, Halt, Payload, WatermarkValve};
 
 use super::alignment::{Alignment, Verdict};
-use super::pacer::Pacer;
+use super::watermark_alignment::WatermarkAlignment;
 use super::{SnapshotWriter, Task};
 use crate::exchange::{Doorbells, Item, Mail, Mailbox, Origin};
 
@@ -37,7 +37,7 @@ pub(super) struct Runner<'a> {
     alignment: Alignment,
     watermarks: WatermarkValve,
     /// It holds channels only while the alignment holds none.
-    pacer: Pacer,
+    watermark_alignment: WatermarkAlignment,
     open_inputs: usize,
     committed: Option<CheckpointId>,
     flushed: Instant,
@@ -61,7 +61,7 @@ impl<'a> Runner<'a> {
             snapshots: SnapshotWriter::new(&task.shared, &task.reporter, mailbox),
             alignment: Alignment::new(inputs.len()),
             watermarks: WatermarkValve::new(inputs.len()),
-            pacer: Pacer::new(Instant::now()),
+            watermark_alignment: WatermarkAlignment::new(Instant::now()),
             open_inputs: inputs.len(),
             committed: None,
             flushed: Instant::now(),
@@ -108,7 +108,7 @@ impl<'a> Runner<'a> {
                     Payload::Encoded(bytes) => bytes.len(),
                 });
                 let emptied = self.chain.process(parcel.payload)?;
-                self.inputs[channel].refund(parcel.cost, emptied);
+                self.inputs[channel].return_credit(parcel.cost, emptied);
                 Ok(())
             }
         }
@@ -120,7 +120,7 @@ impl<'a> Runner<'a> {
         if activity == Activity::Exhausted {
             self.task.reporter.state(TaskState::Exhausted);
         }
-        if self.pacer.resume(self.watermarks.merged(), Instant::now) {
+        if self.watermark_alignment.resume(self.watermarks.merged(), Instant::now) {
             self.mailbox.release();
         }
         let dry = activity != Activity::Busy && !self.mailbox.has_mail();
@@ -129,7 +129,8 @@ impl<'a> Runner<'a> {
             self.doorbells.ring();
             if dry {
                 let deadline = if let Activity::Until(at) = activity { Some(at) } else { None };
-                let deadline = deadline.into_iter().chain(self.pacer.deadline()).min();
+                let deadline =
+                    deadline.into_iter().chain(self.watermark_alignment.deadline()).min();
                 self.task.meter.idle(|| self.mailbox.wait(deadline));
             }
             self.flushed = Instant::now();
@@ -175,7 +176,8 @@ impl<'a> Runner<'a> {
             Event::Watermark(time) => {
                 self.watermarks.watermark(channel, time).apply(self.chain)?;
                 let merged = self.watermarks.merged();
-                if !self.alignment.is_under_way() && self.pacer.pause(time, merged, Instant::now())
+                if !self.alignment.is_under_way()
+                    && self.watermark_alignment.pause(time, merged, Instant::now())
                 {
                     self.mailbox.hold(channel);
                 }
@@ -197,7 +199,7 @@ impl<'a> Runner<'a> {
         match self.alignment.barrier(barrier.id) {
             Verdict::Ignore => {}
             Verdict::Begin => {
-                self.pacer.forget_pauses();
+                self.watermark_alignment.forget_pauses();
                 self.mailbox.release();
                 self.mailbox.hold(channel);
             }

@@ -19,9 +19,9 @@ const GIVEN_UP: &str = "the checkpoint was given up";
 
 /// The oldest checkpoint for which an answer is still of use.
 #[derive(Debug, Default)]
-pub(crate) struct Horizon(AtomicU64);
+pub(crate) struct OldestLiveCheckpoint(AtomicU64);
 
-impl Horizon {
+impl OldestLiveCheckpoint {
     pub(crate) fn advance(&self, directive: &Directive) {
         let triggered = directive.barrier.as_ref().map(|barrier| barrier.id);
         let oldest = triggered.max(directive.aborted.map(CheckpointId::next)).unwrap_or_default();
@@ -90,11 +90,11 @@ struct Job {
 impl Job {
     fn answer(self, shared: &Shared, reporter: &Reporter, mailbox: &Mailbox) {
         let checkpoint = self.barrier.id;
-        let Shared { storage, horizon, .. } = shared;
+        let Shared { storage, oldest_live, .. } = shared;
         let outcome = StoragePath::parse(&self.barrier.directory)
             .map_err(|error| declined(describe(&error)))
             .and_then(|path| {
-                Directory { checkpoint, path, storage, horizon }.write_all(self.states)
+                Directory { checkpoint, path, storage, oldest_live }.write_all(self.states)
             });
         match outcome {
             // A write that cancellation cut short is no failure of the checkpoint.
@@ -127,7 +127,7 @@ struct Directory<'a> {
     checkpoint: CheckpointId,
     path: StoragePath,
     storage: &'a Storage,
-    horizon: &'a Horizon,
+    oldest_live: &'a OldestLiveCheckpoint,
 }
 
 impl Directory<'_> {
@@ -139,7 +139,7 @@ impl Directory<'_> {
             Ok(())
         });
         let reason = match written {
-            Ok(()) if !self.horizon.has_passed(self.checkpoint) => return Ok(parts),
+            Ok(()) if !self.oldest_live.has_passed(self.checkpoint) => return Ok(parts),
             Ok(()) => declined(GIVEN_UP),
             Err(reason) => reason,
         };
@@ -182,7 +182,7 @@ struct UntilGivenUp<'a> {
 
 impl Write for UntilGivenUp<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.directory.horizon.has_passed(self.directory.checkpoint) {
+        if self.directory.oldest_live.has_passed(self.directory.checkpoint) {
             return Err(io::Error::other(GIVEN_UP));
         }
         self.output.write(bytes)
@@ -210,7 +210,7 @@ mod tests {
 
     fn write(
         root: &Path,
-        horizon: &Horizon,
+        oldest_live: &OldestLiveCheckpoint,
         encoders: Vec<StateEncoder>,
     ) -> Result<Vec<StatePart>, String> {
         let label = StateLabel {
@@ -226,21 +226,22 @@ mod tests {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let storage = &runtime.block_on(async { Storage::from_env() });
         let path = StoragePath::local(root).unwrap();
-        Directory { checkpoint: CheckpointId(1), path, storage, horizon }
+        Directory { checkpoint: CheckpointId(1), path, storage, oldest_live }
             .write_all(encoders.into_iter().map(state).collect())
             .map_err(|failure| failure.to_string())
     }
 
     #[test]
     fn files_of_a_checkpoint_that_is_aborted_meanwhile_are_removed() {
-        let (root, horizon) = (tempfile::tempdir().unwrap(), Arc::new(Horizon::default()));
-        let (path, master) = (root.path().to_owned(), Arc::clone(&horizon));
+        let (root, oldest_live) =
+            (tempfile::tempdir().unwrap(), Arc::new(OldestLiveCheckpoint::default()));
+        let (path, master) = (root.path().to_owned(), Arc::clone(&oldest_live));
         let abort: StateEncoder = Box::new(move |_| {
             assert_eq!(fs::read_dir(path)?.count(), 1);
             master.advance(&Directive { aborted: Some(CheckpointId(1)), ..Directive::default() });
             Ok(())
         });
-        assert_eq!(write(root.path(), &horizon, vec![large(), abort]), Err(GIVEN_UP.into()));
+        assert_eq!(write(root.path(), &oldest_live, vec![large(), abort]), Err(GIVEN_UP.into()));
         assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
     }
 
@@ -248,7 +249,7 @@ mod tests {
     fn an_encoder_that_panics_declines_and_leaves_no_file() {
         let root = tempfile::tempdir().unwrap();
         let encoders = vec![large(), Box::new(|_| panic!("no way"))];
-        let reason = write(root.path(), &Horizon::default(), encoders).unwrap_err();
+        let reason = write(root.path(), &OldestLiveCheckpoint::default(), encoders).unwrap_err();
         assert!(reason.contains("`count`") && reason.ends_with("panicked: no way"), "{reason}");
         assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
     }

@@ -19,7 +19,7 @@ use yarnflow_dataflow::runtime::Jobs;
 use yarnflow_storage::{MANIFEST_FILE, Manifest, Record, Storage};
 use yarnflow_taskexecutor::{DataPort, Engine, Execution};
 
-use crate::probes::PATIENCE;
+use crate::probes::WAIT_TIMEOUT;
 
 const EPOCH: Epoch = Epoch { cluster: 1, application: 1, attempt: 1 };
 
@@ -132,7 +132,7 @@ impl Cluster {
     }
 
     fn receive(&mut self) {
-        let Ok(mut report) = self.reports.recv_timeout(PATIENCE) else {
+        let Ok(mut report) = self.reports.recv_timeout(WAIT_TIMEOUT) else {
             let states: Vec<_> = self.tasks.values().map(|it| (it.task, &it.state)).collect();
             panic!("the tasks are stuck: {states:?}");
         };

@@ -18,7 +18,7 @@ use super::{Account, KEYTAB_FILE, Renewal, renewal, until_refresh};
 use crate::Error;
 
 /// How long a master whose tokens have ended waits for fresh ones.
-const PATIENCE: Duration = Duration::from_secs(300);
+const FRESH_TOKENS_TIMEOUT: Duration = Duration::from_secs(300);
 /// A keytab that does not work on the nodes should show in the log long before it is needed.
 const FIRST_TRIAL: Duration = Duration::from_secs(60);
 /// The longest pause between attempts while the master cannot start without fresh tokens.
@@ -84,7 +84,7 @@ impl TokenKeeper {
         if self.0.submitted.remaining().is_zero() {
             tracing::info!("the HDFS tokens of the submission ended at {end}; awaiting fresh ones");
         }
-        let fresh = timeout(PATIENCE, usable.wait_for(|usable| *usable));
+        let fresh = timeout(FRESH_TOKENS_TIMEOUT, usable.wait_for(|usable| *usable));
         fresh.await.map(drop).map_err(|_| Error::TokensEnded { end })
     }
 

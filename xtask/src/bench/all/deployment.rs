@@ -67,8 +67,10 @@ fn tiny(
             _ => (flink.context("Flink is left out")?.submit(bed, Job::Tiny), 2),
         };
         let (id, elapsed) = started.context(NAMES[at])?;
-        let cost =
-            Cost { seconds: elapsed.as_secs_f64(), mb_seconds: settle(bed, &id, containers)? };
+        let cost = Cost {
+            seconds: elapsed.as_secs_f64(),
+            mb_seconds: charge_after_end(bed, &id, containers)?,
+        };
         println!("  {:<40} {:.2} s, {} MB-s", NAMES[at], cost.seconds, cost.mb_seconds);
         Ok(cost)
     };
@@ -117,7 +119,7 @@ fn upload_floor(bench: &Bench, bed: &Testbed) -> Result<impl Fn(u16) -> Command>
 }
 
 /// Waits until an application has left the cluster, and returns what YARN has charged it.
-fn settle(bed: &Testbed, id: &str, containers: usize) -> Result<f64> {
+fn charge_after_end(bed: &Testbed, id: &str, containers: usize) -> Result<f64> {
     let report = bed.yarn().wait_until_ended(id);
     let status = report.final_status;
     ensure!(status == "SUCCEEDED", "{id} ended as {status}: {}", report.diagnostics);

@@ -11,7 +11,7 @@ use super::layout::Layout;
 use super::row::Row;
 use super::syntax::{Dialect, HIVE_NULL, Syntax};
 use crate::format::shape::{Field, Shape};
-use crate::format::value::{Cell, Misfit, Origin, excerpt};
+use crate::format::value::{Cell, Origin, ValueError, excerpt};
 use crate::source::Rows;
 
 /// Decodes the rows of one file, or messages.
@@ -201,14 +201,14 @@ impl<T: Data> Decoder<T> {
     }
 
     #[inline]
-    fn deserialize(&self) -> Result<T, Misfit> {
+    fn deserialize(&self) -> Result<T, ValueError> {
         let names = if self.knows_places() { &self.names[..] } else { &[] };
         T::deserialize(Row { cells: self.cells(), names, has_header: self.header_width.is_some() })
     }
 
     /// Takes the cell that does not fit as a blank, if it is `""` or white space.
     #[cold]
-    fn retry_with_blanks(&mut self, misfit: Misfit) -> Result<T, Misfit> {
+    fn retry_with_blanks(&mut self, misfit: ValueError) -> Result<T, ValueError> {
         let is_empty = |cell: Cell<'_>| {
             matches!(cell.origin, Origin::Text | Origin::Number) && cell.text.trim().is_empty()
         };

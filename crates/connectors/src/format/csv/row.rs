@@ -3,7 +3,7 @@
 use serde::de::{Deserializer, Visitor};
 use yarnflow_dataflow::typed::Kind;
 
-use crate::format::value::{Cell, Entries, Misfit, Whole, is_timestamp, whole_numbers};
+use crate::format::value::{Cell, Entries, ValueError, Whole, is_timestamp, whole_numbers};
 
 pub(super) struct Row<'a, I> {
     pub(super) cells: I,
@@ -19,21 +19,21 @@ impl<'a, I: Iterator<Item = Cell<'a>>> Row<'a, I> {
         self.cells.next().unwrap_or(Cell::label(None))
     }
 
-    fn whole<T: Whole>(self) -> Result<T, Misfit> {
+    fn whole<T: Whole>(self) -> Result<T, ValueError> {
         self.first().whole()
     }
 }
 
 macro_rules! of_first_cell {
     ($($method:ident($($name:ident: $type:ty),*))*) => {$(
-        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, ValueError> {
             self.first().$method($($name,)* visitor)
         }
     )*};
 }
 
 impl<'de, I: Iterator<Item = Cell<'de>>> Deserializer<'de> for Row<'de, I> {
-    type Error = Misfit;
+    type Error = ValueError;
 
     whole_numbers!();
     of_first_cell! {
@@ -48,7 +48,7 @@ impl<'de, I: Iterator<Item = Cell<'de>>> Deserializer<'de> for Row<'de, I> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         if is_timestamp::<V>() || Kind::of(name).is_some() {
             return self.first().deserialize_newtype_struct(name, visitor);
         }
@@ -56,12 +56,16 @@ impl<'de, I: Iterator<Item = Cell<'de>>> Deserializer<'de> for Row<'de, I> {
     }
 
     #[inline]
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let mut names = self.names.iter();
         visitor.visit_seq(Entries::new(self.cells.map(|cell| (names.next(), cell))))
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_seq(visitor)
     }
 
@@ -70,12 +74,12 @@ impl<'de, I: Iterator<Item = Cell<'de>>> Deserializer<'de> for Row<'de, I> {
         _: &'static str,
         _: usize,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_seq(visitor)
     }
 
     #[inline]
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         if !self.has_header {
             return self.deserialize_seq(visitor);
         }
@@ -89,7 +93,7 @@ impl<'de, I: Iterator<Item = Cell<'de>>> Deserializer<'de> for Row<'de, I> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_map(visitor)
     }
 }

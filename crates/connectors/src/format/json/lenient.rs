@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::format::shape::Field;
 use crate::format::value::{
-    Cell, Entries, Misfit, Origin, Whole, is_timestamp, visit_millis, whole_numbers,
+    Cell, Entries, Origin, ValueError, Whole, is_timestamp, visit_millis, whole_numbers,
 };
 
 /// As in `serde_json`.
@@ -45,27 +45,33 @@ impl<'a> Lenient<'a> {
         }
     }
 
-    fn whole<T: Whole>(self) -> Result<T, Misfit> {
+    fn whole<T: Whole>(self) -> Result<T, ValueError> {
         self.cell().whole()
     }
 
-    fn misfit(self, wanted: &str) -> Misfit {
-        if self.starts_with('n') { Misfit::null() } else { Misfit::of(self.json.get(), wanted) }
+    fn misfit(self, wanted: &str) -> ValueError {
+        if self.starts_with('n') {
+            ValueError::null()
+        } else {
+            ValueError::of(self.json.get(), wanted)
+        }
     }
 
     /// Makes the values within this one.
-    fn inner(self) -> Result<impl Fn(&'a RawValue) -> Self, Misfit> {
+    fn inner(self) -> Result<impl Fn(&'a RawValue) -> Self, ValueError> {
         if self.depth == MAX_DEPTH {
-            return Err(Misfit::new(format_args!("is nested more than {MAX_DEPTH} deep")));
+            return Err(ValueError::new(format_args!("is nested more than {MAX_DEPTH} deep")));
         }
         Ok(move |json| Self { json, defaults: &[], depth: self.depth + 1 })
     }
 
-    fn object(self) -> Result<Members<'a>, Misfit> {
+    fn object(self) -> Result<Members<'a>, ValueError> {
         self.json.deserialize_map(MembersVisitor).map_err(|_| self.misfit("an object"))
     }
 
-    fn members(self) -> Result<Entries<impl Iterator<Item = (Self, Self)>, Self, Self>, Misfit> {
+    fn members(
+        self,
+    ) -> Result<Entries<impl Iterator<Item = (Self, Self)>, Self, Self>, ValueError> {
         let (members, inner) = (self.object()?, self.inner()?);
         Ok(Entries::new(members.into_iter().map(move |(name, value)| (inner(name), inner(value)))))
     }
@@ -75,7 +81,7 @@ impl<'a> Lenient<'a> {
         self,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         let (object, inner) = (self.object()?, self.inner()?);
         let names = object.iter().map(|(name, _)| inner(name).text());
         let names = names.collect::<Result<Vec<_>, _>>()?;
@@ -96,7 +102,7 @@ impl<'a> Lenient<'a> {
     }
 
     /// A string, without its escapes.
-    fn text(self) -> Result<Cow<'a, str>, Misfit> {
+    fn text(self) -> Result<Cow<'a, str>, ValueError> {
         match self.cell().text {
             text if !text.contains('\\') => Ok(text.into()),
             _ => serde_json::from_str(self.json.get()).map(Cow::Owned).map_err(refusal),
@@ -126,14 +132,14 @@ impl<'de> Visitor<'de> for MembersVisitor {
 }
 
 /// The position that `serde_json` gives would be one within the value.
-fn refusal(error: serde_json::Error) -> Misfit {
+fn refusal(error: serde_json::Error) -> ValueError {
     let message = error.to_string();
-    Misfit::custom(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
+    ValueError::custom(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
 }
 
 macro_rules! as_it_is {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             self.json.$method(visitor).map_err(refusal)
         }
     )*};
@@ -141,7 +147,7 @@ macro_rules! as_it_is {
 
 macro_rules! as_cell {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             self.cell().$method(visitor)
         }
     )*};
@@ -149,7 +155,7 @@ macro_rules! as_cell {
 
 macro_rules! as_text {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             if self.starts_with('{') || self.starts_with('[') {
                 Err(self.misfit("text"))
             } else if self.json.get().contains('\\') {
@@ -162,14 +168,14 @@ macro_rules! as_text {
 }
 
 impl<'de> Deserializer<'de> for Lenient<'de> {
-    type Error = Misfit;
+    type Error = ValueError;
 
     whole_numbers!();
     as_it_is!(deserialize_any deserialize_bytes deserialize_byte_buf deserialize_unit);
     as_cell!(deserialize_bool deserialize_f32 deserialize_f64 deserialize_ignored_any);
     as_text!(deserialize_str deserialize_string deserialize_char deserialize_identifier);
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         if self.starts_with('n') { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
@@ -177,7 +183,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_unit(visitor)
     }
 
@@ -185,7 +191,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         if is_timestamp::<V>() {
             visit_millis(visitor, self.cell().millis()?)
         } else if name.starts_with("$serde_json") {
@@ -195,13 +201,17 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let items = serde_json::from_str::<Vec<&RawValue>>(self.json.get());
         let (items, inner) = (items.map_err(|_| self.misfit("an array"))?, self.inner()?);
         Entries::new(items.into_iter().map(|item| (None::<&str>, inner(item)))).visit_all(visitor)
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_seq(visitor)
     }
 
@@ -210,11 +220,11 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         _: &'static str,
         _: usize,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_seq(visitor)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match self.defaults.is_empty() {
             true => self.members()?.visit_named(visitor),
             false => self.visit_fields(&[], visitor),
@@ -226,7 +236,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         _: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         match self.starts_with('[') {
             true => self.deserialize_seq(visitor),
             false => self.visit_fields(fields, visitor),
@@ -238,7 +248,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         name: &'static str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         if self.starts_with('{') {
             if self.object()?.len() != 1 {
                 return Err(self.misfit("an object whose one member names a variant"));

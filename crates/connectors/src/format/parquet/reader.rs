@@ -20,7 +20,7 @@ use super::ranges::{Ranges, range_of};
 use super::value::Value;
 use crate::error::FileError;
 use crate::format::shape::Field;
-use crate::format::value::Misfit;
+use crate::format::value::ValueError;
 use crate::format::{FileReader, Undecodable};
 use crate::source::{Compression, FileSplit};
 
@@ -116,7 +116,7 @@ impl<T: Data> ParquetReader<T> {
         while !self.partitions.is_empty() && batch.num_rows() > 0 {
             let misfit =
                 T::deserialize(Value { column: &rows_of(batch, &self.partitions), row: 0 }).err();
-            let repeated = misfit.as_ref().and_then(Misfit::repeated);
+            let repeated = misfit.as_ref().and_then(ValueError::repeated);
             match self.partitions.iter().position(|(field, _)| Some(field.name) == repeated) {
                 Some(index) => self.partitions.remove(index),
                 None => return,

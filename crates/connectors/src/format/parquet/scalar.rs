@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, date};
 
-use crate::format::value::{Cell, Misfit, Origin, Whole};
+use crate::format::value::{Cell, Origin, ValueError, Whole};
 
 pub(super) const MILLIS_PER_DAY: i64 = 86_400_000;
 
@@ -31,12 +31,14 @@ pub(super) enum Scalar<'a> {
 }
 
 impl<'a> Scalar<'a> {
-    pub(super) fn text(self) -> Result<Cow<'a, str>, Misfit> {
+    pub(super) fn text(self) -> Result<Cow<'a, str>, ValueError> {
         Ok(match self {
             Self::Text(text) => text.into(),
             Self::Bytes(bytes) => match simdutf8::basic::from_utf8(bytes) {
                 Ok(text) => text.into(),
-                Err(_) => return Err(Misfit::of(&bytes.escape_ascii().to_string(), "UTF-8 text")),
+                Err(_) => {
+                    return Err(ValueError::of(&bytes.escape_ascii().to_string(), "UTF-8 text"));
+                }
             },
             Self::Decimal(text) => text.into(),
             Self::Bool(value) => value.to_string().into(),
@@ -63,8 +65,8 @@ impl<'a> Scalar<'a> {
     #[inline(never)]
     pub(super) fn parse<T>(
         self,
-        read: impl FnOnce(Cell<'_>) -> Result<T, Misfit>,
-    ) -> Result<T, Misfit> {
+        read: impl FnOnce(Cell<'_>) -> Result<T, ValueError>,
+    ) -> Result<T, ValueError> {
         let is_text = matches!(self, Self::Text(_) | Self::Bytes(_));
         read(Cell {
             text: &self.text()?,
@@ -74,7 +76,7 @@ impl<'a> Scalar<'a> {
 
     /// A time or a date gives its count in the column's own unit.
     #[inline]
-    pub(super) fn whole<T: Whole>(self) -> Result<T, Misfit> {
+    pub(super) fn whole<T: Whole>(self) -> Result<T, ValueError> {
         let number = match self {
             Self::Signed(count) | Self::Clock(count, _) | Self::Time { count, .. } => count.into(),
             Self::Unsigned(number) => number.into(),
@@ -85,12 +87,12 @@ impl<'a> Scalar<'a> {
             Self::Double(number) if is_whole(number) => number as i128,
             other => return other.parse(|cell| cell.whole()),
         };
-        let misfit = |_| Misfit::of(&i128::to_string(&number), T::description());
+        let misfit = |_| ValueError::of(&i128::to_string(&number), T::description());
         T::try_from(number).map_err(misfit)
     }
 
     #[inline]
-    pub(super) fn millis(self) -> Result<i64, Misfit> {
+    pub(super) fn millis(self) -> Result<i64, ValueError> {
         match self {
             Self::Time { count, per_milli, .. } => Ok(count.div_euclid(per_milli.into())),
             Self::Date(days) => Ok(i64::from(days) * MILLIS_PER_DAY),
@@ -104,8 +106,8 @@ fn is_whole(number: f64) -> bool {
     number.fract() == 0.0 && number.abs() < i128::MAX as f64
 }
 
-fn since_1970(count: i64, per_milli: i32) -> Result<DateTime, Misfit> {
+fn since_1970(count: i64, per_milli: i32) -> Result<DateTime, ValueError> {
     let nanos = i128::from(count) * i128::from(1_000_000 / per_milli);
     let time = date(1970, 1, 1).at(0, 0, 0, 0).checked_add(SignedDuration::from_nanos_i128(nanos));
-    time.map_err(|_| Misfit::of(&count.to_string(), "a time of the years -9999 to 9999"))
+    time.map_err(|_| ValueError::of(&count.to_string(), "a time of the years -9999 to 9999"))
 }

@@ -14,7 +14,7 @@ use serde::de::{
 };
 use yarnflow_dataflow::typed::Kind;
 
-use crate::format::value::{Cell, Entries, Misfit, is_timestamp};
+use crate::format::value::{Cell, Entries, ValueError, is_timestamp};
 
 /// A type that goes deeper contains itself.
 const MAX_DEPTH: u8 = 32;
@@ -69,8 +69,9 @@ struct Node {
 }
 
 impl Node {
-    fn into_field(self, name: &str) -> Result<Field, Misfit> {
-        let kind = self.kind.ok_or_else(|| Misfit::new("does not read all that it asks for"))?;
+    fn into_field(self, name: &str) -> Result<Field, ValueError> {
+        let kind =
+            self.kind.ok_or_else(|| ValueError::new("does not read all that it asks for"))?;
         Ok(Field::new(name, kind, self.is_optional))
     }
 }
@@ -82,9 +83,9 @@ struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
-    fn within<'n>(&'n self, node: &'n mut Node) -> Result<Tracer<'n>, Misfit> {
+    fn within<'n>(&'n self, node: &'n mut Node) -> Result<Tracer<'n>, ValueError> {
         match self.depth {
-            MAX_DEPTH => Err(Misfit::new("contains its own type")),
+            MAX_DEPTH => Err(ValueError::new("contains its own type")),
             depth => Ok(Tracer { node, pass: self.pass, depth: depth + 1 }),
         }
     }
@@ -93,10 +94,10 @@ impl Tracer<'_> {
     fn group<T>(
         self,
         names: &[&str],
-        visit: impl FnOnce(Vec<Tracer<'_>>) -> Result<T, Misfit>,
-    ) -> Result<T, Misfit> {
+        visit: impl FnOnce(Vec<Tracer<'_>>) -> Result<T, ValueError>,
+    ) -> Result<T, ValueError> {
         if names.is_empty() {
-            return Err(Misfit::new("holds nothing"));
+            return Err(ValueError::new("holds nothing"));
         }
         let mut nodes = vec![Node::default(); names.len()];
         let value =
@@ -109,7 +110,7 @@ impl Tracer<'_> {
 
 macro_rules! plain {
     ($($method:ident: $kind:ident $(or $signed:ident)?, $visit:ident($sample:expr);)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             self.node.kind = Some(DataType::$kind);
             $(if self.pass.borrow().for_hive {
                 self.node.kind = Some(DataType::$signed);
@@ -121,14 +122,14 @@ macro_rules! plain {
 
 macro_rules! refused {
     ($($method:ident($($type:ty)?): $problem:literal;)*) => {$(
-        fn $method<V: Visitor<'de>>(self, $(_: $type,)? _: V) -> Result<V::Value, Misfit> {
-            Err(Misfit::new($problem))
+        fn $method<V: Visitor<'de>>(self, $(_: $type,)? _: V) -> Result<V::Value, ValueError> {
+            Err(ValueError::new($problem))
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Tracer<'_> {
-    type Error = Misfit;
+    type Error = ValueError;
 
     plain! {
         deserialize_bool: Boolean, visit_bool(true);
@@ -159,7 +160,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         deserialize_any(): "has no fixed type";
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let mut content = Node::default();
         let value = visitor.visit_some(self.within(&mut content)?)?;
         *self.node = Node { is_optional: true, ..content };
@@ -170,7 +171,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         if is_timestamp::<V>() {
             self.node.kind = Some(DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into())));
             return visitor.visit_newtype_struct(I64Deserializer::new(0));
@@ -186,7 +187,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         visitor.visit_newtype_struct(StrDeserializer::new(sample))
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let mut item = Node::default();
         let items = iter::once((None::<&str>, self.within(&mut item)?));
         let value = visitor.visit_seq(Entries::new(items))?;
@@ -194,12 +195,12 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         Ok(value)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let (mut key, mut value) = (Node::default(), Node::default());
         let entry = iter::once((self.within(&mut key)?, self.within(&mut value)?));
         let map = visitor.visit_map(serde::de::value::MapDeserializer::new(entry))?;
         if key.is_optional {
-            return Err(Misfit::new("is a map whose keys are optional"));
+            return Err(ValueError::new("is a map whose keys are optional"));
         }
         let entry = vec![key.into_field("key")?, value.into_field("value")?];
         self.node.kind =
@@ -211,7 +212,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         self,
         length: usize,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         let names = Vec::from_iter((0..length).map(|index| index.to_string()));
         let names = Vec::from_iter(names.iter().map(String::as_str));
         self.group(&names, |columns| {
@@ -224,7 +225,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         _: &'static str,
         length: usize,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         self.deserialize_tuple(length, visitor)
     }
 
@@ -233,7 +234,7 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         _: &'static str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         self.group(names, |columns| {
             Entries::new(names.iter().map(|name| Cell::text(name)).zip(columns))
                 .visit_named(visitor)
@@ -245,16 +246,16 @@ impl<'de> Deserializer<'de> for Tracer<'_> {
         _: &'static str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         let mut pass = self.pass.borrow_mut();
         pass.has_more_variants |= pass.variant + 1 < variants.len();
         self.node.kind = Some(DataType::Utf8);
         let name = variants.get(pass.variant).or(variants.first());
-        visitor.visit_enum(Variant(name.ok_or_else(|| Misfit::new("holds nothing"))?))
+        visitor.visit_enum(Variant(name.ok_or_else(|| ValueError::new("holds nothing"))?))
     }
 }
 
-impl serde::de::IntoDeserializer<'_, Misfit> for Tracer<'_> {
+impl serde::de::IntoDeserializer<'_, ValueError> for Tracer<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -266,36 +267,39 @@ impl serde::de::IntoDeserializer<'_, Misfit> for Tracer<'_> {
 struct Variant(&'static str);
 
 impl Variant {
-    fn holds_data<T>(self) -> Result<T, Misfit> {
-        Err(Misfit::new(format_args!("is an enum whose variant `{}` holds data", self.0)))
+    fn holds_data<T>(self) -> Result<T, ValueError> {
+        Err(ValueError::new(format_args!("is an enum whose variant `{}` holds data", self.0)))
     }
 }
 
 impl<'de> EnumAccess<'de> for Variant {
-    type Error = Misfit;
+    type Error = ValueError;
     type Variant = Self;
 
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Misfit> {
+    fn variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> Result<(S::Value, Self), ValueError> {
         Ok((seed.deserialize(Cell::text(self.0))?, self))
     }
 }
 
 impl<'de> VariantAccess<'de> for Variant {
-    type Error = Misfit;
+    type Error = ValueError;
 
-    fn unit_variant(self) -> Result<(), Misfit> {
+    fn unit_variant(self) -> Result<(), ValueError> {
         Ok(())
     }
 
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, _: S) -> Result<S::Value, Misfit> {
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, _: S) -> Result<S::Value, ValueError> {
         self.holds_data()
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, _: V) -> Result<V::Value, Misfit> {
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, _: V) -> Result<V::Value, ValueError> {
         self.holds_data()
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], _: V) -> Result<V::Value, Misfit> {
+    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], _: V) -> Result<V::Value, ValueError> {
         self.holds_data()
     }
 }

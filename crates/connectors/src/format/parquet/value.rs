@@ -13,7 +13,7 @@ use serde::de::{Deserializer, Visitor};
 use super::column::{Column, Group, Values, items_of};
 use super::scalar::Scalar;
 use crate::format::value::{
-    Cell, Entries, Misfit, Whole, is_timestamp, visit_millis, whole_numbers,
+    Cell, Entries, ValueError, Whole, is_timestamp, visit_millis, whole_numbers,
 };
 
 #[derive(Clone, Copy)]
@@ -24,12 +24,16 @@ pub(super) struct Value<'c, 'a> {
 
 impl<'c, 'a> Value<'c, 'a> {
     #[inline]
-    fn values(self) -> Result<&'c Values<'a>, Misfit> {
-        if self.column.is_null(self.row) { Err(Misfit::null()) } else { Ok(&self.column.values) }
+    fn values(self) -> Result<&'c Values<'a>, ValueError> {
+        if self.column.is_null(self.row) {
+            Err(ValueError::null())
+        } else {
+            Ok(&self.column.values)
+        }
     }
 
     #[inline]
-    fn scalar(self) -> Result<Scalar<'a>, Misfit> {
+    fn scalar(self) -> Result<Scalar<'a>, ValueError> {
         match self.values()? {
             Values::Longs(numbers) => Ok(Scalar::Signed(numbers[self.row])),
             Values::Texts(texts) => Ok(Scalar::Text(texts.value(self.row))),
@@ -40,17 +44,17 @@ impl<'c, 'a> Value<'c, 'a> {
     }
 
     #[inline]
-    fn whole<T: Whole>(self) -> Result<T, Misfit> {
+    fn whole<T: Whole>(self) -> Result<T, ValueError> {
         self.scalar()?.whole()
     }
 
     #[cold]
-    fn misfit(self, wanted: &str) -> Misfit {
+    fn misfit(self, wanted: &str) -> ValueError {
         match self.column.values {
             Values::Unsupported(kind) => {
-                Misfit::new(format_args!("is of the type {kind}, which no field can take"))
+                ValueError::new(format_args!("is of the type {kind}, which no field can take"))
             }
-            _ => Misfit::of(&self.to_string(), wanted),
+            _ => ValueError::of(&self.to_string(), wanted),
         }
     }
 
@@ -65,7 +69,7 @@ impl<'c, 'a> Value<'c, 'a> {
         group: &'c Group<'a>,
         names: &[&'a str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         let names = names.iter().map(|name| Cell::text(name));
         Entries::new(names.zip(self.children(group))).visit_named(visitor)
     }
@@ -85,14 +89,14 @@ impl Display for Value<'_, '_> {
 macro_rules! same_as {
     ($target:ident: $($method:ident($($type:ty),*))*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, $(_: $type,)* visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, $(_: $type,)* visitor: V) -> Result<V::Value, ValueError> {
             self.$target(visitor)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Value<'_, 'de> {
-    type Error = Misfit;
+    type Error = ValueError;
 
     whole_numbers!();
     same_as!(deserialize_str: deserialize_string() deserialize_identifier());
@@ -100,7 +104,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     same_as!(deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
     same_as!(deserialize_unit: deserialize_ignored_any() deserialize_unit_struct(&'static str));
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match self.values() {
             Err(_) => visitor.visit_unit(),
             Ok(Values::List { .. }) => self.deserialize_seq(visitor),
@@ -122,7 +126,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 
     #[inline]
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_bool(match self.scalar()? {
             Scalar::Bool(value) => value,
             Scalar::Signed(number) => number != 0,
@@ -132,7 +136,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 
     #[inline]
-    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_f32(match self.scalar()? {
             Scalar::Float(number) => number,
             other => other.parse(|cell| cell.float())?,
@@ -140,7 +144,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 
     #[inline]
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_f64(match self.scalar()? {
             Scalar::Double(number) => number,
             Scalar::Float(number) => number.into(),
@@ -150,7 +154,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 
     #[inline]
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         if let Values::Texts(texts) = self.values()? {
             return visitor.visit_borrowed_str(texts.value(self.row));
         }
@@ -161,14 +165,14 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 
     /// The sink writes a `char` as its number.
-    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let (Scalar::Signed(_) | Scalar::Unsigned(_)) = self.scalar()? else {
             return self.deserialize_str(visitor);
         };
         visitor.visit_char(char::from_u32(self.whole()?).ok_or_else(|| self.misfit("a character"))?)
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match self.scalar() {
             Ok(Scalar::Bytes(bytes) | Scalar::Uuid(bytes)) => visitor.visit_borrowed_bytes(bytes),
             Ok(Scalar::Text(text)) => visitor.visit_borrowed_bytes(text.as_bytes()),
@@ -177,11 +181,11 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
     }
 
     #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         if self.column.is_null(self.row) { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_unit()
     }
 
@@ -190,14 +194,14 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         if is_timestamp::<V>() {
             return visit_millis(visitor, self.scalar()?.millis()?);
         }
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match (self.values()?, self.row) {
             (Values::List { offsets, items: column }, row) => {
                 let items = items_of(offsets, row).map(|row| (None::<&str>, Self { column, row }));
@@ -217,7 +221,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         }
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match self.values()? {
             Values::Struct(group) => self.visit_group(group, &group.names, visitor),
             Values::Map { offsets, entries } => {
@@ -235,7 +239,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         _: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         match self.values()? {
             Values::Struct(group) => self.visit_group(group, group.names_among(fields), visitor),
             _ => self.deserialize_map(visitor),
@@ -247,7 +251,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         visitor.visit_enum(CowStrDeserializer::new(self.scalar()?.text()?))
     }
 }

@@ -10,7 +10,7 @@ use serde::forward_to_deserialize_any;
 use yarnflow_dataflow::Timestamp;
 use yarnflow_dataflow::typed::{Kind, TIME_SPELLINGS, parse_millis};
 
-use super::Misfit;
+use super::ValueError;
 
 /// Milliseconds since 1970 have so many from 2001 to 2286.
 const MILLIS_DIGITS: usize = 13;
@@ -65,7 +65,7 @@ macro_rules! whole_numbers {
     };
     ($($method:ident $visit:ident)+) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             visitor.$visit(self.whole()?)
         }
     )+};
@@ -81,7 +81,7 @@ pub(crate) fn is_timestamp<'de, V: Visitor<'de>>() -> bool {
 pub(crate) fn visit_millis<'de, V: Visitor<'de>>(
     visitor: V,
     millis: i64,
-) -> Result<V::Value, Misfit> {
+) -> Result<V::Value, ValueError> {
     visitor.visit_newtype_struct(I64Deserializer::new(millis))
 }
 
@@ -97,21 +97,21 @@ impl<'a> Cell<'a> {
     }
 
     #[cold]
-    fn misfit(self, wanted: impl Display) -> Misfit {
+    fn misfit(self, wanted: impl Display) -> ValueError {
         match self.origin {
-            Origin::Blank | Origin::Null => Misfit::null(),
-            _ => Misfit::of(self.text, wanted),
+            Origin::Blank | Origin::Null => ValueError::null(),
+            _ => ValueError::of(self.text, wanted),
         }
     }
 
     #[inline]
-    pub(crate) fn whole<T: Whole>(self) -> Result<T, Misfit> {
+    pub(crate) fn whole<T: Whole>(self) -> Result<T, ValueError> {
         self.text.parse().or_else(|_| self.whole_in_other_spellings())
     }
 
     /// Takes `5.0`, as pandas writes a column with gaps. An exponent is refused, since a spreadsheet
     /// writes one where it has cut digits off.
-    fn whole_in_other_spellings<T: Whole>(self) -> Result<T, Misfit> {
+    fn whole_in_other_spellings<T: Whole>(self) -> Result<T, ValueError> {
         let text = self.text.trim();
         if self.origin != Origin::Number && text.ends_with(".000") {
             self.check_thousands()?;
@@ -125,7 +125,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Refuses `12.500`, which in many countries is a number in the thousands.
-    fn check_thousands(self) -> Result<(), Misfit> {
+    fn check_thousands(self) -> Result<(), ValueError> {
         let Some((thousands, rest)) = self.text.trim().split_once('.') else { return Ok(()) };
         let is_group = rest.len() == 3 && rest.bytes().all(|it| it.is_ascii_digit());
         if !is_group || !matches!(thousands.parse::<i16>(), Ok(-999..=-1 | 1..=999)) {
@@ -136,7 +136,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Refuses the decimals that a spreadsheet may have spoilt. Java's `0E-18` is not one of them.
-    fn check_decimal(self, scale: u8) -> Result<(), Misfit> {
+    fn check_decimal(self, scale: u8) -> Result<(), ValueError> {
         if self.text.contains("E+") {
             return Err(self.misfit("a number with all of its digits"));
         }
@@ -144,7 +144,7 @@ impl<'a> Cell<'a> {
     }
 
     #[inline]
-    pub(crate) fn float<T: FromStr + Copy + Into<f64>>(self) -> Result<T, Misfit> {
+    pub(crate) fn float<T: FromStr + Copy + Into<f64>>(self) -> Result<T, ValueError> {
         let has_overflowed = |number: T| {
             number.into().is_infinite() && self.text.contains(|c: char| c.is_ascii_digit())
         };
@@ -155,11 +155,11 @@ impl<'a> Cell<'a> {
     }
 
     #[inline]
-    pub(crate) fn boolean(self) -> Result<bool, Misfit> {
+    pub(crate) fn boolean(self) -> Result<bool, ValueError> {
         self.text.parse().or_else(|_| self.boolean_in_other_spellings())
     }
 
-    fn boolean_in_other_spellings(self) -> Result<bool, Misfit> {
+    fn boolean_in_other_spellings(self) -> Result<bool, ValueError> {
         match self.text.trim() {
             text if text.eq_ignore_ascii_case("true") => Ok(true),
             text if text.eq_ignore_ascii_case("false") => Ok(false),
@@ -168,7 +168,7 @@ impl<'a> Cell<'a> {
     }
 
     #[inline]
-    pub(crate) fn millis(self) -> Result<i64, Misfit> {
+    pub(crate) fn millis(self) -> Result<i64, ValueError> {
         let millis = match self.origin {
             // Here other digits are likelier a date such as `20260301` than a moment in 1970.
             Origin::Label if self.text.trim().len() != MILLIS_DIGITS => {
@@ -189,8 +189,8 @@ impl<'a> Cell<'a> {
     }
 
     #[inline]
-    fn string(self) -> Result<&'a str, Misfit> {
-        if self.origin == Origin::Null { Err(Misfit::null()) } else { Ok(self.text) }
+    fn string(self) -> Result<&'a str, ValueError> {
+        if self.origin == Origin::Null { Err(ValueError::null()) } else { Ok(self.text) }
     }
 }
 
@@ -203,21 +203,21 @@ impl Display for Cell<'_> {
 macro_rules! as_text {
     ($($method:ident)*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             visitor.visit_borrowed_str(self.string()?)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Cell<'de> {
-    type Error = Misfit;
+    type Error = ValueError;
 
     whole_numbers!();
     as_text!(deserialize_str deserialize_string deserialize_char deserialize_identifier);
     forward_to_deserialize_any!(seq tuple tuple_struct map struct);
 
     /// A type that does not say what it wants gets what the text looks like.
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let text = self.text.trim();
         if self.origin == Origin::Null {
             visitor.visit_unit()
@@ -239,28 +239,28 @@ impl<'de> Deserializer<'de> for Cell<'de> {
     }
 
     #[inline]
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_bool(self.boolean()?)
     }
 
-    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_f32(self.float()?)
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_f64(self.float()?)
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_borrowed_bytes(self.string()?.as_bytes())
     }
 
-    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         self.deserialize_bytes(visitor)
     }
 
     #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         match self.origin {
             Origin::Blank | Origin::Null => visitor.visit_none(),
             _ => visitor.visit_some(self),
@@ -272,12 +272,12 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         if is_timestamp::<V>() {
             return visit_millis(visitor, self.millis()?);
         }
         match (Kind::of(name), self.origin) {
-            (Some(_), Origin::Blank) => return Err(Misfit::null()),
+            (Some(_), Origin::Blank) => return Err(ValueError::null()),
             (Some(Kind::Decimal { scale, .. }), Origin::Text) => self.check_decimal(scale)?,
             _ => {}
         }
@@ -289,13 +289,13 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         _: &'static str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         let text = self.string()?;
         let name = if variants.contains(&text) { text } else { text.trim() };
         visitor.visit_enum(BorrowedStrDeserializer::new(name))
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_unit()
     }
 
@@ -303,12 +303,12 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         self,
         _: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Misfit> {
+    ) -> Result<V::Value, ValueError> {
         visitor.visit_unit()
     }
 
     #[inline]
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_unit()
     }
 }

@@ -5,7 +5,7 @@ use std::iter::Enumerate;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::Misfit;
+use super::ValueError;
 
 /// Values, each with its name.
 pub(crate) struct Entries<I, K, V> {
@@ -25,14 +25,14 @@ impl<'de, I, K, V> Entries<I, Option<K>, V>
 where
     I: Iterator<Item = (Option<K>, V)>,
     K: Display,
-    V: Deserializer<'de, Error = Misfit>,
+    V: Deserializer<'de, Error = ValueError>,
 {
     /// Gives the values in order, and fails if `visitor` leaves any. Names are only for messages.
     #[inline]
-    pub(crate) fn visit_all<T: Visitor<'de>>(mut self, visitor: T) -> Result<T::Value, Misfit> {
+    pub(crate) fn visit_all<T: Visitor<'de>>(mut self, visitor: T) -> Result<T::Value, ValueError> {
         let value = visitor.visit_seq(&mut self)?;
         match self.rest.next() {
-            Some((taken, _)) => Err(Misfit::new(format_args!("has more values than {taken}"))),
+            Some((taken, _)) => Err(ValueError::new(format_args!("has more values than {taken}"))),
             None => Ok(value),
         }
     }
@@ -40,12 +40,15 @@ where
 
 impl<'de, I, K, V> Entries<I, K, V>
 where
-    Self: MapAccess<'de, Error = Misfit>,
+    Self: MapAccess<'de, Error = ValueError>,
     K: Display,
 {
     /// Gives the values with their names.
     #[inline]
-    pub(crate) fn visit_named<T: Visitor<'de>>(mut self, visitor: T) -> Result<T::Value, Misfit> {
+    pub(crate) fn visit_named<T: Visitor<'de>>(
+        mut self,
+        visitor: T,
+    ) -> Result<T::Value, ValueError> {
         visitor.visit_map(&mut self).map_err(|misfit| {
             misfit.at_name(self.pending.as_ref().map(|(_, (name, _))| name as &dyn Display))
         })
@@ -55,23 +58,26 @@ where
 impl<'de, I, K, V> MapAccess<'de> for Entries<I, K, V>
 where
     I: Iterator<Item = (K, V)>,
-    K: Deserializer<'de, Error = Misfit> + Copy + Display,
-    V: Deserializer<'de, Error = Misfit>,
+    K: Deserializer<'de, Error = ValueError> + Copy + Display,
+    V: Deserializer<'de, Error = ValueError>,
 {
-    type Error = Misfit;
+    type Error = ValueError;
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Misfit> {
+    ) -> Result<Option<S::Value>, ValueError> {
         self.pending = self.rest.next();
         self.pending.as_ref().map(|(_, (name, _))| seed.deserialize(*name)).transpose()
     }
 
     #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Misfit> {
-        let early = || Misfit::custom("it asked for a value before its name");
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, ValueError> {
+        let early = || ValueError::custom("it asked for a value before its name");
         let (position, (name, value)) = self.pending.take().ok_or_else(early)?;
         seed.deserialize(value).map_err(|misfit| misfit.within(position, Some(&name)))
     }
@@ -81,15 +87,15 @@ impl<'de, I, K, V> SeqAccess<'de> for Entries<I, Option<K>, V>
 where
     I: Iterator<Item = (Option<K>, V)>,
     K: Display,
-    V: Deserializer<'de, Error = Misfit>,
+    V: Deserializer<'de, Error = ValueError>,
 {
-    type Error = Misfit;
+    type Error = ValueError;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Misfit> {
+    ) -> Result<Option<S::Value>, ValueError> {
         let Some((position, (name, value))) = self.rest.next() else { return Ok(None) };
         let name = name.as_ref().map(|name| name as &dyn Display);
         seed.deserialize(value).map(Some).map_err(|misfit| misfit.within(position, name))

@@ -3,10 +3,10 @@
 
 mod cell;
 mod entries;
-mod misfit;
+mod error;
 mod spelling;
 
 pub(super) use self::cell::{Cell, Origin, Whole, is_timestamp, visit_millis, whole_numbers};
 pub(super) use self::entries::Entries;
-pub(super) use self::misfit::{Misfit, excerpt};
+pub(super) use self::error::{ValueError, excerpt};
 pub(super) use self::spelling::{Spelled, Spelling, as_sql_time};

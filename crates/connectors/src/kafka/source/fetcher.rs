@@ -17,7 +17,7 @@ use super::budget::Share;
 use super::inbox::{Event, Inbox, Status};
 use super::log::{Described, describe};
 use super::turns::{Step, Turns};
-use super::{PATIENCE, PartitionSplit};
+use super::{OUTAGE_TIMEOUT, PartitionSplit};
 use crate::kafka::Kafka;
 use crate::kafka::client::{
     Closing, REQUEST_TIMEOUT, Reports, ask_until_answered, create, create_watching_topics,
@@ -312,7 +312,7 @@ fn ask<T>(
 ) -> Result<T> {
     let reports = consumer.context();
     let serve = || reports.drain(|| drop(consumer.poll(Duration::ZERO)));
-    ask_until_answered(context, PATIENCE, serve, call)?
+    ask_until_answered(context, OUTAGE_TIMEOUT, serve, call)?
         .map_err(|error| reports.failure(what, &error))
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use yarnflow_dataflow::{Discovery, Result};
 
-use super::{PATIENCE, PartitionSplit};
+use super::{OUTAGE_TIMEOUT, PartitionSplit};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ impl Looks {
                 self.topics_listed = with_topics.then_some(began).or(self.topics_listed);
                 return Ok(Discovery::again_after(splits, pause));
             }
-            (Err(error), Some(since)) if since.elapsed() > PATIENCE => return Err(error),
+            (Err(error), Some(since)) if since.elapsed() > OUTAGE_TIMEOUT => return Err(error),
             (Err(_), Some(_)) => {}
             (Err(error), None) => {
                 tracing::warn!(

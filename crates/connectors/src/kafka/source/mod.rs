@@ -31,7 +31,7 @@ use super::{Kafka, Message, check_topic, unrecoverable};
 use crate::format::Decode;
 
 /// For how long the brokers may be out of reach before the job fails.
-const PATIENCE: Duration = Duration::from_secs(300);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A place in each of a source's partitions.
 #[derive(Debug, Clone, PartialEq, Eq)]

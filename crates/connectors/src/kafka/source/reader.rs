@@ -12,7 +12,7 @@ use yarnflow_dataflow::{Error, Progress, Result, SplitReader};
 use super::fetcher::{Fetcher, Place};
 use super::inbox::Event;
 use super::shortfall::Shortfall;
-use super::{PATIENCE, PartitionSplit};
+use super::{OUTAGE_TIMEOUT, PartitionSplit};
 use crate::format::{Decode, MAX_RECORD_BYTES, Undecodable};
 use crate::kafka::client::REQUEST_TIMEOUT;
 use crate::kafka::{Message, unrecoverable};
@@ -140,8 +140,9 @@ impl Partition {
             State::CaughtUp | State::Gone => return Ok(Progress::Pending(PAUSE)),
             State::Short { end, since } => return self.fell_short(end, since, fetcher),
             State::Reading => self.state = State::Starved(Instant::now()),
-            State::Starved(since) if since.max(fetcher.busy_at()).elapsed() > PATIENCE => {
-                let message = format!("Kafka has sent nothing of {} for {PATIENCE:?}", self.split);
+            State::Starved(since) if since.max(fetcher.busy_at()).elapsed() > OUTAGE_TIMEOUT => {
+                let message =
+                    format!("Kafka has sent nothing of {} for {OUTAGE_TIMEOUT:?}", self.split);
                 return Err(fetcher.consumer.context().explain(message));
             }
             State::Starved(_) => {}
@@ -161,7 +162,7 @@ impl Partition {
                 return accept_loss(loss, fetcher).map(|()| Progress::End);
             }
             Ok(Shortfall::Lag) => self.state = State::Starved(since),
-            Err(error) if since.elapsed() > PATIENCE => return Err(error),
+            Err(error) if since.elapsed() > OUTAGE_TIMEOUT => return Err(error),
             // A new leader gives no offsets until it knows them to be final.
             Err(error) => tracing::info!("Asking again, after this: {error}"),
         }

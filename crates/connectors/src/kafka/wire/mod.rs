@@ -29,7 +29,7 @@ use self::connection::Connection;
 use super::{Kafka, unrecoverable};
 
 /// For how long a request is tried again.
-const PATIENCE: Duration = Duration::from_secs(120);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const OPEN: &str = "Ongoing";
@@ -142,7 +142,7 @@ impl Coordinators {
     }
 
     fn retry<T>(&mut self, what: &str, once: impl Fn(&mut Self) -> Result<T, Fault>) -> Result<T> {
-        let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
+        let (deadline, mut pause) = (Instant::now() + RETRY_TIMEOUT, FIRST_PAUSE);
         loop {
             let fault = match once(self) {
                 Ok(answer) => return Ok(answer),

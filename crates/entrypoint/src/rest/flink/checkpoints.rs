@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::config::{Retention, keys};
-use yarnflow_jobmaster::{CheckpointRecord, Fate};
+use yarnflow_jobmaster::{CheckpointRecord, CheckpointStatus};
 
 use super::joined;
 use crate::clock::{length, millis_at};
@@ -81,12 +81,12 @@ fn describe(seen: &Observation, record: &CheckpointRecord) -> Value {
         "num_subtasks": seen.job.tasks.total,
         "num_acknowledged_subtasks": record.answered.values().sum::<u32>(),
     });
-    let fate = match &record.fate {
-        Fate::InProgress => json!({
+    let status = match &record.status {
+        CheckpointStatus::InProgress => json!({
             "status": "IN_PROGRESS",
             "end_to_end_duration": length(seen.now - record.triggered),
         }),
-        Fate::Completed { size, duration } => json!({
+        CheckpointStatus::Completed { size, duration } => json!({
             "status": "COMPLETED",
             "state_size": size,
             "checkpointed_size": size,
@@ -94,17 +94,17 @@ fn describe(seen: &Observation, record: &CheckpointRecord) -> Value {
             "latest_ack_timestamp": millis_at(record.triggered + *duration),
             "external_path": record.checkpoint.directory.to_string(),
         }),
-        Fate::Failed { reason, duration } => json!({
+        CheckpointStatus::Failed { reason, duration } => json!({
             "status": "FAILED",
             "end_to_end_duration": length(*duration),
             "failure_timestamp": millis_at(record.triggered + *duration),
             "failure_message": reason,
         }),
-        Fate::Abandoned => {
+        CheckpointStatus::Abandoned => {
             json!({"status": "FAILED", "failure_message": "the job's tasks were stopped first"})
         }
     };
-    joined(common, fate)
+    joined(common, status)
 }
 
 pub(super) async fn configuration(State(context): Shared, _: Job) -> Json<Value> {

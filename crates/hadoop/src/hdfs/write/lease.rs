@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::FileOptions;
 use crate::Error;
 use crate::hdfs::data_node::DataNode;
-use crate::hdfs::{HdfsClient, PATIENCE};
+use crate::hdfs::{HdfsClient, RETRY_TIMEOUTS};
 use crate::proto::Empty;
 use crate::proto::hdfs::{
     AbandonBlockRequest, AddBlockRequest, AdditionalNodeRequest, Block, BlockResponse,
@@ -153,10 +153,10 @@ impl OpenFile {
         while let CompleteResponse { is_closed: false } =
             self.client.call("complete", &request).await?
         {
-            if started.elapsed() >= PATIENCE.outage {
+            if started.elapsed() >= RETRY_TIMEOUTS.outage {
                 return Err(Error::File(format!(
                     "too few DataNodes have reported its last block in {:?}",
-                    PATIENCE.outage
+                    RETRY_TIMEOUTS.outage
                 )));
             }
             sleep(pause).await;

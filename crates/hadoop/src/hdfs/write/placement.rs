@@ -14,7 +14,7 @@ const TIMEOUT_PER_NODE: Duration = Duration::from_secs(5);
 /// How long a block that can begin again waits for nodes that answer probes.
 const STALL_LIMIT: Duration = Duration::from_secs(10);
 /// After so many failures the whole cluster may just be slow, and gets the whole timeout.
-const IMPATIENT_ATTEMPTS: u32 = 4;
+const QUICK_ATTEMPTS: u32 = 4;
 
 pub(super) struct Placement<'a> {
     file: &'a OpenFile,
@@ -46,13 +46,13 @@ impl<'a> Placement<'a> {
         self.retry.pause(&self.file.path, error).await
     }
 
-    /// Notes that the block's nodes work, so that a later failure gets the whole patience.
+    /// Notes that the block's nodes work, so that a later failure gets the whole retry timeout.
     pub(super) fn recovered(&mut self) {
         (self.retry, self.last_failure) = Default::default();
     }
 
     /// For a pipeline of so many nodes, whose block cannot begin again.
-    pub(super) fn patient_deadline(&self, nodes: usize) -> Deadline {
+    pub(super) fn full_deadline(&self, nodes: usize) -> Deadline {
         let limit = self.file.client.settings.socket_timeout + TIMEOUT_PER_NODE * nodes as u32;
         Deadline::new(limit, nodes > 1)
     }
@@ -60,9 +60,9 @@ impl<'a> Placement<'a> {
     /// For a pipeline whose block can. Where two nodes cannot reach each other, all answer probes,
     /// and the second of three is one of the two. Where a disk hangs, the first is as likely.
     pub(super) fn deadline(&self, nodes: usize) -> Deadline {
-        let (patient, failures) = (self.patient_deadline(nodes), self.retry.failures());
-        if nodes == 1 || failures >= IMPATIENT_ATTEMPTS {
-            return Deadline { can_spare_node: true, ..patient };
+        let (full, failures) = (self.full_deadline(nodes), self.retry.failures());
+        if nodes == 1 || failures >= QUICK_ATTEMPTS {
+            return Deadline { can_spare_node: true, ..full };
         }
         Deadline {
             limit: STALL_LIMIT,

@@ -38,7 +38,7 @@ pub(super) async fn write_block(
     loop {
         pipeline.deadline = match writer.is_whole_in_memory() {
             true => writer.placement.deadline(pipeline.nodes.len()),
-            false => writer.placement.patient_deadline(pipeline.nodes.len()),
+            false => writer.placement.full_deadline(pipeline.nodes.len()),
         };
         let step = match input.next(file.block_size - writer.length, Instant::now()).await {
             Next::Bytes(packet) => {
@@ -158,7 +158,7 @@ impl BlockWriter<'_> {
         let stage = if is_streaming { Stage::StreamingRecovery } else { Stage::CloseRecovery };
         let start = Start { stage, generation, acknowledged, sent: self.length };
         let access = Access::to(&file.client, old.clone(), next.token).await?;
-        let deadline = self.placement.patient_deadline(remains.nodes.len());
+        let deadline = self.placement.full_deadline(remains.nodes.len());
         let opened = Pipeline::open(&remains.nodes, &access, start, deadline).await;
         if opened.is_ok() {
             self.block = Block { generation, ..old.clone() };

@@ -60,13 +60,13 @@ impl Frame {
         writer.write_all_buf(&mut Buf::chain(&header[..], body)).await
     }
 
-    /// Reads a frame from a peer that may pause for `patience` at a time.
+    /// Reads a frame from a peer that may pause for `idle_timeout` at a time.
     pub(super) async fn read(
         reader: &mut (impl AsyncRead + Unpin),
-        patience: Duration,
+        idle_timeout: Duration,
     ) -> Result<Self, Error> {
         let mut header = [0; HEADER_BYTES];
-        within(patience, reader.read_exact(&mut header)).await?;
+        within(idle_timeout, reader.read_exact(&mut header)).await?;
         let mut fields = &header[..];
         let kind = fields.get_u8();
         let [edge, producer, consumer, length] = [(); 4].map(|()| fields.get_u32());
@@ -77,7 +77,7 @@ impl Frame {
         let mut body = Vec::with_capacity(length);
         let mut rest = reader.take(length as u64);
         while body.len() < length {
-            if within(patience, rest.read_buf(&mut body)).await? == 0 {
+            if within(idle_timeout, rest.read_buf(&mut body)).await? == 0 {
                 return Err(Error::Closed);
             }
         }
@@ -140,7 +140,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::fixtures::{PATIENCE, barrier};
+    use crate::fixtures::{WAIT_TIMEOUT, barrier};
 
     const CHANNEL: ChannelId = ChannelId { edge: EdgeId(1), producer: 2, consumer: 3 };
 
@@ -163,16 +163,16 @@ mod tests {
         }
         let mut wire = &wire[..];
         for frame in frames() {
-            assert_eq!(Frame::read(&mut wire, PATIENCE).await.unwrap(), frame);
+            assert_eq!(Frame::read(&mut wire, WAIT_TIMEOUT).await.unwrap(), frame);
         }
-        assert!(matches!(Frame::read(&mut wire, PATIENCE).await, Err(Error::Closed)));
+        assert!(matches!(Frame::read(&mut wire, WAIT_TIMEOUT).await, Err(Error::Closed)));
     }
 
     #[tokio::test]
     async fn an_oversized_frame_is_refused_by_its_header() {
         for (kind, limit) in [(BATCH, MAX_BATCH_BYTES), (BARRIER, MAX_EVENT_BYTES)] {
             let header = [&[kind][..], &[0; 12], &(limit as u32 + 1).to_be_bytes()].concat();
-            let error = Frame::read(&mut &header[..], PATIENCE).await.unwrap_err();
+            let error = Frame::read(&mut &header[..], WAIT_TIMEOUT).await.unwrap_err();
             assert_eq!(error.to_string(), "the peer sent an oversized frame");
         }
     }

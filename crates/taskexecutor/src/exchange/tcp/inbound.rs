@@ -20,13 +20,13 @@ use crate::exchange::mailbox::Parcel;
 use crate::exchange::{Budget, ChannelId, Item, Mailbox};
 
 /// Takes the cost of processed batches back to their connection. Credit bounds its length.
-pub(crate) type Refunds = mpsc::UnboundedSender<(ChannelId, u32)>;
+pub(crate) type CreditReturns = mpsc::UnboundedSender<(ChannelId, u32)>;
 
 /// The channels from one other worker to this one.
 pub(crate) struct Inbound {
     routes: Routes,
-    refunds: Refunds,
-    refunded: mpsc::UnboundedReceiver<(ChannelId, u32)>,
+    credit_returns: CreditReturns,
+    returned: mpsc::UnboundedReceiver<(ChannelId, u32)>,
 }
 
 struct Routes {
@@ -43,14 +43,19 @@ struct Route {
 
 impl Inbound {
     pub(crate) fn new(budget: Budget) -> Self {
-        let (refunds, refunded) = mpsc::unbounded_channel();
-        Self { routes: Routes { budget, channels: HashMap::new() }, refunds, refunded }
+        let (credit_returns, returned) = mpsc::unbounded_channel();
+        Self { routes: Routes { budget, channels: HashMap::new() }, credit_returns, returned }
     }
 
     /// Adds a channel that is the `index`-th of `mailbox`.
-    pub(crate) fn add(&mut self, id: ChannelId, mailbox: Arc<Mailbox>, index: usize) -> Refunds {
+    pub(crate) fn add(
+        &mut self,
+        id: ChannelId,
+        mailbox: Arc<Mailbox>,
+        index: usize,
+    ) -> CreditReturns {
         self.routes.channels.insert(id, Route { mailbox, index, spent: AtomicU32::new(0) });
-        self.refunds.clone()
+        self.credit_returns.clone()
     }
 
     /// Runs an authenticated connection until it breaks.
@@ -58,7 +63,7 @@ impl Inbound {
         let (reader, writer) = tokio::io::split(stream);
         let Err(error) = tokio::select! {
             outcome = self.routes.read_items(reader, heartbeats) => outcome,
-            outcome = self.routes.write_credit(writer, &mut self.refunded, heartbeats) => outcome,
+            outcome = self.routes.write_credit(writer, &mut self.returned, heartbeats) => outcome,
         };
         error
     }
@@ -100,12 +105,12 @@ impl Routes {
     async fn write_credit(
         &self,
         writer: WriteHalf<Stream>,
-        refunded: &mut mpsc::UnboundedReceiver<(ChannelId, u32)>,
+        returned: &mut mpsc::UnboundedReceiver<(ChannelId, u32)>,
         heartbeats: Heartbeats,
     ) -> Result<Infallible, Error> {
         let mut writer = BufWriter::new(writer);
         loop {
-            let frame = match timeout(heartbeats.interval, refunded.recv()).await {
+            let frame = match timeout(heartbeats.interval, returned.recv()).await {
                 Ok(Some((channel, cost))) => {
                     self.channels[&channel].spent.fetch_sub(cost, Relaxed);
                     Frame::Credit(channel, cost)
@@ -113,7 +118,7 @@ impl Routes {
                 _ => Frame::Ping,
             };
             frame.write(&mut writer).await?;
-            if refunded.is_empty() {
+            if returned.is_empty() {
                 writer.flush().await?;
             }
         }

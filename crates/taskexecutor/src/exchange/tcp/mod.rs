@@ -21,7 +21,7 @@ use yarnflow_core::{Attempt, Epoch};
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub use fuzzing::data_frames;
-pub(crate) use inbound::{Inbound, Refunds};
+pub(crate) use inbound::{CreditReturns, Inbound};
 pub(crate) use outbound::{Outbound, Outbox};
 pub use port::DataPort;
 pub(crate) use port::Links;

@@ -15,7 +15,7 @@ use yarnflow_rpc::Stream;
 use super::Error;
 use super::frame::Frame;
 use crate::exchange::queues::Queues;
-use crate::exchange::{ChannelId, Item, Window};
+use crate::exchange::{ChannelId, Credits, Item};
 
 /// What tasks have sent and the socket has not yet taken. Its batches are paid for.
 #[derive(Default)]
@@ -41,14 +41,14 @@ pub(crate) struct Outbound {
     outbox: Arc<Outbox>,
     /// In the order of the outbox's queues.
     channels: Vec<ChannelId>,
-    windows: HashMap<ChannelId, Arc<Window>>,
+    channel_credits: HashMap<ChannelId, Arc<Credits>>,
 }
 
 impl Outbound {
     /// Adds a channel. Returns the outbox for its items, and its index there.
-    pub(crate) fn add(&mut self, id: ChannelId, window: Arc<Window>) -> (Arc<Outbox>, usize) {
+    pub(crate) fn add(&mut self, id: ChannelId, credits: Arc<Credits>) -> (Arc<Outbox>, usize) {
         self.channels.push(id);
-        self.windows.insert(id, window);
+        self.channel_credits.insert(id, credits);
         (Arc::clone(&self.outbox), self.outbox.queues.lock().add())
     }
 
@@ -73,7 +73,7 @@ impl Outbound {
                 Frame::Ping => {}
                 Frame::Credit(channel, cost) => {
                     let unknown = Error::Protocol("credit for an unknown channel");
-                    self.windows.get(&channel).ok_or(unknown)?.release(cost, None);
+                    self.channel_credits.get(&channel).ok_or(unknown)?.release(cost, None);
                 }
                 Frame::Item(..) => return Err(Error::Protocol("records against the flow")),
             }

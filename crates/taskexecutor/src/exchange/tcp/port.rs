@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use yarnflow_core::task::SlotAddresses;
 use yarnflow_core::{Config, Failure, FailureKind, describe};
 use yarnflow_rpc::Heartbeats;
-use yarnflow_rpc::{Strangers, Stream, Trust};
+use yarnflow_rpc::{Stream, Trust, UnauthenticatedConnections};
 
 use super::handshake::{self, Hello};
 use super::{Error, Inbound, Outbound, Session, within};
@@ -116,12 +116,12 @@ pub(super) async fn dial(address: &str, trust: &Trust, hello: Hello) -> Result<S
 }
 
 async fn accept(listener: TcpListener, trust: Trust, expected: watch::Sender<Expected>) {
-    let strangers = Strangers::new(MAX_HANDSHAKES);
+    let unauthenticated = UnauthenticatedConnections::new(MAX_HANDSHAKES);
     let mut callers = JoinSet::new();
     loop {
         let admitted = async {
             let (stream, address) = listener.accept().await?;
-            strangers.clone().admit(stream).await.map(|stream| (stream, address))
+            unauthenticated.clone().admit(stream).await.map(|stream| (stream, address))
         };
         let (stream, address) = match admitted.await {
             Ok(caller) => caller,
@@ -134,10 +134,11 @@ async fn accept(listener: TcpListener, trust: Trust, expected: watch::Sender<Exp
             }
         };
         while callers.try_join_next().is_some() {}
-        let (strangers, trust, expected) = (strangers.clone(), trust.clone(), expected.clone());
+        let (unauthenticated, trust, expected) =
+            (unauthenticated.clone(), trust.clone(), expected.clone());
         callers.spawn(async move {
             let outcome = authenticate(stream, trust).await;
-            strangers.forget(address);
+            unauthenticated.forget(address);
             match outcome {
                 Ok((stream, hello)) => pair(stream, hello, expected).await,
                 Err(error) => tracing::debug!("refused a caller of the data port: {error}"),

@@ -16,8 +16,8 @@ use super::frame::Frame;
 use super::handshake::Hello;
 use super::port::{MAX_HANDSHAKES, dial};
 use super::*;
-use crate::exchange::{Budget, ChannelId, Item, Mail, Mailbox, Peer, Window};
-use crate::fixtures::PATIENCE;
+use crate::exchange::{Budget, ChannelId, Credits, Item, Mail, Mailbox, Peer};
+use crate::fixtures::WAIT_TIMEOUT;
 
 const BUDGET: Budget = Budget { batch_bytes: 1024, depth: 2 };
 const CHANNEL: ChannelId = ChannelId { edge: EdgeId(0), producer: 0, consumer: 0 };
@@ -71,7 +71,7 @@ impl Worker {
 
     fn deploy_producer(&mut self, consumer: &str) {
         let mut outbound = Outbound::default();
-        outbound.add(CHANNEL, Arc::new(Window::new(BUDGET)));
+        outbound.add(CHANNEL, Arc::new(Credits::new(BUDGET)));
         self.deploy(BTreeMap::from([(Peer(0), outbound)]), consumer);
     }
 
@@ -80,7 +80,7 @@ impl Worker {
     }
 
     async fn failure(&mut self) -> String {
-        let failure = timeout(PATIENCE, self.connections.join_next()).await;
+        let failure = timeout(WAIT_TIMEOUT, self.connections.join_next()).await;
         let failure = failure.unwrap().unwrap().unwrap();
         assert_eq!(failure.kind, FailureKind::Exchange);
         failure.message
@@ -91,7 +91,7 @@ impl Worker {
         Frame::Item(CHANNEL, Item::Event(Event::EndOfData)).write(stream).await.unwrap();
         stream.flush().await.unwrap();
         let mailbox = Arc::clone(&self.mailbox);
-        let deadline = std::time::Instant::now() + PATIENCE;
+        let deadline = std::time::Instant::now() + WAIT_TIMEOUT;
         spawn_blocking(move || mailbox.wait(Some(deadline))).await.unwrap();
         assert!(matches!(self.mailbox.take(), Some(Mail::Input(0, Item::Event(Event::EndOfData)))));
     }
@@ -101,7 +101,7 @@ impl Worker {
 async fn rest_of(mut stream: impl AsyncRead + Unpin) -> Vec<u8> {
     let mut bytes = Vec::new();
     // Hanging up on unread bytes shows as a reset.
-    let _ = timeout(PATIENCE, stream.read_to_end(&mut bytes)).await.unwrap();
+    let _ = timeout(WAIT_TIMEOUT, stream.read_to_end(&mut bytes)).await.unwrap();
     bytes
 }
 
@@ -222,6 +222,6 @@ async fn a_quiet_connection_is_pinged_and_a_silent_peer_given_up() {
     worker.config.set("heartbeat.timeout", "300ms").unwrap();
     worker.deploy(BTreeMap::new(), "producer:1");
     let mut stream = worker.dial(HELLO).await;
-    assert_eq!(Frame::read(&mut stream, PATIENCE).await.unwrap(), Frame::Ping);
+    assert_eq!(Frame::read(&mut stream, WAIT_TIMEOUT).await.unwrap(), Frame::Ping);
     assert!(worker.failure().await.ends_with("the peer was silent for 300ms"));
 }

@@ -6,7 +6,7 @@ use yarnflow_dataflow::runtime::{AnyBatch, Halt};
 use super::Budget;
 
 /// Blocks a producer while its channel is full, and carries emptied batches back to it.
-pub(crate) struct Window {
+pub(crate) struct Credits {
     budget: Budget,
     state: Mutex<State>,
     opened: Condvar,
@@ -20,7 +20,7 @@ struct State {
     closed: Option<Halt>,
 }
 
-impl Window {
+impl Credits {
     pub(crate) fn new(budget: Budget) -> Self {
         let state = State { credit: budget.depth, awaited: 0, spares: Vec::new(), closed: None };
         Self { budget, state: Mutex::new(state), opened: Condvar::new() }

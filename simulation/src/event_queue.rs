@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::world::{Happening, Input, Pid};
+use crate::world::{Input, Pid, SimEvent};
 
 /// What is yet to happen. Things that are due at once happen in the order of their planning.
-pub(crate) struct Agenda {
+pub(crate) struct EventQueue {
     start: Instant,
     pub(crate) now: Instant,
     /// From then on no fault begins.
@@ -15,11 +15,11 @@ pub(crate) struct Agenda {
     pub(crate) random: fastrand::Rng,
     /// The faults that have fired, and the rare paths that were taken.
     pub(crate) marks: BTreeSet<&'static str>,
-    queue: BTreeMap<(Instant, u64), Box<Happening>>,
+    queue: BTreeMap<(Instant, u64), Box<SimEvent>>,
     planned: u64,
 }
 
-impl Agenda {
+impl EventQueue {
     pub(crate) fn new(random: fastrand::Rng, storm: Duration) -> Self {
         // An `Instant` cannot be made up. Only differences from this one matter.
         let start = Instant::now();
@@ -31,25 +31,25 @@ impl Agenda {
         self.now - self.start
     }
 
-    pub(crate) fn plan(&mut self, at: Instant, happening: Happening) {
+    pub(crate) fn plan(&mut self, at: Instant, sim_event: SimEvent) {
         self.planned += 1;
-        self.queue.insert((at.max(self.now), self.planned), Box::new(happening));
+        self.queue.insert((at.max(self.now), self.planned), Box::new(sim_event));
     }
 
     /// Plans something for a random time, so many milliseconds from now.
-    pub(crate) fn after(&mut self, millis: Range<u64>, happening: Happening) {
+    pub(crate) fn after(&mut self, millis: Range<u64>, sim_event: SimEvent) {
         let at = self.now + self.span(millis);
-        self.plan(at, happening);
+        self.plan(at, sim_event);
     }
 
     pub(crate) fn tell(&mut self, pid: Pid, millis: Range<u64>, input: Input) {
-        self.after(millis, Happening::To(pid, input));
+        self.after(millis, SimEvent::To(pid, input));
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Happening> {
-        let ((at, _), happening) = self.queue.pop_first()?;
+    pub(crate) fn pop(&mut self) -> Option<SimEvent> {
+        let ((at, _), sim_event) = self.queue.pop_first()?;
         self.now = at;
-        Some(*happening)
+        Some(*sim_event)
     }
 
     pub(crate) fn span(&mut self, millis: Range<u64>) -> Duration {
@@ -83,10 +83,16 @@ impl Agenda {
 pub(crate) struct Alarm(Option<Instant>);
 
 impl Alarm {
-    pub(crate) fn set(&mut self, at: Instant, pid: Pid, input: Input, agenda: &mut Agenda) {
+    pub(crate) fn set(
+        &mut self,
+        at: Instant,
+        pid: Pid,
+        input: Input,
+        event_queue: &mut EventQueue,
+    ) {
         if self.0.is_none_or(|earlier| at < earlier) {
             self.0 = Some(at);
-            agenda.plan(at, Happening::To(pid, input));
+            event_queue.plan(at, SimEvent::To(pid, input));
         }
     }
 

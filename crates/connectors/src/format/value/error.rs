@@ -9,7 +9,7 @@ const EXCERPT_BYTES: usize = 200;
 
 /// Boxed, since every value that is decoded returns a `Result` with this.
 #[derive(Debug)]
-pub(crate) struct Misfit(Box<Details>);
+pub(crate) struct ValueError(Box<Details>);
 
 #[derive(Debug, Default)]
 struct Details {
@@ -30,7 +30,7 @@ enum Step {
     Index(usize),
 }
 
-impl Misfit {
+impl ValueError {
     pub(crate) fn new(problem: impl Display) -> Self {
         Self(Box::new(Details { problem: problem.to_string(), ..Details::default() }))
     }
@@ -81,7 +81,7 @@ impl Misfit {
     }
 }
 
-impl Display for Misfit {
+impl Display for ValueError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { path, problem, .. } = &*self.0;
         let mut name = String::new();
@@ -99,9 +99,9 @@ impl Display for Misfit {
     }
 }
 
-impl std::error::Error for Misfit {}
+impl std::error::Error for ValueError {}
 
-impl de::Error for Misfit {
+impl de::Error for ValueError {
     fn custom<M: Display>(message: M) -> Self {
         Self::new(format_args!("is refused by its type: {message}"))
     }

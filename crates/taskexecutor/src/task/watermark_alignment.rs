@@ -1,4 +1,4 @@
-//! Keeps the inputs of a task abreast in event time while they read a backlog.
+//! Aligns the watermarks of a task's inputs while they read a backlog.
 //!
 //! Readers of a backlog drift apart, and every window between the slowest and the fastest stays
 //! open. So a channel that has got ahead is not read for a moment. That is done only where the
@@ -19,7 +19,7 @@ const BACKLOG_SPEED: f64 = 4.0;
 const LEADS: Range<f64> = 0.02..1.0;
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) struct Pacer {
+pub(super) struct WatermarkAlignment {
     /// The task's watermark when its speed was last measured.
     sample: (Instant, Timestamp),
     /// The last two samples' seconds of event time for each second of the clock.
@@ -28,7 +28,7 @@ pub(super) struct Pacer {
     resume_at: Option<(Instant, Timestamp)>,
 }
 
-impl Pacer {
+impl WatermarkAlignment {
     pub(super) fn new(now: Instant) -> Self {
         Self { sample: (now, Timestamp::MIN), speeds: [0.0; 2], resume_at: None }
     }
@@ -79,20 +79,20 @@ fn seconds_between(from: Timestamp, to: Timestamp) -> f64 {
 mod tests {
     use super::*;
 
-    /// A pacer whose watermark has just reached 0 at `speed`, and the time.
-    fn running_at(speed: i64) -> (Pacer, Instant) {
+    /// An alignment whose watermark has just reached 0 at `speed`, and the time.
+    fn running_at(speed: i64) -> (WatermarkAlignment, Instant) {
         let start = Instant::now();
-        let mut pacer = Pacer::new(start);
+        let mut alignment = WatermarkAlignment::new(start);
         for second in 0..2 {
             let before = Timestamp::from((i64::from(second) - 2) * 1000 * speed);
-            assert!(!pacer.pause(before, before, start + second * Duration::from_secs(1)));
+            assert!(!alignment.pause(before, before, start + second * Duration::from_secs(1)));
         }
-        (pacer, start + Duration::from_secs(2))
+        (alignment, start + Duration::from_secs(2))
     }
 
     fn pauses(speed: i64, lead_millis: i64) -> bool {
-        let (mut pacer, now) = running_at(speed);
-        pacer.pause(lead_millis.into(), 0.into(), now)
+        let (mut alignment, now) = running_at(speed);
+        alignment.pause(lead_millis.into(), 0.into(), now)
     }
 
     #[test]
@@ -107,30 +107,30 @@ mod tests {
 
     #[test]
     fn a_live_watermark_that_moves_in_steps_pauses_nothing() {
-        let (mut pacer, start) = running_at(1);
+        let (mut alignment, start) = running_at(1);
         for tick in 0..100 {
             let step = i64::from(tick / 20) * 1000;
-            assert!(!pacer.pause((step + 1000).into(), step.into(), start + tick * SAMPLE));
+            assert!(!alignment.pause((step + 1000).into(), step.into(), start + tick * SAMPLE));
         }
     }
 
     #[test]
     fn of_several_paused_channels_the_hindmost_is_waited_for() {
         for leads in [[10_000, 20_000], [20_000, 10_000]] {
-            let (mut pacer, now) = running_at(100);
-            assert!(leads.iter().all(|&lead| pacer.pause(lead.into(), 0.into(), now)));
-            assert!(pacer.resume(10_000.into(), || now));
+            let (mut alignment, now) = running_at(100);
+            assert!(leads.iter().all(|&lead| alignment.pause(lead.into(), 0.into(), now)));
+            assert!(alignment.resume(10_000.into(), || now));
         }
     }
 
     #[test]
     fn a_pause_ends_when_the_others_have_caught_up_or_take_too_long() {
         for (merged, waited) in [(10_000, Duration::ZERO), (0, LONGEST_PAUSE)] {
-            let (mut pacer, now) = running_at(100);
-            assert!(pacer.pause(10_000.into(), 0.into(), now));
-            assert!(!pacer.resume(9999.into(), || now));
-            assert!(pacer.resume(merged.into(), || now + waited));
-            assert_eq!(pacer.deadline(), None);
+            let (mut alignment, now) = running_at(100);
+            assert!(alignment.pause(10_000.into(), 0.into(), now));
+            assert!(!alignment.resume(9999.into(), || now));
+            assert!(alignment.resume(merged.into(), || now + waited));
+            assert_eq!(alignment.deadline(), None);
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::Manifest;
 
 /// Why a job cannot start from a checkpoint.
 #[derive(Debug, thiserror::Error)]
-pub enum Misfit {
+pub enum IncompatibleCheckpoint {
     /// The keys are spread over another number of groups.
     #[error(
         "it has {stored} key groups and the job has {planned}; set `{}` to {stored}",
@@ -35,9 +35,16 @@ pub enum Misfit {
 
 impl Manifest {
     /// Checks the state against `graph`. Returns a warning if some of it would be dropped.
-    pub fn check_fit(&self, graph: &JobGraph, may_drop: bool) -> Result<Option<String>, Misfit> {
+    pub fn check_fit(
+        &self,
+        graph: &JobGraph,
+        may_drop: bool,
+    ) -> Result<Option<String>, IncompatibleCheckpoint> {
         if self.key_groups != graph.key_groups {
-            return Err(Misfit::KeyGroups { stored: self.key_groups, planned: graph.key_groups });
+            return Err(IncompatibleCheckpoint::KeyGroups {
+                stored: self.key_groups,
+                planned: graph.key_groups,
+            });
         }
         let labels = self.parts.iter().map(|part| &part.label);
         self.positions.check(labels.clone(), graph)?;
@@ -51,7 +58,7 @@ impl Manifest {
         }
         let names = Vec::from_iter(names).join(" and ");
         if !may_drop {
-            return Err(Misfit::Unclaimed(names));
+            return Err(IncompatibleCheckpoint::Unclaimed(names));
         }
         Ok(Some(format!("dropping the state of {names}, which the job no longer has")))
     }

@@ -12,23 +12,23 @@ use yarnflow_storage::{JobDirectory, MasterAddress};
 
 use super::Master;
 
-/// The pause between looks is a share of the silence, so a long one spares the NameNode.
+/// The pause between lookups is a share of the silence, so a long one spares the NameNode.
 const PAUSES_PER_SILENCE: u32 = 20;
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
 
 /// Finds the masters that take over from a worker's first.
 #[derive(Debug)]
-pub struct Lookout {
+pub struct LeaderRetrieval {
     /// `None` where no master has a successor.
     directory: Option<JobDirectory>,
     overdue_after: Duration,
     not_before: Instant,
-    /// Holds the look that is under way, if one is.
-    look: JoinSet<Option<Master>>,
+    /// Holds the lookup that is under way, if one is.
+    lookup: JoinSet<Option<Master>>,
 }
 
-impl Lookout {
+impl LeaderRetrieval {
     /// Watches `directory`, if there is one.
     pub fn new(config: &Config, directory: Option<JobDirectory>) -> Self {
         let interval = Heartbeats::new(config).interval;
@@ -36,30 +36,30 @@ impl Lookout {
             directory,
             overdue_after: interval + interval / 10,
             not_before: Instant::now(),
-            look: JoinSet::new(),
+            lookup: JoinSet::new(),
         }
     }
 
-    /// Completes when a look is over or may be due. Nothing is lost if this is cancelled.
+    /// Completes when a lookup is over or may be due. Nothing is lost if this is cancelled.
     pub(super) async fn wake(&mut self) -> Option<Master> {
         if self.directory.is_none() {
             std::future::pending::<()>().await;
         }
-        if let Some(found) = self.look.join_next().await {
+        if let Some(found) = self.lookup.join_next().await {
             return found.ok().flatten();
         }
         sleep_until(self.not_before).await;
         None
     }
 
-    /// Starts a look, if one is due.
-    pub(super) fn consider(&mut self, heard_at: std::time::Instant, epoch: Epoch) {
+    /// Starts a lookup, if one is due.
+    pub(super) fn start_if_due(&mut self, heard_at: std::time::Instant, epoch: Epoch) {
         let (now, heard_at) = (Instant::now(), Instant::from_std(heard_at));
         self.not_before = self.not_before.max(heard_at + self.overdue_after);
         if let Some(directory) = self.directory.clone().filter(|_| self.not_before <= now) {
             let share = (now - heard_at) / PAUSES_PER_SILENCE;
             self.not_before = now + share.clamp(MIN_PAUSE, MAX_PAUSE);
-            self.look.spawn(look(directory, epoch));
+            self.lookup.spawn(look(directory, epoch));
         }
     }
 }
