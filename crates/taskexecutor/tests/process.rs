@@ -95,7 +95,8 @@ fn help_and_usage_errors_read_as_claps_and_leave_the_graph_empty() {
 fn an_unknown_job_is_refused_with_those_that_there_are() {
     let (_, output) = Job::plan("nope", &[]);
     assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8(output.stderr).unwrap().contains("`wordcount`"));
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(message.contains("`-c NAME`") && message.contains("`wordcount`"), "{message}");
 }
 
 #[test]

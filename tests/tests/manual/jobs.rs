@@ -79,6 +79,19 @@ mod first_job {
     }
 }
 
+mod several_jobs {
+    use super::{Environment, Result};
+
+    fn orders(_: &Environment) -> Result<()> { Ok(()) }
+    fn refunds(_: &Environment) -> Result<()> { Ok(()) }
+
+    use yarnflow::{Jobs, NoArgs};
+
+    fn main() -> std::process::ExitCode {
+        Jobs::new().job("orders", |env, _: NoArgs| orders(env)).job("refunds", |env, _: NoArgs| refunds(env)).main()
+    }
+}
+
 fn a_field_with_its_own_encoding() {
     mod cents {
         pub(super) fn serialize<S: serde::Serializer>(cents: &i64, to: S) -> Result<S::Ok, S::Error> {

@@ -31,7 +31,9 @@ pub enum PlanError {
     #[error(transparent)]
     Job(Error),
     /// The executable does not hold the job that was asked for.
-    #[error("this executable has no {asked}; it holds {held}")]
+    #[error(
+        "this executable has no {asked}; choose with `-c NAME` among those that it holds: {held}"
+    )]
     NoSuchJob {
         /// The job that was asked for.
         asked: String,
