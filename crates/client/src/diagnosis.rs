@@ -14,7 +14,7 @@ use crate::status::{JobResult, JobStatus};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// Its status.
+    /// The job's status at the time of the diagnosis.
     pub status: JobStatus,
     /// How many times its present master has restarted it. `None` without a master.
     pub restarts: Option<u32>,

@@ -29,13 +29,13 @@ pub enum Event {
     Planned {
         /// The job's id, unless the deployment goes on to attach or to resume.
         job_id: JobId,
-        /// Its name.
+        /// The job's name.
         name: String,
     },
     /// Something is probably not as the submitter wants it.
     #[non_exhaustive]
     Warning {
-        /// What it is.
+        /// The warning, as a sentence for the submitter.
         message: String,
     },
     /// The job [resumes](crate::Job::resume).
@@ -72,7 +72,7 @@ pub enum Event {
     /// YARN has taken the application.
     #[non_exhaustive]
     Submitted {
-        /// Its id.
+        /// The id for [`Client::attach`](crate::Client::attach).
         application_id: ApplicationId,
     },
     /// YARN has placed the application in a queue, which need not be the one that was asked for.
@@ -103,7 +103,7 @@ pub enum Event {
     /// The old job has stopped. The events of the new one's deployment follow.
     #[non_exhaustive]
     Stopped {
-        /// Where it stopped.
+        /// The savepoint at which the old job stopped.
         savepoint: String,
     },
     /// The new job has started, and is watched until its first checkpoint.
@@ -112,7 +112,7 @@ pub enum Event {
     /// The new job has failed with nothing committed. The events of the old one's deployment follow.
     #[non_exhaustive]
     RollingBack {
-        /// Why it failed.
+        /// Why the new job failed.
         cause: String,
     },
 }

@@ -9,7 +9,7 @@ use yarnflow_yarn::{Leftover, LeftoverKind};
 pub struct Garbage {
     /// Its URL.
     pub path: String,
-    /// What it is.
+    /// What the path holds.
     pub kind: GarbageKind,
     /// Why it could not be removed.
     pub failure: Option<String>,

@@ -40,7 +40,7 @@ pub struct JobSummary {
     pub user: String,
     /// Its `yarn.tags`, in lower case and sorted.
     pub tags: Vec<String>,
-    /// When it ended.
+    /// When the application ended, if it has.
     pub ended: Option<SystemTime>,
     /// How many containers it holds now. This and the next two are 0 for a user who may not view it.
     pub containers: u32,

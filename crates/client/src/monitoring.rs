@@ -65,7 +65,7 @@ pub struct Checkpoints {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Checkpoint {
-    /// Its number.
+    /// The checkpoint's number, which grows within a job.
     pub id: u64,
     /// Whether it is a savepoint.
     pub is_savepoint: bool,
@@ -77,7 +77,7 @@ pub struct Checkpoint {
     pub size: Option<u64>,
     /// Its URL. An older checkpoint may have been removed since.
     pub path: Option<String>,
-    /// Why it failed.
+    /// Why the checkpoint failed, if it did.
     pub failure: Option<String>,
 }
 
@@ -111,13 +111,13 @@ pub enum TriggerOutcome {
     Failed {
         /// The kind of error that waiting for it would have given.
         kind: ErrorKind,
-        /// Why.
+        /// Why the savepoint failed.
         message: String,
     },
     /// The job has ended, and its master with it. The result of a stop names its savepoint.
     #[non_exhaustive]
     JobEnded {
-        /// How it ended.
+        /// How the job ended.
         result: JobResult,
     },
 }

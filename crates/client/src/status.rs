@@ -22,7 +22,7 @@ pub enum JobStatus {
     Restarting,
     /// It has failed, and its tasks are being stopped.
     Failing,
-    /// It has failed.
+    /// The job has failed, and is not restarted.
     Failed,
     /// It was cancelled, and its tasks are being stopped.
     Cancelling,

@@ -12,7 +12,7 @@ use crate::{CheckpointId, OperatorId};
 pub struct Barrier {
     /// The checkpoint.
     pub id: CheckpointId,
-    /// What it is for.
+    /// The kind of checkpoint or savepoint that the barrier belongs to.
     pub kind: BarrierKind,
     /// The URL of the directory for state too large to send to the master. Its writers create it.
     pub directory: String,
@@ -93,7 +93,7 @@ impl StateLabel {
 /// A piece of a checkpoint.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StatePart {
-    /// What it is.
+    /// Which state of which operator this is a part of.
     pub label: StateLabel,
     /// Where its bytes are.
     pub data: StateData,

@@ -22,7 +22,7 @@ pub enum JobStatus {
     Restarting,
     /// It has failed, and its tasks are being stopped.
     Failing,
-    /// It has failed.
+    /// The job has failed, and is not restarted.
     Failed,
     /// It was cancelled, and its tasks are being stopped.
     Cancelling,
@@ -52,7 +52,7 @@ pub enum JobOutcome {
     Finished,
     /// It was cancelled.
     Canceled,
-    /// It failed.
+    /// The job failed, for this reason.
     Failed(Failure),
 }
 
@@ -72,7 +72,7 @@ impl JobOutcome {
 pub struct JobResult {
     /// The job.
     pub job: JobId,
-    /// How it ended.
+    /// How the job ended.
     pub outcome: JobOutcome,
     /// How long it ran.
     pub runtime: Duration,

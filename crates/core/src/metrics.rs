@@ -14,7 +14,7 @@ pub struct WorkerSample {
     pub log_url: Option<String>,
     /// The attempt that its tasks belong to.
     pub attempt: Attempt,
-    /// Its tasks.
+    /// A sample of each of the worker's tasks.
     pub tasks: Vec<TaskSample>,
 }
 
@@ -116,7 +116,7 @@ pub struct CounterSample {
     pub operator: String,
     /// The counter's name.
     pub name: String,
-    /// Its count.
+    /// The counter's value.
     pub value: u64,
 }
 

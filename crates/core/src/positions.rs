@@ -17,7 +17,7 @@ pub struct Positions(pub BTreeMap<OperatorId, Position>);
 /// What else is known of an operator whose id comes from its place.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Position {
-    /// Its name.
+    /// The operator's name.
     pub name: String,
     /// See [`Operator::twin_signature`].
     pub twin_signature: Option<u64>,

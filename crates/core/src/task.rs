@@ -137,7 +137,7 @@ pub enum TaskState {
     Finished,
     /// It was told to stop, and has.
     Canceled,
-    /// It has failed.
+    /// The task has failed, for this reason.
     Failed(Failure),
 }
 

@@ -36,14 +36,14 @@ pub enum WorkerEvent {
         request: RequestId,
         /// The name under which the worker will register.
         worker: WorkerId,
-        /// Where it runs.
+        /// The host that the worker runs on.
         host: String,
     },
     /// A worker of an earlier master is still running.
     Inherited {
         /// The worker.
         worker: WorkerId,
-        /// Where it runs.
+        /// The host that the worker runs on.
         host: String,
     },
     /// An earlier master fell silent on this host, so the workers inherited there may be lost too.
@@ -67,7 +67,7 @@ pub enum WorkerEvent {
     Exited {
         /// The worker.
         worker: WorkerId,
-        /// How it ended.
+        /// How the worker ended.
         exit: WorkerExit,
     },
     /// Why requests are still waiting, as far as the driver can tell. Sent when that changes.

@@ -22,7 +22,7 @@ pub enum Error {
     TokenFile {
         /// The file.
         file: PathBuf,
-        /// Why not.
+        /// Why the file cannot be used.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
     /// A store of certificates cannot be read.
@@ -30,7 +30,7 @@ pub enum Error {
     KeyStore {
         /// The file.
         file: PathBuf,
-        /// Why not.
+        /// Why the store cannot be used.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
     /// We have no usable ticket.

@@ -122,9 +122,9 @@ impl CheckpointStats {
 /// A published checkpoint or savepoint.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CompletedCheckpoint {
-    /// Its id.
+    /// The checkpoint's number.
     pub id: CheckpointId,
-    /// What it was for.
+    /// The kind of checkpoint or savepoint.
     pub kind: BarrierKind,
     /// The URL of its directory.
     pub directory: String,

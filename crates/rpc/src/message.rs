@@ -200,7 +200,7 @@ pub struct SlotFailure {
     pub worker: WorkerId,
     /// The leases.
     pub allocations: BTreeSet<AllocationId>,
-    /// Why they ended.
+    /// Why the leases ended.
     pub cause: Failure,
 }
 
@@ -209,7 +209,7 @@ pub struct SlotFailure {
 pub struct WorkerLoss {
     /// The worker.
     pub worker: WorkerId,
-    /// Why it ended.
+    /// Why the worker ended.
     pub cause: Failure,
 }
 

@@ -16,10 +16,10 @@ use crate::{Client, MAX_MESSAGE_BYTES, RpcError};
 
 /// A process that can be looked at. The methods may block briefly.
 pub trait Monitored: Send + Sync + 'static {
-    /// Its metrics.
+    /// The worker's metrics at this moment.
     fn sample(&self) -> WorkerSample;
 
-    /// Its logs.
+    /// The worker's logs.
     fn logs(&self) -> Logs;
 
     /// What follows `offset` in the log of that name, if there is such a log.

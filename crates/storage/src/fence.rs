@@ -52,7 +52,7 @@ impl JobDirectory {
         Self { storage, path }
     }
 
-    /// Where it is.
+    /// The directory's path.
     pub fn path(&self) -> &StoragePath {
         &self.path
     }
@@ -215,7 +215,7 @@ impl EpochDirectory {
         self.epoch
     }
 
-    /// Where it is.
+    /// The directory's path.
     pub fn path(&self) -> &StoragePath {
         &self.path
     }

@@ -17,7 +17,7 @@ const CHECKPOINT_FILE: &str = "checkpoint";
 /// A job as it was uploaded.
 #[derive(Debug, Clone)]
 pub struct Description {
-    /// Its plan.
+    /// The job's plan.
     pub graph: JobGraph,
     /// Its settings, which name the uploaded copies of its executables and files.
     pub config: Config,

@@ -20,7 +20,7 @@ pub enum Error {
     UploadedConfig {
         /// The file.
         path: String,
-        /// Why not.
+        /// The underlying error.
         source: serde_json::Error,
     },
     /// The job's directory cannot be claimed.
@@ -31,7 +31,7 @@ pub enum Error {
     Token {
         /// The cluster.
         authority: String,
-        /// Why not.
+        /// The underlying error.
         source: Box<yarnflow_hadoop::Error>,
     },
     /// The KMS of such a cluster gave it none.
@@ -39,7 +39,7 @@ pub enum Error {
     KmsToken {
         /// The cluster.
         authority: String,
-        /// Why not.
+        /// The underlying error.
         source: Box<yarnflow_hadoop::Error>,
     },
     /// Tokens are of no use with so little time.
@@ -50,7 +50,7 @@ pub enum Error {
         "the job's HDFS tokens ended at {end}, and neither a keytab nor a push has replaced them"
     )]
     TokensEnded {
-        /// When.
+        /// The time at which the tokens ended.
         end: String,
     },
     /// What was pushed was not sealed with this job's key.
@@ -69,7 +69,7 @@ pub enum Error {
     Read {
         /// The file.
         path: PathBuf,
-        /// Why not.
+        /// The underlying error.
         source: io::Error,
     },
     /// An executable was rebuilt between its hashing and its upload.
@@ -83,7 +83,7 @@ pub enum Error {
     Staging {
         /// The directory.
         path: StoragePath,
-        /// Why not.
+        /// The underlying error.
         source: Box<yarnflow_storage::Error>,
     },
     /// What is already under `.yarnflow` cannot be trusted.

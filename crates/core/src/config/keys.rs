@@ -1,4 +1,4 @@
-//! The table of keys. It also generates `docs/configuration.md`.
+//! The configuration options. They also generate `docs/configuration.md`.
 //!
 //! A key without a default has an `Option` or a list as its type.
 

@@ -69,7 +69,7 @@ pub struct KeyInfo {
     pub aliases: &'static [&'static str],
     /// The value that it has unless it is set.
     pub default: Option<&'static str>,
-    /// What it does.
+    /// The option's effect, as the reference page prints it.
     pub description: &'static str,
     check: fn(&str) -> Result<(), String>,
 }

@@ -55,9 +55,9 @@ pub struct JobsOverview {
 pub struct JobOverview {
     /// The job.
     pub jid: JobId,
-    /// Its name.
+    /// The job's name.
     pub name: String,
-    /// Its status.
+    /// The job's status.
     pub state: JobStatus,
     /// When this master started it.
     pub start_time: i64,
@@ -67,7 +67,7 @@ pub struct JobOverview {
     pub duration: i64,
     /// When its status last changed.
     pub last_modification: i64,
-    /// Its tasks.
+    /// How many of the job's tasks are in each state.
     pub tasks: TaskCounts,
 }
 
@@ -102,7 +102,7 @@ pub enum Progress {
 pub struct ExecutionResultReply {
     /// Whether the job has ended.
     pub status: Progress,
-    /// How it ended.
+    /// The job's result, once it has ended.
     #[serde(rename = "job-execution-result", skip_serializing_if = "Option::is_none")]
     pub result: Option<ExecutionResult>,
 }
@@ -197,7 +197,7 @@ pub struct Triggered {
 pub struct OperationReply {
     /// Whether the operation has ended.
     pub status: Progress,
-    /// How it ended.
+    /// The operation's result, once it has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation: Option<OperationResult>,
 }
@@ -287,7 +287,7 @@ pub struct LatestCheckpoints {
 /// A completed checkpoint or savepoint.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredCheckpoint {
-    /// Its id.
+    /// The checkpoint's number.
     pub id: CheckpointId,
     /// The URL from which a job can resume.
     pub external_path: String,

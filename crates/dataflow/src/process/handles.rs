@@ -79,12 +79,12 @@ impl<V: Data> ValueState<V> {
         live(value?.as_ref(), expiry)
     }
 
-    /// Sets it.
+    /// Replaces the current key's value.
     pub fn set<K: Key>(&self, cx: &mut KeyContext<'_, K>, value: V) {
         self.0.write(cx, |slot, expiry| *slot = Some(Written(value, expiry.now)));
     }
 
-    /// Changes it in place, starting from its default if there is none.
+    /// Changes the current key's value in place, starting from the type's default if there is none.
     pub fn update<K: Key, R>(
         &self,
         cx: &mut KeyContext<'_, K>,
@@ -96,7 +96,7 @@ impl<V: Data> ValueState<V> {
         self.0.write(cx, |slot, expiry| change(slot.get_or_insert_default().renew(expiry)))
     }
 
-    /// Removes it.
+    /// Removes the current key's value, and returns it.
     pub fn take<K: Key>(&self, cx: &mut KeyContext<'_, K>) -> Option<V> {
         self.0.take(cx).map(|value| value.0)
     }
@@ -113,18 +113,18 @@ impl<V: Data> ListState<V> {
         list.into_iter().flatten().filter_map(move |value| live(Some(value), expiry))
     }
 
-    /// Appends one.
+    /// Appends an element to the current key's list.
     pub fn push<K: Key>(&self, cx: &mut KeyContext<'_, K>, value: V) {
         self.0.write(cx, |list, expiry| list.push_back(Written(value, expiry.now)));
     }
 
-    /// Keeps those for which `keep` is true.
+    /// Keeps only the current key's elements for which `keep` is true.
     pub fn retain<K: Key>(&self, cx: &mut KeyContext<'_, K>, mut keep: impl FnMut(&V) -> bool) {
         self.0
             .shrink(cx, |list, expiry| list.retain(|value| expiry.spares(value) && keep(&value.0)));
     }
 
-    /// Removes all of them.
+    /// Removes the current key's elements, and returns them.
     pub fn take<K: Key>(&self, cx: &mut KeyContext<'_, K>) -> Vec<V> {
         self.0.take(cx).into_iter().map(|value| value.0).collect()
     }
@@ -141,7 +141,7 @@ impl<M: Key, V: Data> MapState<M, V> {
         live(map?.get(entry), expiry)
     }
 
-    /// All of its entries, in no order.
+    /// The entries of the current key's map, in no order.
     pub fn iter<'a, K: Key>(
         &self,
         cx: &'a KeyContext<'_, K>,
@@ -172,7 +172,7 @@ impl<M: Key, V: Data> MapState<M, V> {
         self.0.write(cx, |map, expiry| change(map.entry(entry).or_default().renew(expiry)))
     }
 
-    /// Removes an entry.
+    /// Removes an entry, and returns its value.
     pub fn remove<K: Key>(&self, cx: &mut KeyContext<'_, K>, entry: &M) -> Option<V> {
         let remove = |map: &mut HashMap<_, _>, expiry: Expiry| {
             map.remove(entry).filter(|value| expiry.spares(value))
@@ -180,7 +180,7 @@ impl<M: Key, V: Data> MapState<M, V> {
         self.0.shrink(cx, remove)?.map(|value| value.0)
     }
 
-    /// Removes all entries.
+    /// Removes the entries of the current key's map, and returns them.
     pub fn take<K: Key>(&self, cx: &mut KeyContext<'_, K>) -> HashMap<M, V> {
         self.0.take(cx).into_iter().map(|(entry, value)| (entry, value.0)).collect()
     }
@@ -197,7 +197,7 @@ impl<V: Data> BroadcastState<V> {
         cx.scope.table::<Shared<V>>(self.0.index).value.clone()
     }
 
-    /// The value, to change it.
+    /// Gives mutable access to the value.
     pub fn get_mut<'a, K: Key>(&self, cx: &'a mut BroadcastContext<'_, K>) -> &'a mut V {
         Arc::make_mut(&mut cx.scope.table_mut::<Shared<V>>(self.0.index).value)
     }

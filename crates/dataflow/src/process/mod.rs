@@ -59,7 +59,7 @@ use operator::{Plain, ProcessOperator, WithBroadcast};
 /// checkpoint; its own fields are for handles, settings and connections. For a side output, make
 /// `Out` an [`Either`] and [`split`](Stream::split) the stream.
 pub trait Process<K, T>: 'static {
-    /// What it emits.
+    /// The type of the records that the function emits.
     type Out: Data;
 
     /// Handles a record. What it emits has the record's event time.

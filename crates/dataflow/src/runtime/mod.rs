@@ -66,7 +66,7 @@ pub enum Halt {
     /// It was cancelled.
     #[error("the task was cancelled")]
     Canceled,
-    /// It failed.
+    /// The task failed, for this reason.
     #[error(transparent)]
     Failed(Box<Failure>),
 }
@@ -130,7 +130,7 @@ pub type StateEncoder = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>
 
 /// One state of a snapshot, not yet written.
 pub struct PendingState {
-    /// What it is.
+    /// Which state of which operator this is.
     pub label: StateLabel,
     /// Writes its bytes.
     pub encode: StateEncoder,
@@ -139,8 +139,8 @@ pub struct PendingState {
 /// One state of a checkpoint, read for a task that [needs it](StateLabel::is_needed_by).
 #[derive(Debug, Clone)]
 pub struct RestoredState {
-    /// What it is.
+    /// Which state of which operator this is.
     pub label: StateLabel,
-    /// Its bytes.
+    /// The encoded state.
     pub bytes: Vec<u8>,
 }

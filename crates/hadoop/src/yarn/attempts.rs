@@ -12,7 +12,7 @@ const DEFAULT_MAX_ATTEMPTS: u32 = 2;
 /// One start of an application's master.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AttemptReport {
-    /// Its id.
+    /// The attempt's id.
     pub id: AttemptId,
     /// When it ended, by the ResourceManager's clock.
     pub finished: Option<SystemTime>,

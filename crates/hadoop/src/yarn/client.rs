@@ -88,21 +88,21 @@ pub struct ApplicationFilter {
 /// What YARN knows of an application.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApplicationReport {
-    /// Its id.
+    /// The application's id.
     pub id: ApplicationId,
     /// Who submitted it.
     pub user: String,
     /// The queue that it was really placed in.
     pub queue: String,
-    /// Its name.
+    /// The name that the submitter gave the application.
     pub name: String,
-    /// Its type.
+    /// The type that the submitter gave the application, which names its framework.
     pub application_type: String,
-    /// Its tags.
+    /// The tags that the submitter gave the application.
     pub tags: Vec<String>,
     /// Where it is in its life.
     pub state: ApplicationState,
-    /// How it ended.
+    /// How the application ended.
     pub final_status: FinalStatus,
     /// When it was submitted.
     pub started: SystemTime,
@@ -142,7 +142,7 @@ pub enum ApplicationState {
 /// A running NodeManager.
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// Where it listens.
+    /// The address at which the NodeManager starts containers.
     pub address: Address,
     /// All that it offers, used or not.
     pub capability: Resource,

@@ -41,7 +41,7 @@ pub struct Acls {
 /// A file that the NodeManager downloads before the start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalResource {
-    /// Where it is.
+    /// Where the NodeManager fetches the resource from.
     pub url: ResourceUrl,
     /// Its length in bytes.
     pub size: u64,

@@ -35,7 +35,7 @@ impl Resource {
 /// A container that the scheduler has granted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Container {
-    /// Its id.
+    /// The container's id.
     pub id: ContainerId,
     /// Its NodeManager.
     pub node: Address,
@@ -132,7 +132,7 @@ pub enum FinalStatus {
     Undefined,
     /// It did its work.
     Succeeded,
-    /// It could not.
+    /// The application could not do its work.
     Failed,
     /// Someone stopped it.
     Killed,

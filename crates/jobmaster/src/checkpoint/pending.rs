@@ -13,9 +13,9 @@ use crate::{CheckpointRecord, CheckpointStatus, CompletedCheckpoint};
 /// Names a checkpoint or savepoint, and says where it is.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Checkpoint {
-    /// Its id.
+    /// The checkpoint's number.
     pub id: CheckpointId,
-    /// What it is for.
+    /// The kind of checkpoint or savepoint.
     pub kind: BarrierKind,
     /// The directory of its manifest and files.
     pub directory: StoragePath,

@@ -57,13 +57,13 @@ pub enum FormatError {
     /// It ends before its frame does.
     #[error("it is damaged: it ends after {length} bytes")]
     Truncated {
-        /// Its length.
+        /// The file's length in bytes.
         length: u64,
     },
     /// It was cut short or added to.
     #[error("it is damaged: it has {length} bytes, and should have {expected}")]
     WrongLength {
-        /// Its length.
+        /// The file's length in bytes.
         length: u64,
         /// The length that was recorded.
         expected: u64,
@@ -74,7 +74,7 @@ pub enum FormatError {
     /// It is over the limit.
     #[error("it has {length} bytes, and the limit is {limit}")]
     TooLarge {
-        /// Its length.
+        /// The file's length in bytes.
         length: u64,
         /// The most that is accepted.
         limit: u64,

@@ -34,7 +34,7 @@ pub use watch::{WatchAction, WatchIo, WatchNews};
 pub struct Master {
     /// The `host:port` of its gateways.
     pub address: String,
-    /// Its epoch.
+    /// The master's epoch.
     pub epoch: Epoch,
 }
 

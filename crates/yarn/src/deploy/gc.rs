@@ -27,7 +27,7 @@ const MAX_SITE_BYTES: u64 = 16 << 20;
 pub struct Leftover {
     /// The file or directory.
     pub path: StoragePath,
-    /// What it is.
+    /// What the path holds.
     pub kind: LeftoverKind,
 }
 

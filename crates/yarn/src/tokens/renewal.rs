@@ -36,7 +36,7 @@ pub struct SealedTokens {
     pub bytes: Vec<u8>,
     /// When their successors are due.
     pub refresh_in: Duration,
-    /// When they end.
+    /// How long the tokens remain valid.
     pub remaining: Duration,
 }
 
