@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
 use yarnflow_core::Epoch;
-use yarnflow_rpc::{Call, Coordinator, Outbox, Reply, RpcError};
+use yarnflow_core::protocol::{Call, Coordinator, Outbox, Reply, RpcError};
 
 use crate::Invariant::{Finishes, NewestEpoch};
 use crate::event_queue::Alarm;

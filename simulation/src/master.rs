@@ -8,13 +8,13 @@ use std::mem;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use yarnflow_core::launch::exit;
+use yarnflow_core::protocol::{Heartbeats, Reply, Request, RpcError};
 use yarnflow_core::worker::WorkerCommand;
 use yarnflow_core::{Epoch, JobOutcome, JobStatus};
 use yarnflow_jobmaster::{
     Checkpoint, Effect, Event, JobMaster, Publication, PublishError, Setup, Sweep,
 };
 use yarnflow_resourcemanager::{self as resources, ResourceManager};
-use yarnflow_rpc::{Heartbeats, Reply, Request, RpcError};
 use yarnflow_taskexecutor::control;
 
 use crate::endpoint::Endpoint;

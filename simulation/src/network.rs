@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
+use yarnflow_core::protocol::{Call, Reply, RpcError};
 use yarnflow_core::task::SlotAddresses;
-use yarnflow_rpc::{Call, Reply, RpcError};
 
 use crate::event_queue::EventQueue;
 use crate::scenario::{Odds, Scenario};

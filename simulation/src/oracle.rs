@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::TaskId;
+use yarnflow_core::protocol::{Heartbeats, SlotReport};
 use yarnflow_core::task::{Deployment, Directive};
 use yarnflow_core::{AllocationId, CheckpointId, Epoch, FailureKind, JobOutcome};
 use yarnflow_jobmaster::Publication;
-use yarnflow_rpc::{Heartbeats, SlotReport};
 
 use self::Invariant::*;
 use crate::scenario::{Scenario, Weather};

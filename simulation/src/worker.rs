@@ -4,9 +4,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::{Duration, Instant};
 
 use yarnflow_core::graph::SlotLayout;
+use yarnflow_core::protocol::{Coordinator, Heartbeats, Reply, Request, RpcError, WorkerInfo};
 use yarnflow_core::task::{Deployment, Directive, SlotAddresses};
 use yarnflow_core::{Epoch, Failure, FailureKind};
-use yarnflow_rpc::{Coordinator, Heartbeats, Reply, Request, RpcError, WorkerInfo};
 use yarnflow_taskexecutor::control::{Effect, Event, Master, TaskExecutor, WatchAction, WatchNews};
 
 use crate::Invariant::{NewestEpoch, OneOwner};

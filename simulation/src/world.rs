@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use yarnflow_core::protocol::{Call, Reply, Request, RpcError, TaskExecutorRequest};
 use yarnflow_core::{Epoch, JobStatus, WorkerId};
-use yarnflow_rpc::{Call, Reply, Request, RpcError, TaskExecutorRequest};
 use yarnflow_taskexecutor::control;
 
 use crate::event_queue::EventQueue;

@@ -1,10 +1,12 @@
 //! Holds the crates to the dependencies that the architecture allows them.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::Deserialize;
+use walkdir::WalkDir;
 
 use crate::child::Run;
 use crate::workspace;
@@ -15,8 +17,8 @@ const ALLOWED: [(&str, &[&str]); 14] = [
     ("rpc", &["core"]),
     ("hadoop", &[]),
     ("storage", &["core", "hadoop"]),
-    ("slotpool", &["core", "rpc"]),
-    ("resourcemanager", &["core", "rpc"]),
+    ("slotpool", &["core"]),
+    ("resourcemanager", &["core"]),
     ("jobmaster", &["core", "rpc", "slotpool", "storage"]),
     ("dataflow", &["core"]),
     ("connectors", &["core", "dataflow", "hadoop", "storage"]),
@@ -117,6 +119,39 @@ fn a_plain_build_compiles_neither_librdkafka_nor_parquet() {
     assert!(has("tokio"));
     for heavy in ["rdkafka_sys", "kafka_protocol", "openssl_sys", "parquet", "arrow_array"] {
         assert!(!has(heavy), "it compiles {heavy}");
+    }
+}
+
+#[test]
+fn the_pure_coordinators_link_no_runtime_and_read_no_clock() {
+    let workspace = workspace::Workspace::locate().unwrap();
+    for folder in ["core", "slotpool", "resourcemanager"] {
+        let package = format!("--package=yarnflow-{folder}");
+        let tree =
+            ["tree", &package, "--locked", "--edges=normal", "--prefix=none", "--format={lib}"];
+        let crates = workspace.cargo(&tree).capture().unwrap().stdout;
+        assert!(
+            crates.contains("yarnflow_core") && !crates.contains("tokio"),
+            "{folder}: {crates}"
+        );
+    }
+    for folder in ["core/src/protocol", "slotpool/src", "resourcemanager/src"] {
+        for file in WalkDir::new(workspace.root.join("crates").join(folder)) {
+            let path = file.unwrap().into_path();
+            if path.is_file()
+                && !path.iter().rev().take(2).any(|it| it == "tests" || it == "tests.rs")
+            {
+                let text = fs::read_to_string(&path).unwrap();
+                let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+                let calls = ["::now(", ".elapsed(", "std::net", "std::fs", "std::thread"];
+                assert_eq!(
+                    calls.iter().find(|call| code.contains(**call)),
+                    None,
+                    "{}",
+                    path.display()
+                );
+            }
+        }
     }
 }
 

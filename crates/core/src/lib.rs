@@ -11,6 +11,7 @@ pub mod graph;
 pub mod launch;
 pub mod liveness;
 pub mod metrics;
+pub mod protocol;
 pub mod rest;
 pub mod task;
 pub mod worker;

@@ -16,6 +16,7 @@ mod error;
 mod local;
 mod master;
 mod monitor;
+mod resource_manager;
 mod rest;
 mod sign_of_life;
 mod single_container;

@@ -9,7 +9,7 @@ use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::launch::{CLIENT_STEPS_VAR, exit};
 use yarnflow_core::{Config, Epoch, JobOutcome, JobResult, Step, VERSION};
 use yarnflow_jobmaster::Launch;
-use yarnflow_resourcemanager::{Counts, Driver, ResourceManager};
+use yarnflow_resourcemanager::{Counts, ResourceManager};
 use yarnflow_rpc::process::LogFiles;
 use yarnflow_rpc::{Bound, Client, Inboxes, Server, Trust, bind, process};
 use yarnflow_storage::{EpochDirectory, LaunchFiles, MasterAddress, Storage, StoragePath};
@@ -18,6 +18,7 @@ use yarnflow_yarn::{MasterContext, MasterPorts};
 use crate::dispatcher::{self, Dispatcher, Journal, Mailbox};
 use crate::error::Error;
 use crate::monitor::Monitor;
+use crate::resource_manager::{self, Driver};
 use crate::rest::RestEndpoint;
 
 /// Runs a master process, on one thread: coordinating a job is little work.
@@ -152,7 +153,7 @@ impl Master {
         let LaunchFiles { config, graph, .. } = self.files;
         let client = Client::new(self.trust, config.get(&keys::RPC_TIMEOUT));
         let (release_workers, job_ended) = oneshot::channel::<()>();
-        let resource_manager = yarnflow_resourcemanager::run(
+        let resource_manager = resource_manager::run(
             ResourceManager::new(&config, self.epoch),
             self.inboxes.resource_manager,
             client.clone(),

@@ -10,11 +10,11 @@ use yarnflow_core::launch::{
     BESIDE_MASTER_ARGUMENT, ENTRYPOINT_FILE, JOB_DIRECTORY_VAR, LOG_DIRECTORIES_VAR, Role,
     TASKEXECUTOR_FILE,
 };
-use yarnflow_resourcemanager::Driver;
 use yarnflow_yarn::MasterContext;
 
 use crate::local::LocalDriver;
 use crate::master::Master;
+use crate::resource_manager::Driver;
 
 /// Named as in a container of the worker's own. Its standard error joins the master's log.
 const OUTPUT_FILE: &str = "taskmanager.out";

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use yarnflow_core::config::{LogLevel, keys};
+use yarnflow_core::protocol::Heartbeats;
 use yarnflow_core::{JobOutcome, JobResult, describe};
-use yarnflow_resourcemanager::Driver;
-use yarnflow_rpc::{Heartbeats, process};
+use yarnflow_rpc::process;
 use yarnflow_storage::{
     FenceError, LaunchFiles, RESULT_FILE, checkpoint_directory, retry_with_backoff,
 };
@@ -17,6 +17,7 @@ use yarnflow_yarn::{ApplicationMaster, FinalStatus, MasterContext};
 use crate::dispatcher::Journal;
 use crate::error::Error;
 use crate::master::{self, Master, Records};
+use crate::resource_manager::Driver;
 use crate::sign_of_life;
 use crate::single_container::choose_driver;
 use crate::zookeeper::{Candidate, ElectionError};

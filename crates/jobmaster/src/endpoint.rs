@@ -6,8 +6,9 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use yarnflow_core::protocol::JobMasterRequest;
 use yarnflow_core::{Config, Epoch, Failure, FailureKind, JobGraph};
-use yarnflow_rpc::{Client, Endpoint, Inbox, JobMasterRequest};
+use yarnflow_rpc::{Client, Endpoint, Inbox};
 use yarnflow_storage::{Storage, StoragePath};
 
 use crate::store::Store;

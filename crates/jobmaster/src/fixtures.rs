@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use yarnflow_core::checkpoint::{StateData, StateLabel, StatePart, StateScope};
 use yarnflow_core::graph::{TaskId, VertexId};
+use yarnflow_core::protocol::WorkerInfo;
 use yarnflow_core::task::{TaskReport, TaskState};
 use yarnflow_core::{
     Attempt, Config, Epoch, Failure, FailureKind, JobGraph, JobId, OperatorId, WorkerId,
 };
-use yarnflow_rpc::WorkerInfo;
 use yarnflow_storage::StoragePath;
 
 pub(crate) const EPOCH: Epoch = Epoch { cluster: 1, application: 1, attempt: 1 };

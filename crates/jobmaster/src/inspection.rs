@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use yarnflow_core::graph::TaskId;
+use yarnflow_core::protocol::WorkerInfo;
 use yarnflow_core::task::TaskState;
 use yarnflow_core::{Attempt, WorkerId};
-use yarnflow_rpc::WorkerInfo;
 
 use crate::CheckpointRecord;
 

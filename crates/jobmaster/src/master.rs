@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::SlotLayout;
+use yarnflow_core::protocol::{
+    Call, Coordinator, JobMasterRequest, Outbox, Reply, Request, RpcError, TaskExecutorRequest,
+    TaskUpdate,
+};
 use yarnflow_core::{
     CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome, JobResult, JobStatus,
     Step,
-};
-use yarnflow_rpc::{
-    Call, Coordinator, JobMasterRequest, Outbox, Reply, Request, RpcError, TaskExecutorRequest,
-    TaskUpdate,
 };
 use yarnflow_slotpool::{SlotEvent, SlotPool};
 use yarnflow_storage::StoragePath;

@@ -3,7 +3,7 @@
 //! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
 //!
 //! The [`ResourceManager`] is a synchronous state machine that joins the SlotManager, which leases
-//! slots, to the worker lifecycle, which commands a driver. [`run`] runs it in real time.
+//! slots, to the worker lifecycle, which commands a driver. The entrypoint runs it in real time.
 //!
 //! - A need is met from free slots, then from pending and inherited workers, and only then from
 //!   new ones.
@@ -13,12 +13,10 @@
 //! - A worker's newest slot report is the truth about its slots.
 //! - Every worker that the driver names is released unless it exits, and never taken back.
 
-mod endpoint;
 mod lifecycle;
 mod manager;
 mod quarantine;
 mod slot_manager;
 
-pub use endpoint::{Driver, run};
 pub use manager::{DriverError, Effect, Event, ResourceManager};
 pub use slot_manager::Counts;

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::exit;
+use yarnflow_core::protocol::{Heartbeats, Timers, Tombstones};
 use yarnflow_core::worker::{RequestId, WorkerCommand, WorkerExit};
 use yarnflow_core::{Config, Failure, FailureKind, Step, WorkerId};
-use yarnflow_rpc::{Heartbeats, Timers, Tombstones};
 
 use crate::quarantine::Quarantine;
 

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use yarnflow_core::worker::{WorkerCommand, WorkerEvent, WorkerExit};
-use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, Step, WorkerId};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Call, Coordinator, Heartbeats, JobInfo, JobMasterRequest, Liveness, Outbox, Registration,
     Reply, Request, Requirement, ResourceManagerRequest, RpcError, SlotQuery, SlotRequest, Supply,
     TaskExecutorRequest, Timers, WorkerLoss,
 };
+use yarnflow_core::worker::{WorkerCommand, WorkerEvent, WorkerExit};
+use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, Step, WorkerId};
 
 use crate::lifecycle::{Lifecycle, excuse};
 use crate::slot_manager::{Counts, SlotManager};

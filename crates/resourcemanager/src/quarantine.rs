@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use yarnflow_rpc::Timers;
+use yarnflow_core::protocol::Timers;
 
 /// How long a host is avoided. What breaks launches, a full disk say, is often repaired.
 const TERM: Duration = Duration::from_secs(600);

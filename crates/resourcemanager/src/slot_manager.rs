@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
+use yarnflow_core::protocol::{SlotReport, Timers};
 use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, WorkerId};
-use yarnflow_rpc::{SlotReport, Timers};
 
 /// The limit where `slotmanager.number-of-slots.max` is unset, far above any real cluster.
 const DEFAULT_MAX_SLOTS: u32 = 1_000_000;

@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use yarnflow_core::worker::WorkerCommand::{self, Allow, Avoid, Probe, Release, Withdraw};
-use yarnflow_core::worker::{RequestId, WorkerEvent, WorkerExit};
-use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
-use yarnflow_resourcemanager::{Counts, Effect, Event, ResourceManager};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Coordinator, JobInfo, JobMasterRequest as Jm, Outbox, Registration, Reply, Request,
     Requirement, ResourceManagerRequest as Rm, RpcError, SlotReport, Supply,
     TaskExecutorRequest as Te, WorkerLoss,
 };
+use yarnflow_core::worker::WorkerCommand::{self, Allow, Avoid, Probe, Release, Withdraw};
+use yarnflow_core::worker::{RequestId, WorkerEvent, WorkerExit};
+use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
+use yarnflow_resourcemanager::{Counts, Effect, Event, ResourceManager};
 
 const EPOCH: Epoch = Epoch { cluster: 1, application: 1, attempt: 1 };
 

@@ -8,8 +8,10 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 use yarnflow_core::{Epoch, describe};
 
+use crate::Trust;
+use crate::gateway::GatewayRequest;
 use crate::wire::{EPOCH_HEADER, Wire};
-use crate::{Call, Reply, Request, RpcError, Trust};
+use yarnflow_core::protocol::{Call, Reply, Request, RpcError};
 
 /// A connection unused for this long leads to a peer that is gone, since the rest get heartbeats.
 const MAX_IDLE: Duration = Duration::from_secs(600);

@@ -6,7 +6,8 @@ use std::time::Instant;
 use tokio::task::JoinSet;
 
 use crate::server::Incoming;
-use crate::{Call, Client, Coordinator, Inbox, Outbox, Reply, RpcError};
+use crate::{Client, Inbox};
+use yarnflow_core::protocol::{Call, Coordinator, Outbox, Reply, RpcError};
 
 /// Owns a [`Coordinator`]: feeds it its gateway's requests and the time, makes its calls, and
 /// feeds it their outcomes. The owner supplies events and performs effects.

@@ -8,9 +8,14 @@ use yarnflow_core::describe;
 
 use crate::server::Gateway;
 use crate::wire::{Wire, pb};
-use crate::{
+use yarnflow_core::protocol::{
     JobMasterRequest, MAX_MESSAGE_BYTES, ResourceManagerRequest, RpcError, TaskExecutorRequest,
 };
+
+/// The requests of one gateway.
+pub(crate) trait GatewayRequest {
+    async fn send(&self, channel: Channel, headers: MetadataMap) -> Result<pb::Reply, RpcError>;
+}
 
 macro_rules! gateway {
     ($request:ident, $service:path, $client:ty { $($variant:ident => $method:ident($pb:ident),)* }) => {
@@ -24,8 +29,8 @@ macro_rules! gateway {
             })*
         }
 
-        impl $request {
-            pub(crate) async fn send(
+        impl GatewayRequest for $request {
+            async fn send(
                 &self,
                 channel: Channel,
                 headers: MetadataMap,

@@ -9,10 +9,11 @@ use tonic::{Request, Response, Status};
 use yarnflow_core::metrics::WorkerSample;
 use yarnflow_core::rest::{LogChunk, Logs};
 
+use crate::Client;
 use crate::gateway::failure;
 use crate::wire::pb::monitor_client::MonitorClient;
 use crate::wire::{Wire, pb};
-use crate::{Client, MAX_MESSAGE_BYTES, RpcError};
+use yarnflow_core::protocol::{MAX_MESSAGE_BYTES, RpcError};
 
 /// A process that can be looked at. The methods may block briefly.
 pub trait Monitored: Send + Sync + 'static {

@@ -14,9 +14,10 @@ use crate::wire::pb::monitor_server::MonitorServer;
 use crate::wire::pb::resource_manager_server::ResourceManagerServer;
 use crate::wire::pb::task_executor_server::TaskExecutorServer;
 use crate::wire::{EPOCH_HEADER, Wire, pb};
-use crate::{
-    Bound, JobMasterRequest, MAX_MESSAGE_BYTES, Monitored, Reply, ResourceManagerRequest, RpcError,
-    TaskExecutorRequest, Trust,
+use crate::{Bound, Monitored, Trust};
+use yarnflow_core::protocol::{
+    JobMasterRequest, MAX_MESSAGE_BYTES, Reply, ResourceManagerRequest, RpcError,
+    TaskExecutorRequest,
 };
 
 /// How many requests an inbox queues. Further callers wait, until their deadlines.

@@ -13,6 +13,7 @@ use yarnflow_core::checkpoint::{
 };
 use yarnflow_core::config::keys::MASTER_RPC_PORT;
 use yarnflow_core::graph::{TaskId, VertexId};
+use yarnflow_core::protocol::*;
 use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
 use yarnflow_core::{
     AllocationId, Attempt, CheckpointId, Config, Epoch, Failure, FailureKind, JobId, OperatorId,

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use yarnflow_core::{Epoch, Failure, Step};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Backoff, Call, JobInfo, Reply, Requirement, ResourceManagerRequest, RpcError, Supply,
 };
+use yarnflow_core::{Epoch, Failure, Step};
 
 /// What the job has declared, and what the ResourceManager says to it.
 #[derive(Debug)]

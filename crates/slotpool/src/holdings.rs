@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use yarnflow_core::protocol::{HeldSlots, Liveness, Tombstones, WorkerInfo};
 use yarnflow_core::{AllocationId, WorkerId};
-use yarnflow_rpc::{HeldSlots, Liveness, Tombstones, WorkerInfo};
 
 /// The registered workers and their slots. A held slot is either in use or idle.
 #[derive(Debug, Default)]

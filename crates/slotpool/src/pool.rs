@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
-use yarnflow_core::task::Directive;
-use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Call, Heartbeat, Heartbeats, JobInfo, JobMasterRequest, Liveness, Reply, Request,
     ResourceManagerRequest, RpcError, SlotOffer, TaskExecutorRequest, Timers, Tombstones,
     WorkerInfo, WorkerLoss,
 };
+use yarnflow_core::task::Directive;
+use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
 
 use crate::demand::Demand;
 use crate::holdings::Holdings;

@@ -5,13 +5,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use yarnflow_core::task::Directive;
-use yarnflow_core::{AllocationId, Attempt, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Call, HeldSlots, JobMasterRequest as Jm, Reply, Request, Requirement,
     ResourceManagerRequest as Rm, RpcError, SlotFailure, SlotOffer, Supply,
     TaskExecutorRequest as Te, WorkerInfo, WorkerLoss,
 };
+use yarnflow_core::task::Directive;
+use yarnflow_core::{AllocationId, Attempt, Config, Epoch, Failure, FailureKind, JobId, WorkerId};
 use yarnflow_slotpool::{SlotEvent, SlotPool};
 
 const EPOCH: Epoch = Epoch { cluster: 1, application: 1, attempt: 1 };

@@ -10,7 +10,6 @@ use tokio::sync::mpsc;
 use yarnflow_core::config::LogLevel;
 use yarnflow_core::launch::DETACHED_ARGUMENT;
 use yarnflow_core::{Config, Epoch, JobOutcome, describe};
-use yarnflow_resourcemanager::Driver;
 use yarnflow_rpc::process;
 use yarnflow_storage::{ADDRESS_FILE, RESULT_FILE, Storage, StoragePath};
 
@@ -18,6 +17,7 @@ pub(crate) use self::driver::LocalDriver;
 use crate::dispatcher::Journal;
 use crate::error::Error;
 use crate::master::{self, Master, Records};
+use crate::resource_manager::Driver;
 
 const HOST: &str = "127.0.0.1";
 

@@ -17,12 +17,13 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use yarnflow_core::config::keys;
 use yarnflow_core::metrics::WorkerSample;
+use yarnflow_core::protocol::Heartbeats;
+use yarnflow_core::protocol::{RpcError, WorkerInfo};
 use yarnflow_core::rest::{LogChunk, Logs, MASTER_CONTAINER};
 use yarnflow_core::{Config, JobGraph, WorkerId};
 use yarnflow_jobmaster::{Inspection, JobHandle, JobReport};
-use yarnflow_rpc::Heartbeats;
 use yarnflow_rpc::process::LogFiles;
-use yarnflow_rpc::{Client, RpcError, Trust, WorkerInfo};
+use yarnflow_rpc::{Client, Trust};
 
 pub(crate) use self::observation::{Observation, TaskView, WorkerView};
 use crate::dispatcher::JobView;

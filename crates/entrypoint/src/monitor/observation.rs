@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use yarnflow_core::graph::{TaskId, VertexId};
 use yarnflow_core::metrics::{OperatorSample, TaskSample, TaskTotals, WorkerSample};
+use yarnflow_core::protocol::WorkerInfo;
 use yarnflow_core::task::TaskState;
 use yarnflow_core::{Attempt, JobGraph, OperatorId, WorkerId};
 use yarnflow_jobmaster::{CheckpointRecord, Inspection};
-use yarnflow_rpc::WorkerInfo;
 
 use super::Readings;
 use crate::dispatcher::JobView;

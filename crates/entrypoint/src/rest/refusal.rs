@@ -7,9 +7,9 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use yarnflow_core::config::keys;
+use yarnflow_core::protocol::RpcError;
 use yarnflow_core::rest::Errors;
 use yarnflow_core::{JobId, JobStatus, TriggerId};
-use yarnflow_rpc::RpcError;
 
 use super::operations::MAX_IN_PROGRESS;
 

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use tempfile::TempDir;
 use yarnflow_core::config::keys;
+use yarnflow_core::protocol::{
+    Call, Coordinator, Outbox, Reply, RpcError, SlotOffer, TaskExecutorRequest, TaskUpdate,
+    WorkerInfo,
+};
 use yarnflow_core::task::{Directive, Snapshot, TaskReport, TaskState};
 use yarnflow_core::{AllocationId, JobOutcome, JobStatus, Secret};
-use yarnflow_rpc::{
-    Call, Coordinator, Outbox, Reply, RpcError, Server, SlotOffer, TaskExecutorRequest, TaskUpdate,
-    WorkerInfo, bind,
-};
+use yarnflow_rpc::{Server, bind};
 
 use super::*;
 use crate::SavepointError;

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use yarnflow_core::graph::{SlotLayout, TaskId};
+use yarnflow_core::protocol::{RpcError, WorkerInfo};
 use yarnflow_core::task::{
     Deployment, Directive, SlotAddresses, SlotAssignment, Snapshot, TaskReport, TaskState,
 };
 use yarnflow_core::{
     AllocationId, Attempt, CheckpointId, Failure, FailureKind, JobGraph, WorkerId,
 };
-use yarnflow_rpc::{RpcError, WorkerInfo};
 
 use super::partition::SeveredLink;
 use crate::TaskCounts;

@@ -10,12 +10,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::checkpoint::Barrier;
+use yarnflow_core::protocol::{
+    Call, RpcError, Submission, TaskExecutorRequest, WorkerInfo, WorkerLoss,
+};
 use yarnflow_core::task::{Deployment, Directive, Snapshot, TaskReport};
 use yarnflow_core::{
     AllocationId, Attempt, CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome,
     JobStatus, WorkerId,
 };
-use yarnflow_rpc::{Call, RpcError, Submission, TaskExecutorRequest, WorkerInfo, WorkerLoss};
 
 use self::execution::ExecutionGraph;
 pub(crate) use self::execution::Progress;

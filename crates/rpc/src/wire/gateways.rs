@@ -3,7 +3,7 @@
 use yarnflow_core::Epoch;
 
 use super::{Wire, pb, required};
-use crate::{
+use yarnflow_core::protocol::{
     Heartbeat, HeldSlots, JobInfo, Registration, Reply, Requirement, RpcError, SlotFailure,
     SlotOffer, SlotQuery, SlotReport, SlotRequest, Submission, Supply, TaskUpdate, WorkerInfo,
     WorkerLoss,

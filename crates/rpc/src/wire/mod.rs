@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::RpcError;
+use yarnflow_core::protocol::RpcError;
 
 #[allow(unreachable_pub, clippy::all, reason = "generated code")]
 pub(crate) mod pb {

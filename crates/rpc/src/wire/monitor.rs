@@ -8,7 +8,7 @@ use yarnflow_core::metrics::{
 use yarnflow_core::rest::{LogChunk, LogFile, Logs};
 
 use super::{Wire, pb, required};
-use crate::RpcError;
+use yarnflow_core::protocol::RpcError;
 
 scalar!(i64 as i64, Clone::clone, std::convert::identity);
 scalar!(Duration as u64, |time| time.as_nanos().try_into().unwrap_or(u64::MAX), Self::from_nanos);

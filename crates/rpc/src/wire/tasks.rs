@@ -14,7 +14,7 @@ use yarnflow_core::{
 };
 
 use super::{Wire, pb, required};
-use crate::RpcError;
+use yarnflow_core::protocol::RpcError;
 
 fn split(bits: u128) -> pb::Id {
     pb::Id { high: (bits >> 64) as u64, low: bits as u64 }

@@ -2,8 +2,9 @@
 
 use tokio::sync::mpsc;
 use yarnflow_core::Epoch;
+use yarnflow_core::protocol::{Coordinator, TaskExecutorRequest};
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
-use yarnflow_rpc::{Client, Coordinator, Endpoint, Inbox, TaskExecutorRequest};
+use yarnflow_rpc::{Client, Endpoint, Inbox};
 
 use super::{Effect, Event, Exit, LeaderRetrieval, TaskExecutor, WatchIo};
 

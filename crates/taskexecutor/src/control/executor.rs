@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::SlotLayout;
-use yarnflow_core::{Config, Epoch, Failure, FailureKind, WorkerId};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Backoff, Call, Coordinator, Heartbeats, HeldSlots, JobMasterRequest, Outbox, Registration,
     Reply, Request, ResourceManagerRequest, RpcError, SlotFailure, SlotOffer, SlotRequest,
     Submission, TaskExecutorRequest, TaskUpdate, Timers, WorkerInfo,
 };
+use yarnflow_core::{Config, Epoch, Failure, FailureKind, WorkerId};
 
 use super::slot_table::{Leases, SlotTable};
 use super::tasks::Tasks;

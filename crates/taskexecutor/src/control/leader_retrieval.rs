@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use yarnflow_core::protocol::Heartbeats;
 use yarnflow_core::{Config, Epoch, describe};
-use yarnflow_rpc::Heartbeats;
 use yarnflow_storage::{JobDirectory, MasterAddress};
 
 use super::Master;

@@ -21,8 +21,8 @@ use std::time::Duration;
 use yarnflow_core::Epoch;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::launch::exit;
+use yarnflow_core::protocol::RpcError;
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
-use yarnflow_rpc::RpcError;
 
 pub use endpoint::{TaskRunner, run};
 pub use executor::TaskExecutor;

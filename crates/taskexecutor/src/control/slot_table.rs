@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use yarnflow_core::protocol::{HeldSlots, SlotReport, Timers, Tombstones};
 use yarnflow_core::{AllocationId, WorkerId};
-use yarnflow_rpc::{HeldSlots, SlotReport, Timers, Tombstones};
 
 pub(super) type Leases = BTreeSet<AllocationId>;
 

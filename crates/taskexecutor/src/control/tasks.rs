@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use yarnflow_core::graph::{SlotLayout, TaskId};
+use yarnflow_core::protocol::RpcError;
 use yarnflow_core::task::{Deployment, Directive, TaskReport, TaskState};
 use yarnflow_core::{AllocationId, Attempt, Failure};
-use yarnflow_rpc::RpcError;
 
 use super::{Effect, Exit};
 

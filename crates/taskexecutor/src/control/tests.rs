@@ -5,13 +5,13 @@ use std::mem::take;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::graph::{SlotLayout, TaskId, VertexId};
-use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
-use yarnflow_core::{AllocationId, Attempt, CheckpointId, Config, Epoch, JobGraph, WorkerId};
-use yarnflow_rpc::{
+use yarnflow_core::protocol::{
     Call, Coordinator, Heartbeat, HeldSlots, JobMasterRequest as Jm, Outbox, Reply, Request,
     ResourceManagerRequest as Rm, RpcError, SlotQuery, SlotRequest, Submission,
     TaskExecutorRequest as Te, WorkerInfo,
 };
+use yarnflow_core::task::{Deployment, Directive, SlotAssignment, Snapshot, TaskReport, TaskState};
+use yarnflow_core::{AllocationId, Attempt, CheckpointId, Config, Epoch, JobGraph, WorkerId};
 
 use super::{Effect, Event, Exit, Master, TaskExecutor};
 

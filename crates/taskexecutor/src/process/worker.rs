@@ -13,11 +13,12 @@ use yarnflow_core::launch::{
     ATTEMPT_LIMIT_VAR, BESIDE_MASTER_ARGUMENT, EPOCH_VAR, JOB_DIRECTORY_VAR, MASTER_VAR,
     NODE_HOST_VAR, WORKER_ID_VAR, exit,
 };
+use yarnflow_core::protocol::WorkerInfo;
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_core::{Config, Epoch, ParseIdError, VERSION, WorkerId};
 use yarnflow_dataflow::runtime::{Jobs, Plan, PlanError};
 use yarnflow_rpc::process::{LogFiles, fail, init_logging, sigterm, stdin_closed};
-use yarnflow_rpc::{BindError, Client, Server, Trust, WorkerInfo, bind};
+use yarnflow_rpc::{BindError, Client, Server, Trust, bind};
 use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePath, Tokens};
 use yarnflow_yarn::AttemptClient;
 

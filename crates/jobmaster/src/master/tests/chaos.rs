@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use yarnflow_core::FailureKind::{Exchange, Operator};
+use yarnflow_core::protocol::RpcError;
 use yarnflow_core::{JobOutcome, JobStatus};
-use yarnflow_rpc::RpcError;
 
 use super::world::{Message, World};
 use crate::SavepointMode::{Continue, Drain, Stop};

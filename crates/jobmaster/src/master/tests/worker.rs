@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use yarnflow_core::graph::{SlotLayout, TaskId};
+use yarnflow_core::protocol::{Reply, Submission, TaskExecutorRequest, TaskUpdate, WorkerInfo};
 use yarnflow_core::task::{Directive, Snapshot, TaskReport, TaskState};
 use yarnflow_core::{AllocationId, Attempt, CheckpointId};
-use yarnflow_rpc::{Reply, Submission, TaskExecutorRequest, TaskUpdate, WorkerInfo};
 
 use crate::Checkpoint;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use yarnflow_core::AllocationId;
+use yarnflow_core::protocol::{ResourceManagerRequest, SlotOffer, WorkerLoss};
 use yarnflow_core::task::TaskState;
-use yarnflow_rpc::{ResourceManagerRequest, SlotOffer, WorkerLoss};
 
 use super::worker::{Disk, Worker};
 use crate::SavepointMode;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use yarnflow_core::Epoch;
 use yarnflow_core::liveness::{Attempts, SignOfLife};
-use yarnflow_rpc::Heartbeats;
+use yarnflow_core::protocol::Heartbeats;
 
 pub use io::WatchIo;
 

@@ -10,8 +10,8 @@ use bytes::Bytes;
 use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use yarnflow_core::protocol::Heartbeats;
 use yarnflow_dataflow::runtime::Payload;
-use yarnflow_rpc::Heartbeats;
 use yarnflow_rpc::Stream;
 
 use super::Error;

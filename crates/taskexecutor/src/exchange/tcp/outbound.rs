@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::Notify;
 use tokio::time::timeout;
-use yarnflow_rpc::Heartbeats;
+use yarnflow_core::protocol::Heartbeats;
 use yarnflow_rpc::Stream;
 
 use super::Error;

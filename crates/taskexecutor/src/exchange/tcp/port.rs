@@ -8,9 +8,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
+use yarnflow_core::protocol::Heartbeats;
 use yarnflow_core::task::SlotAddresses;
 use yarnflow_core::{Config, Failure, FailureKind, describe};
-use yarnflow_rpc::Heartbeats;
 use yarnflow_rpc::{Stream, Trust, UnauthenticatedConnections};
 
 use super::handshake::{self, Hello};

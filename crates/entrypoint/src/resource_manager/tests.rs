@@ -4,10 +4,13 @@
 
 use tokio::sync::{mpsc, oneshot, watch};
 use yarnflow_core::config::keys;
+use yarnflow_core::protocol::{Call, Registration, ResourceManagerRequest, SlotReport};
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent};
 use yarnflow_core::{Config, Epoch, Secret, WorkerId};
-use yarnflow_resourcemanager::{Counts, Driver, ResourceManager, run};
-use yarnflow_rpc::{Call, Client, Registration, ResourceManagerRequest, Server, SlotReport, bind};
+use yarnflow_resourcemanager::{Counts, ResourceManager};
+use yarnflow_rpc::{Client, Server, bind};
+
+use super::{Driver, run};
 
 const EPOCH: Epoch = Epoch { cluster: 1, application: 1, attempt: 1 };
 

@@ -3,14 +3,14 @@
 use std::cmp::Ordering;
 use std::time::Instant;
 
-use yarnflow_core::Epoch;
+use crate::Epoch;
 
-use crate::{Call, Reply, RpcError};
+use super::{Call, Reply, RpcError};
 
 /// A synchronous state machine: an input and the time go in, calls and effects come out.
 ///
 /// It holds no socket, clock, lock or random source, so the same inputs give the same outputs.
-/// An [`Endpoint`](crate::Endpoint) runs one in real time; a test can run many in virtual time.
+/// The `Endpoint` of `yarnflow-rpc` runs one in real time; a test can run many in virtual time.
 pub trait Coordinator {
     /// The requests of its gateway.
     type Request;

@@ -1,6 +1,6 @@
 //! Why a call failed.
 
-use yarnflow_core::{AllocationId, Epoch};
+use crate::{AllocationId, Epoch};
 
 /// The largest request or reply. Task reports carry small state inline, so this is generous.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use yarnflow_core::task::{Deployment, Directive, TaskReport};
-use yarnflow_core::{AllocationId, Epoch, Failure, JobId, WorkerId};
+use crate::task::{Deployment, Directive, TaskReport};
+use crate::{AllocationId, Epoch, Failure, JobId, WorkerId};
 
 /// A request on its way to a gateway.
 #[derive(Debug, Clone, PartialEq, Eq)]

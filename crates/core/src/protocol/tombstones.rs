@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 /// Enough for every slot of the widest job to end at once.
-const CAPACITY: usize = yarnflow_core::graph::MAX_PARALLELISM as usize;
+const CAPACITY: usize = crate::graph::MAX_PARALLELISM as usize;
 
 /// The leases or workers that ended most recently, which a late message must not bring back.
 ///

@@ -4,25 +4,25 @@ use std::pin::pin;
 
 use tokio::sync::{mpsc, watch};
 use yarnflow_core::Step;
+use yarnflow_core::protocol::ResourceManagerRequest;
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent};
-use yarnflow_rpc::{Client, Endpoint, Inbox, ResourceManagerRequest};
-
-use crate::{Counts, DriverError, Effect, Event, ResourceManager};
+use yarnflow_resourcemanager::{Counts, DriverError, Effect, Event, ResourceManager};
+use yarnflow_rpc::{Client, Endpoint, Inbox};
 
 /// The ResourceManager's ends of a worker driver's channels.
 #[derive(Debug)]
-pub struct Driver {
+pub(crate) struct Driver {
     /// To the driver.
-    pub commands: mpsc::UnboundedSender<WorkerCommand>,
+    pub(crate) commands: mpsc::UnboundedSender<WorkerCommand>,
     /// From the driver.
-    pub events: mpsc::UnboundedReceiver<WorkerEvent>,
+    pub(crate) events: mpsc::UnboundedReceiver<WorkerEvent>,
 }
 
 /// Runs `manager` until `shutdown` completes, and keeps `counts` up to date.
 ///
 /// It then withdraws every request and releases every worker. Returning closes the driver's
 /// channels, after those last commands.
-pub async fn run(
+pub(crate) async fn run(
     manager: ResourceManager,
     inbox: Inbox<ResourceManagerRequest>,
     client: Client,
@@ -57,3 +57,6 @@ pub async fn run(
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

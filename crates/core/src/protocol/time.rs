@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use yarnflow_core::Config;
-use yarnflow_core::config::keys;
+use crate::Config;
+use crate::config::keys;
 
-use crate::{Reply, RpcError};
+use super::{Reply, RpcError};
 
 /// At most one deadline for each key. Equal deadlines fire in the order of their keys.
 #[derive(Debug)]
