@@ -12,8 +12,9 @@ use crate::child::Run;
 use crate::workspace;
 
 /// Each folder of `crates/` but the facade's, and the Yarnflow crates that it may use.
-const ALLOWED: [(&str, &[&str]); 14] = [
+const ALLOWED: [(&str, &[&str]); 15] = [
     ("core", &[]),
+    ("process", &["core"]),
     ("rpc", &["core"]),
     ("hadoop", &[]),
     ("storage", &["core", "hadoop"]),
@@ -22,9 +23,12 @@ const ALLOWED: [(&str, &[&str]); 14] = [
     ("jobmaster", &["core", "rpc", "slotpool", "storage"]),
     ("dataflow", &["core"]),
     ("connectors", &["core", "dataflow", "hadoop", "storage"]),
-    ("taskexecutor", &["core", "rpc", "dataflow", "storage", "connectors", "yarn"]),
+    ("taskexecutor", &["core", "process", "rpc", "dataflow", "storage", "connectors", "yarn"]),
     ("yarn", &["core", "hadoop", "storage"]),
-    ("entrypoint", &["core", "rpc", "hadoop", "jobmaster", "resourcemanager", "yarn", "storage"]),
+    (
+        "entrypoint",
+        &["core", "process", "rpc", "hadoop", "jobmaster", "resourcemanager", "yarn", "storage"],
+    ),
     ("client", &["core", "hadoop", "storage", "yarn"]),
     ("cli", &["client"]),
 ];

@@ -24,7 +24,7 @@ mod ids;
 mod job;
 mod positions;
 mod secret;
-mod step;
+mod startup_step;
 
 pub use certificate::Certificate;
 pub use config::Config;
@@ -38,7 +38,7 @@ pub use ids::{
 pub use job::{JobOutcome, JobResult, JobStatus};
 pub use positions::{Displaced, Position, Positions};
 pub use secret::Secret;
-pub use step::Step;
+pub use startup_step::StartupStep;
 
 /// The version of Yarnflow that this executable was built with.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

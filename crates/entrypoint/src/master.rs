@@ -7,11 +7,11 @@ use std::sync::Arc;
 use tokio::sync::{oneshot, watch};
 use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::launch::{CLIENT_STEPS_VAR, exit};
-use yarnflow_core::{Config, Epoch, JobOutcome, JobResult, Step, VERSION};
+use yarnflow_core::{Config, Epoch, JobOutcome, JobResult, StartupStep, VERSION};
 use yarnflow_jobmaster::Launch;
+use yarnflow_process::LogFiles;
 use yarnflow_resourcemanager::{Counts, ResourceManager};
-use yarnflow_rpc::process::LogFiles;
-use yarnflow_rpc::{Bound, Client, Inboxes, Server, Trust, bind, process};
+use yarnflow_rpc::{Bound, Client, Inboxes, Server, Trust, bind};
 use yarnflow_storage::{EpochDirectory, LaunchFiles, MasterAddress, Storage, StoragePath};
 use yarnflow_yarn::{MasterContext, MasterPorts};
 
@@ -32,14 +32,17 @@ pub(crate) fn main(master: impl Future<Output = Result<JobOutcome, Error>>) -> E
     match outcome {
         Ok(JobOutcome::Finished | JobOutcome::Canceled) => ExitCode::from(exit::OK),
         Ok(JobOutcome::Failed(_)) => ExitCode::from(exit::JOB_FAILED),
-        Err(error) => process::fail(error.exit_code(), &error),
+        Err(error) => yarnflow_process::fail(error.exit_code(), &error),
     }
 }
 
 /// Reads the job's files, and opens the log with the version and the client's steps.
 pub(crate) fn load(directory: &Path, level: LogLevel) -> Result<LaunchFiles, Error> {
     let files = LaunchFiles::load(directory);
-    process::init_logging(files.as_ref().map_or(&Config::default(), |files| &files.config), level);
+    yarnflow_process::init_logging(
+        files.as_ref().map_or(&Config::default(), |files| &files.config),
+        level,
+    );
     tracing::info!("Yarnflow {VERSION} master");
     log_client_steps(&std::env::var(CLIENT_STEPS_VAR).unwrap_or_default());
     Ok(files?)
@@ -47,13 +50,13 @@ pub(crate) fn load(directory: &Path, level: LogLevel) -> Result<LaunchFiles, Err
 
 fn log_client_steps(times: &str) {
     let steps = [
-        (Step::Plan, "built the JobGraph"),
-        (Step::Specify, "derived the ClusterSpecification"),
-        (Step::Deploy, "deployed the job's cluster"),
+        (StartupStep::Plan, "built the JobGraph"),
+        (StartupStep::Specify, "derived the ClusterSpecification"),
+        (StartupStep::Deploy, "deployed the job's cluster"),
     ];
     let parse = |millis: &str| jiff::Timestamp::from_millisecond(millis.parse().ok()?).ok();
     for ((step, deed), time) in steps.into_iter().zip(times.split(',').map_while(parse)) {
-        process::log_earlier_step(step, time, &format!("the client {deed}"));
+        yarnflow_process::log_earlier_step(step, time, &format!("the client {deed}"));
     }
 }
 
@@ -113,7 +116,7 @@ impl Master {
         let bound = bind(host, config, &keys::MASTER_RPC_PORT).await?;
         let ports = MasterPorts { rest: rest_port, rpc: bound.port };
         let (gateways, inboxes) = Server::start(bound, trust.clone());
-        Step::StartEntrypoint.log(format_args!(
+        StartupStep::StartEntrypoint.log(format_args!(
             "the entrypoint serves REST at {rest_address} and its gateways at {}",
             gateways.address()
         ));

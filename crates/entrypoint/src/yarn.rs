@@ -8,7 +8,6 @@ use tokio::task::JoinSet;
 use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::protocol::Heartbeats;
 use yarnflow_core::{JobOutcome, JobResult, describe};
-use yarnflow_rpc::process;
 use yarnflow_storage::{
     FenceError, LaunchFiles, RESULT_FILE, checkpoint_directory, retry_with_backoff,
 };
@@ -25,7 +24,7 @@ use crate::zookeeper::{Candidate, ElectionError};
 /// The `main` of a master in a YARN container.
 pub fn yarn_main() -> ExitCode {
     master::main(async {
-        let terminated = process::sigterm().map_err(Error::Runtime)?;
+        let terminated = yarnflow_process::sigterm().map_err(Error::Runtime)?;
         let mut files = master::load(Path::new("."), LogLevel::Info)?;
         let context = MasterContext::load().map_err(Error::Register)?;
         files.config.default_checkpoints_to(context.default_checkpoint_directory().to_string());

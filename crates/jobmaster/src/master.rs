@@ -11,7 +11,7 @@ use yarnflow_core::protocol::{
 };
 use yarnflow_core::{
     CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome, JobResult, JobStatus,
-    Step,
+    StartupStep,
 };
 use yarnflow_slotpool::{SlotEvent, SlotPool};
 use yarnflow_storage::StoragePath;
@@ -297,7 +297,7 @@ impl JobMaster {
 
     fn deploy(&mut self, now: Instant, out: &mut Outbox<Effect>) {
         let restore = self.checkpoints.start_attempt().map(|path| path.to_string());
-        Step::DeployTasks.log(format_args!(
+        StartupStep::DeployTasks.log(format_args!(
             "deploying {} task(s) to {} worker(s){}",
             self.graph.tasks().count(),
             self.pool.slots().count(),

@@ -7,7 +7,7 @@ use yarnflow_core::config::keys;
 use yarnflow_core::launch::exit;
 use yarnflow_core::protocol::{Heartbeats, Timers, Tombstones};
 use yarnflow_core::worker::{RequestId, WorkerCommand, WorkerExit};
-use yarnflow_core::{Config, Failure, FailureKind, Step, WorkerId};
+use yarnflow_core::{Config, Failure, FailureKind, StartupStep, WorkerId};
 
 use crate::quarantine::Quarantine;
 
@@ -121,7 +121,8 @@ impl Lifecycle {
         let pending = self.requested() + self.starting();
         if target > pending && self.paused_until.is_none() {
             let count = target - pending;
-            Step::RequestWorkers.log(format_args!("the SlotManager asks for {count} worker(s)"));
+            StartupStep::RequestWorkers
+                .log(format_args!("the SlotManager asks for {count} worker(s)"));
             for _ in 0..count {
                 self.requests_made += 1;
                 self.requested.insert(RequestId(self.requests_made), self.round);
@@ -147,7 +148,7 @@ impl Lifecycle {
             tracing::info!("worker {worker} on {host} is not needed, and is returned");
             return self.release(&worker);
         }
-        Step::LaunchWorker.log(format_args!("worker {worker} is launched on {host}"));
+        StartupStep::LaunchWorker.log(format_args!("worker {worker} is launched on {host}"));
         self.starting.insert(worker.clone(), round.unwrap_or(self.round));
         self.probes.set(worker.clone(), now + self.probe_interval);
         self.expect(now + self.start_timeout, worker, host);

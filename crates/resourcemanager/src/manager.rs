@@ -9,7 +9,7 @@ use yarnflow_core::protocol::{
     TaskExecutorRequest, Timers, WorkerLoss,
 };
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent, WorkerExit};
-use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, Step, WorkerId};
+use yarnflow_core::{AllocationId, Config, Epoch, Failure, FailureKind, StartupStep, WorkerId};
 
 use crate::lifecycle::{Lifecycle, excuse};
 use crate::slot_manager::{Counts, SlotManager};
@@ -139,7 +139,8 @@ impl ResourceManager {
             self.lifecycle.give_up(now, &id, &what);
             return Err(RpcError::Released);
         }
-        Step::RegisterWorker.log(format_args!("worker {id} at {address} reports {slots} slot(s)"));
+        StartupStep::RegisterWorker
+            .log(format_args!("worker {id} at {address} reports {slots} slot(s)"));
         self.lifecycle.on_registered(&id);
         self.slots.add(now, report);
         self.beats.set(Peer::Worker(id.clone()), now + self.heartbeats.interval);
@@ -189,7 +190,7 @@ impl ResourceManager {
     fn request_slots(&self, id: WorkerId, allocations: BTreeSet<AllocationId>, out: &mut Out) {
         if let (Some(worker), Some(job)) = (self.workers.get(&id), &self.job) {
             let count = allocations.len();
-            Step::ReserveSlot
+            StartupStep::ReserveSlot
                 .log(format_args!("worker {id} is to reserve {count} slot(s) for job {}", job.id));
             let request = SlotRequest { worker: id, job_master: job.address.clone(), allocations };
             let request = TaskExecutorRequest::RequestSlots(request);

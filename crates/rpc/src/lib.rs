@@ -14,8 +14,6 @@
 //! [`Reply`]: yarnflow_core::protocol::Reply
 //! [`RpcError`]: yarnflow_core::protocol::RpcError
 
-pub mod process;
-
 mod bind;
 mod client;
 mod endpoint;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use yarnflow_core::protocol::{
     Backoff, Call, JobInfo, Reply, Requirement, ResourceManagerRequest, RpcError, Supply,
 };
-use yarnflow_core::{Epoch, Failure, Step};
+use yarnflow_core::{Epoch, Failure, StartupStep};
 
 /// What the job has declared, and what the ResourceManager says to it.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ impl Demand {
             return Some(now + self.backoff.pause());
         }
         self.registered = true;
-        Step::RegisterJobMaster.log("the JobMaster has registered with the ResourceManager");
+        StartupStep::RegisterJobMaster.log("the JobMaster has registered with the ResourceManager");
         self.declare(calls);
         None
     }
@@ -68,7 +68,8 @@ impl Demand {
             return;
         }
         if self.slots() > 0 {
-            Step::DeclareSlots.log(format_args!("the SlotPool needs {} slot(s)", self.slots()));
+            StartupStep::DeclareSlots
+                .log(format_args!("the SlotPool needs {} slot(s)", self.slots()));
         }
         calls.push(self.call(ResourceManagerRequest::DeclareRequiredResources(self.requirement)));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use yarnflow_core::config::{MemorySize, keys};
 use yarnflow_core::{Failure, FailureKind, JobGraph, OperatorId};
-use yarnflow_rpc::process::resident_bytes;
+use yarnflow_process::resident_bytes;
 
 /// The rest of the limit is what the process may still grow by while the failure is on its way.
 const ALARM_PERCENT: u64 = 90;

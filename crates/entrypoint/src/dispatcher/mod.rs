@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use yarnflow_core::config::keys;
 use yarnflow_core::rest::{OperationFailure, OperationFailureKind};
-use yarnflow_core::{JobOutcome, JobResult, Step, describe};
+use yarnflow_core::{JobOutcome, JobResult, StartupStep, describe};
 use yarnflow_jobmaster::{JobHandle, Launch};
 use yarnflow_storage::{ErrorKind, StopOrder, Storage, StoragePath, retry_with_backoff};
 
@@ -31,7 +31,7 @@ pub(crate) struct Dispatcher {
 
 impl Dispatcher {
     pub(crate) fn start(launch: Launch, mailbox: Mailbox, mut journal: Journal) -> Self {
-        Step::StartJobMaster
+        StartupStep::StartJobMaster
             .log(format_args!("the Dispatcher starts the JobMaster of job {}", launch.graph.id));
         let (storage, timeout) =
             (launch.storage.clone(), launch.config.get(&keys::CHECKPOINT_TIMEOUT));

@@ -10,7 +10,6 @@ use tokio::sync::mpsc;
 use yarnflow_core::config::LogLevel;
 use yarnflow_core::launch::DETACHED_ARGUMENT;
 use yarnflow_core::{Config, Epoch, JobOutcome, describe};
-use yarnflow_rpc::process;
 use yarnflow_storage::{ADDRESS_FILE, RESULT_FILE, Storage, StoragePath};
 
 pub(crate) use self::driver::LocalDriver;
@@ -34,7 +33,7 @@ pub fn local_main() -> ExitCode {
 }
 
 async fn run(directory: &Path, detached: bool) -> Result<JobOutcome, Error> {
-    let terminated = process::sigterm().map_err(Error::Runtime)?;
+    let terminated = yarnflow_process::sigterm().map_err(Error::Runtime)?;
     let files = master::load(directory, LogLevel::Warn)?;
     let epoch = epoch();
     let master = Master::listen(files, HOST, epoch, None).await?;
@@ -44,8 +43,9 @@ async fn run(directory: &Path, detached: bool) -> Result<JobOutcome, Error> {
     storage.publish(&address, &job_directory, &job_directory.join(ADDRESS_FILE)).await?;
 
     tokio::spawn(master.dispatcher.clone().cancel_on(terminated));
-    let orphaned = (!detached)
-        .then(|| tokio::spawn(master.dispatcher.clone().cancel_on(process::stdin_closed())));
+    let orphaned = (!detached).then(|| {
+        tokio::spawn(master.dispatcher.clone().cancel_on(yarnflow_process::stdin_closed()))
+    });
 
     let (commands, received) = mpsc::unbounded_channel();
     let (sent, events) = mpsc::unbounded_channel();

@@ -22,7 +22,7 @@ use yarnflow_core::protocol::{RpcError, WorkerInfo};
 use yarnflow_core::rest::{LogChunk, Logs, MASTER_CONTAINER};
 use yarnflow_core::{Config, JobGraph, WorkerId};
 use yarnflow_jobmaster::{Inspection, JobHandle, JobReport};
-use yarnflow_rpc::process::LogFiles;
+use yarnflow_process::LogFiles;
 use yarnflow_rpc::{Client, Trust};
 
 pub(crate) use self::observation::{Observation, TaskView, WorkerView};

@@ -12,8 +12,8 @@ use yarnflow_core::JobStatus;
 use yarnflow_core::metrics::{LATE_RECORDS, PENDING_RECORDS, TaskTotals};
 use yarnflow_core::rest::MASTER_CONTAINER;
 use yarnflow_jobmaster::CheckpointStatus;
+use yarnflow_process::resident_bytes;
 use yarnflow_resourcemanager::Counts;
-use yarnflow_rpc::process::resident_bytes;
 
 use super::{Observation, TaskView};
 use crate::clock;

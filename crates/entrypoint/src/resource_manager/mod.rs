@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use tokio::sync::{mpsc, watch};
-use yarnflow_core::Step;
+use yarnflow_core::StartupStep;
 use yarnflow_core::protocol::ResourceManagerRequest;
 use yarnflow_core::worker::{WorkerCommand, WorkerEvent};
 use yarnflow_resourcemanager::{Counts, DriverError, Effect, Event, ResourceManager};
@@ -30,7 +30,7 @@ pub(crate) async fn run(
     counts: watch::Sender<Counts>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), DriverError> {
-    Step::StartResourceManager.log("the ResourceManager has started the SlotManager");
+    StartupStep::StartResourceManager.log("the ResourceManager has started the SlotManager");
     let mut endpoint = Endpoint::new(manager, inbox, client);
     let mut shutdown = pin!(shutdown);
     let mut stopping = false;

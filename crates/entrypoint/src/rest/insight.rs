@@ -8,9 +8,9 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use yarnflow_core::Step;
+use yarnflow_core::StartupStep;
 use yarnflow_core::rest::{Diagnosis, LogChunk, Logs};
-use yarnflow_rpc::process::steps_taken;
+use yarnflow_process::steps_taken;
 
 use super::extract::{Job, LogReader, Observed};
 use super::refusal::Refusal;
@@ -34,7 +34,7 @@ async fn diagnosis(Observed(seen): Observed) -> Json<Diagnosis> {
 
 async fn startup(_: Job) -> Json<Value> {
     let taken = steps_taken();
-    let steps = Step::ALL.map(|step| {
+    let steps = StartupStep::ALL.map(|step| {
         let taken = taken.iter().find(|taken| taken.step == step);
         let (component, name) = title(step);
         json!({
@@ -49,21 +49,21 @@ async fn startup(_: Job) -> Json<Value> {
     Json(json!({"steps": steps}))
 }
 
-fn title(step: Step) -> (&'static str, &'static str) {
+fn title(step: StartupStep) -> (&'static str, &'static str) {
     match step {
-        Step::Plan => ("Client", "Plan the job"),
-        Step::Specify => ("Client", "Size the cluster"),
-        Step::Deploy => ("Client", "Upload and submit"),
-        Step::StartEntrypoint => ("Entrypoint", "Start the master"),
-        Step::StartJobMaster => ("Dispatcher", "Start the JobMaster"),
-        Step::StartResourceManager => ("ResourceManager", "Start the SlotManager"),
-        Step::RegisterJobMaster => ("JobMaster", "Register"),
-        Step::DeclareSlots => ("SlotPool", "Declare the slots"),
-        Step::RequestWorkers => ("SlotManager", "Ask for workers"),
-        Step::LaunchWorker => ("YARN", "Launch the workers"),
-        Step::RegisterWorker => ("TaskExecutor", "Report the slots"),
-        Step::ReserveSlot => ("SlotManager", "Reserve the slots"),
-        Step::DeployTasks => ("JobMaster", "Deploy the tasks"),
+        StartupStep::Plan => ("Client", "Plan the job"),
+        StartupStep::Specify => ("Client", "Size the cluster"),
+        StartupStep::Deploy => ("Client", "Upload and submit"),
+        StartupStep::StartEntrypoint => ("Entrypoint", "Start the master"),
+        StartupStep::StartJobMaster => ("Dispatcher", "Start the JobMaster"),
+        StartupStep::StartResourceManager => ("ResourceManager", "Start the SlotManager"),
+        StartupStep::RegisterJobMaster => ("JobMaster", "Register"),
+        StartupStep::DeclareSlots => ("SlotPool", "Declare the slots"),
+        StartupStep::RequestWorkers => ("SlotManager", "Ask for workers"),
+        StartupStep::LaunchWorker => ("YARN", "Launch the workers"),
+        StartupStep::RegisterWorker => ("TaskExecutor", "Report the slots"),
+        StartupStep::ReserveSlot => ("SlotManager", "Reserve the slots"),
+        StartupStep::DeployTasks => ("JobMaster", "Deploy the tasks"),
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use yarnflow_core::rest::OperationFailure;
 use yarnflow_core::{Failure, FailureKind, JobId, JobOutcome, JobResult, TriggerId};
-use yarnflow_rpc::process::LogFiles;
+use yarnflow_process::LogFiles;
 
 use super::operations::{MAX_IN_PROGRESS, MAX_STORED};
 use super::*;

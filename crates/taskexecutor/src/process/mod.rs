@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use yarnflow_core::launch::{Role, exit};
 use yarnflow_dataflow::runtime::Jobs;
-use yarnflow_rpc::process::fail;
+use yarnflow_process::fail;
 
 pub use plan::plan_main;
 pub use worker::{local_main, yarn_main};

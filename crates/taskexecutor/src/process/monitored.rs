@@ -3,8 +3,8 @@
 use yarnflow_core::WorkerId;
 use yarnflow_core::metrics::WorkerSample;
 use yarnflow_core::rest::{LogChunk, Logs};
+use yarnflow_process::{LogFiles, log_url, resident_bytes};
 use yarnflow_rpc::Monitored;
-use yarnflow_rpc::process::{LogFiles, log_url, resident_bytes};
 
 use crate::Meters;
 

@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use yarnflow_core::launch::{PlanRequest, SEALED_PROTOCOL_FILE, TRIAL_RESTORE_VAR, TRIAL_WARNING};
 use yarnflow_dataflow::runtime::{Jobs, PlanError};
-use yarnflow_rpc::process::fail;
+use yarnflow_process::fail;
 use yarnflow_storage::Record;
 
 use super::{Misuse, path_argument, trial};

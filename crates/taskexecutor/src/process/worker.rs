@@ -17,7 +17,7 @@ use yarnflow_core::protocol::WorkerInfo;
 use yarnflow_core::task::{Deployment, Directive, TaskReport};
 use yarnflow_core::{Config, Epoch, ParseIdError, VERSION, WorkerId};
 use yarnflow_dataflow::runtime::{Jobs, Plan, PlanError};
-use yarnflow_rpc::process::{LogFiles, fail, init_logging, sigterm, stdin_closed};
+use yarnflow_process::{LogFiles, fail, init_logging, sigterm, stdin_closed};
 use yarnflow_rpc::{BindError, Client, Server, Trust, bind};
 use yarnflow_storage::{JobDirectory, LaunchFiles, PathError, Storage, StoragePath, Tokens};
 use yarnflow_yarn::AttemptClient;

@@ -11,7 +11,7 @@ use yarnflow_core::graph::SlotLayout;
 use yarnflow_core::launch::{
     CLIENT_STEPS_VAR, CONFIG_FILE, HADOOP_CONFIG_FILE, JOB_GRAPH_FILE, SEALED_SECRET_FILE,
 };
-use yarnflow_core::{Config, JobGraph, Secret, Step};
+use yarnflow_core::{Config, JobGraph, Secret, StartupStep};
 use yarnflow_hadoop::{
     ApplicationFilter, ApplicationId, ApplicationReport, Configuration, LaunchContext, Login,
     Protection, ResourceManagerClient, Submission,
@@ -148,7 +148,8 @@ impl YarnClusterDescriptor {
 
     /// Checks the job against the cluster, and draws an application id.
     pub async fn prepare(&self, job: JobFiles) -> Result<PreparedCluster, Error> {
-        Step::Plan.log(format_args!("planned job {} and opened a YARN client", job.graph.id));
+        StartupStep::Plan
+            .log(format_args!("planned job {} and opened a YARN client", job.graph.id));
         launch::check_template(&self.config)?;
         yarnflow_hadoop::SchedulerClient::check_site(&self.account.site)?;
         let has_keytab = self.account.master_keytab(&self.config).is_some();
@@ -163,7 +164,7 @@ impl YarnClusterDescriptor {
             self.validate(&specification, &job.graph),
         )?;
         files.push((CONFIG_FILE, to_json(&self.config_with(&executables)?).into()));
-        Step::Specify.log(specification);
+        StartupStep::Specify.log(specification);
         let application = self.application(id);
         let job_directory = job_directory::locate(&self.config, &application)?;
         let shipped = cargo.shipments.values().map(|shipment| &shipment.source.path);
@@ -236,7 +237,8 @@ impl YarnClusterDescriptor {
         cluster: UploadedCluster,
     ) -> Result<ApplicationReport, Error> {
         let UploadedCluster { application, mut request, demand, specified } = cluster;
-        Step::Deploy.log(format_args!("uploaded to {}, and submitting", application.staging));
+        StartupStep::Deploy
+            .log(format_args!("uploaded to {}, and submitting", application.staging));
         let steps = [self.opened, specified, SystemTime::now()].map(|time| {
             time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().to_string()
         });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use yarnflow_core::config::keys;
 use yarnflow_core::rest::ClusterOverview;
 use yarnflow_core::{Config, JobStatus, VERSION};
-use yarnflow_rpc::process::{log_url, resident_bytes};
+use yarnflow_process::{log_url, resident_bytes};
 
 use crate::clock::{length, millis_at};
 use crate::monitor::WorkerView;

@@ -1,4 +1,9 @@
-//! What the `main` functions of masters and workers share. No other code may call it.
+//! What masters and workers need of their own process: its log, its signals, its memory, and the
+//! times of its start-up steps.
+//!
+//! This crate is internal: depend on `yarnflow` or `yarnflow-client` instead.
+//!
+//! Its state is global, so the client, which runs in other people's processes, never uses it.
 
 mod logs;
 mod steps;
@@ -11,12 +16,12 @@ use std::{env, fmt, fs, thread};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 use yarnflow_core::config::{LogLevel, keys};
 use yarnflow_core::launch::NODE_HOST_VAR;
-use yarnflow_core::{Config, Step, describe};
+use yarnflow_core::{Config, StartupStep, describe};
 
 pub use self::logs::LogFiles;
 pub use self::steps::{StepTaken, log_earlier_step, steps_taken};
@@ -44,8 +49,12 @@ pub fn init_logging(config: &Config, default: LogLevel) {
         // Reporting a closed standard error on standard error would panic.
         .log_internal_errors(false)
         .with_writer(io::stderr);
-    let filter = Targets::new().with_default(level).with_targets(libraries);
-    let steps = steps::Recorder.with_filter(Targets::new().with_target(Step::TARGET, Level::INFO));
+    let filter = Targets::new()
+        .with_default(level)
+        .with_targets(libraries)
+        .with_target(StartupStep::RECORD_TARGET, LevelFilter::OFF);
+    let steps = steps::Recorder
+        .with_filter(Targets::new().with_target(StartupStep::RECORD_TARGET, Level::TRACE));
     let _ = tracing_subscriber::registry().with(lines.with_filter(filter)).with(steps).try_init();
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 /// One step of the submission flow. Each is logged, so that a slow start can be explained.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
+pub enum StartupStep {
     /// The client has built the `JobGraph` and opened a YARN client.
     Plan = 1,
     /// The client has derived and validated the `ClusterSpecification`.
@@ -33,7 +33,7 @@ pub enum Step {
     DeployTasks,
 }
 
-impl Step {
+impl StartupStep {
     /// The steps, in order.
     pub const ALL: [Self; 13] = [
         Self::Plan,
@@ -51,17 +51,18 @@ impl Step {
         Self::DeployTasks,
     ];
 
-    /// The `tracing` target of their events.
-    pub const TARGET: &str = "yarnflow::flow";
+    /// The `tracing` target of the events that are meant for a program. Their field `step` is a
+    /// [number](Self::from_number), and their field `detail` is what was logged.
+    pub const RECORD_TARGET: &str = "yarnflow::startup_step";
 
     /// Logs that this step was taken, as `step N/13: detail`. The master logs all of them.
     pub fn log(self, detail: impl Display) {
-        tracing::info!(target: Step::TARGET, "step {}/13: {detail}", self as u8);
+        tracing::info!(target: "yarnflow::flow", "step {}/13: {detail}", self as u8);
+        tracing::trace!(target: StartupStep::RECORD_TARGET, step = self as u64, %detail);
     }
 
-    /// The step and the detail of a message that [`Step::log`] wrote.
-    pub fn parse(message: &str) -> Option<(Self, &str)> {
-        let (number, detail) = message.strip_prefix("step ")?.split_once("/13: ")?;
-        Some((*Self::ALL.get(number.parse::<usize>().ok()?.checked_sub(1)?)?, detail))
+    /// The step with this number, from 1 to 13.
+    pub fn from_number(number: u64) -> Option<Self> {
+        Self::ALL.into_iter().find(|step| *step as u64 == number)
     }
 }
