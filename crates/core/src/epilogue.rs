@@ -32,8 +32,8 @@ impl Epilogue {
         }
     }
 
-    /// Takes those lines off the end of `diagnostics` again.
-    pub fn split_off(diagnostics: &mut &str) -> Self {
+    /// Takes those lines off the end of `diagnostics` again. YARN may have put text of its own first.
+    pub fn split_off(diagnostics: &mut &str, has_succeeded: bool) -> Self {
         let mut last_line = |label| {
             let (rest, value) = diagnostics.rsplit_once(label)?;
             (!value.contains('\n')).then(|| {
@@ -43,10 +43,8 @@ impl Epilogue {
         };
         let checkpoint = last_line(CHECKPOINT).map(String::from);
         let dropped_records = last_line(DROPPED).and_then(|count| count.parse().ok()).unwrap_or(0);
-        let savepoint = diagnostics.strip_prefix(STOPPED_AT).map(String::from);
-        if savepoint.is_some() {
-            *diagnostics = "";
-        }
+        // The message of a failure may quote anything.
+        let savepoint = has_succeeded.then(|| last_line(STOPPED_AT)).flatten().map(String::from);
         Self { dropped_records, checkpoint, savepoint }
     }
 }
@@ -69,8 +67,18 @@ mod tests {
                 let mut diagnostics = cause.to_owned();
                 epilogue.append_to(&mut diagnostics);
                 let mut rest = diagnostics.as_str();
-                assert_eq!((&Epilogue::split_off(&mut rest), rest), (&epilogue, cause));
+                assert_eq!((&Epilogue::split_off(&mut rest, false), rest), (&epilogue, cause));
             }
         }
+    }
+
+    #[test]
+    fn a_savepoint_is_found_after_any_text_but_not_in_a_failure() {
+        let stopped =
+            Epilogue { savepoint: Some("/s".into()), dropped_records: 7, checkpoint: None };
+        let mut diagnostics = "Attempt recovered after RM restart".to_owned();
+        stopped.append_to(&mut diagnostics);
+        assert_eq!(Epilogue::split_off(&mut diagnostics.as_str(), true), stopped);
+        assert_eq!(Epilogue::split_off(&mut diagnostics.as_str(), false).savepoint, None);
     }
 }

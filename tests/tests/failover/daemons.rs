@@ -39,7 +39,11 @@ fn failovers_of_hadoops_daemons_restart_no_worker_and_duplicate_none() {
     wait_for("the node to return", || (registrations() > before).then_some(()));
     running.await_checkpoints(4);
     assert_eq!((running.master().id, running.worker_ids()), (master, workers));
-    running.stop_and_assert_exact();
+    // YARN has put words of its own before those that tell a repeated stop of the savepoint.
+    let _stopped = running.stop().run().succeeded();
+    assert!(bed.yarn().application(&running.id).diagnostics.starts_with("Attempt recovered"));
+    assert!(running.stop().run().succeeded().stdout().contains("Savepoint completed. Path: hdfs"));
+    running.assert_stopped_exactly();
 
     waiting.await_checkpoints(2);
     assert_eq!(bed.containers(&waiting.id).len(), 3);
