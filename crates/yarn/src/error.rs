@@ -115,6 +115,17 @@ pub enum Error {
         /// The queue's maximum capacity.
         limit_mb: u64,
     },
+    /// The job's containers need more than all running nodes have.
+    #[error(
+        "the job needs {needed_mb} MB in all, but the cluster's nodes have {cluster_mb} MB; lower \
+         its parallelism or its containers' size"
+    )]
+    ClusterTooSmall {
+        /// What the job's containers come to, at least.
+        needed_mb: u64,
+        /// The memory of all running nodes.
+        cluster_mb: u64,
+    },
     /// The queue, or the user's share of it, holds as many applications as it may.
     #[error("YARN rejected the application: {diagnostics}")]
     QueueFull {

@@ -26,6 +26,8 @@ fn a_parent_queue_and_one_that_could_never_hold_the_job_are_refused() {
         let run = endless(&bed, verb, &name, "etl").option("-p5").run();
         run.failed_saying(&["needs 5376 MB in all", "etl may hold at most 4096 MB"]);
     }
+    let beyond = endless(&bed, "check", &name, "default").option("-p500").run();
+    beyond.failed_saying(&["needs 512256 MB in all", "the cluster's nodes have"]);
     endless(&bed, "check", &name, "root").run().failed_saying(&["YARN rejected", "root.etl"]);
     let applications = named(&bed, &name);
     assert!(!applications.is_empty() && applications.iter().all(Application::has_ended));

@@ -76,8 +76,14 @@ impl YarnClusterDescriptor {
         })
     }
 
-    /// Fails as a deployment would in the job's queue, and starts nothing.
+    /// Fails as a deployment would in the job's queue, and starts nothing. It also refuses a job that
+    /// could only wait for the cluster to grow.
     pub(super) async fn check_queue(&self, job_name: &str, demand: Demand) -> Result<(), Error> {
+        // A ResourceManager that has just started knows no node yet.
+        if (1..demand.job_mb).contains(&demand.cluster_mb) {
+            let Demand { job_mb: needed_mb, cluster_mb } = demand;
+            return Err(Error::ClusterTooSmall { needed_mb, cluster_mb });
+        }
         let trial = self.trial_submission(job_name).await?;
         let application = self.application(trial.id);
         // A task of its own ends the trial even if the caller is dropped.
