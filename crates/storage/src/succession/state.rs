@@ -139,7 +139,12 @@ impl EpochDirectory {
                 None => return Ok(KeyState::None),
             },
         };
-        match self.job().storage.read_record(&directory.join(MANIFEST_FILE)).await {
+        let storage = &self.job().storage;
+        let checked = async {
+            let manifest = storage.read_record(&directory.join(MANIFEST_FILE)).await?;
+            storage.check_files(&directory, &manifest).await.map(|()| manifest)
+        };
+        match checked.await {
             Ok(Manifest { job, .. }) if kind.is_some() => {
                 Ok(KeyState::Checkpoint { directory, job })
             }

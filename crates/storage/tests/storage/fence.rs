@@ -2,7 +2,11 @@
 
 use futures::future::join_all;
 use yarnflow_core::Epoch;
-use yarnflow_storage::{ErrorKind, FenceError, JobDirectory, MasterAddress, RESULT_FILE};
+use yarnflow_core::checkpoint::StateScope;
+use yarnflow_storage::{
+    CheckpointPointer, ErrorKind, FenceError, JobDirectory, KeyState, MasterAddress, RESULT_FILE,
+    Record,
+};
 
 use crate::contract::Place;
 use crate::samples;
@@ -71,6 +75,27 @@ fn check(place: &Place) {
     place.run(races_have_one_creator_and_end_with_the_highest_attempt(job("raced")));
     place.run(another_application_inherits_only_the_checkpoints(place, job("inherited")));
     assert_eq!(place.names(""), ["deposed", "inherited", "raced"]);
+}
+
+#[test]
+fn a_checkpoint_without_one_of_its_state_files_is_lost_state() {
+    let place = Place::local();
+    let (storage, directory) = (&place.storage, place.at("chk-7"));
+    let data = storage.write_state(&directory, |out| out.write_all(&[7; 20_000])).unwrap();
+    let file = directory.join(&place.names("chk-7")[0]);
+    let manifest = samples::manifest_of(vec![samples::part(StateScope::Items, data)]);
+    place.put("chk-7/_metadata", manifest.encode());
+    let job = JobDirectory::new(storage.clone(), place.at("key"));
+    place.run(async {
+        let pointer = CheckpointPointer { directory, ..samples::pointer() };
+        job.create(epoch(1, 0)).await.unwrap().publish_checkpoint(&pointer).await.unwrap();
+        let state = async || job.key_records().await.unwrap().unwrap().state;
+        assert!(matches!(state().await, KeyState::Checkpoint { .. }));
+        storage.delete(&file).await.unwrap();
+        assert!(
+            matches!(state().await, KeyState::Lost { cause, .. } if cause.contains(file.name()))
+        );
+    });
 }
 
 #[test]
