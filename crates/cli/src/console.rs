@@ -18,8 +18,8 @@ pub(crate) struct Console {
     json: bool,
     /// The only application whose id may be printed.
     application: Option<ApplicationId>,
-    /// The key of another submission's job, which this command follows.
-    joined: Option<String>,
+    /// Whether this command follows another submission's job.
+    has_joined: bool,
     spinner: Option<ProgressBar>,
     /// The last quarter of the upload that got a plain line.
     quarter: Option<u64>,
@@ -36,12 +36,12 @@ impl Console {
     }
 
     /// From now on, keeps other applications' ids out of stdout too.
-    pub(crate) fn join(&mut self, key: String) {
-        self.joined = Some(key);
+    pub(crate) fn join(&mut self) {
+        self.has_joined = true;
     }
 
-    pub(crate) fn joined(&self) -> Option<&str> {
-        self.joined.as_deref()
+    pub(crate) fn has_joined(&self) -> bool {
+        self.has_joined
     }
 
     /// Prints a line, unless JSON was asked for.
@@ -110,7 +110,7 @@ impl Console {
     }
 
     fn print(&self, text: String) {
-        let text = if self.joined.is_some() { self.disguised(text) } else { text };
+        let text = if self.has_joined { self.disguised(text) } else { text };
         self.write(io::stdout(), text.as_bytes());
     }
 

@@ -79,9 +79,14 @@ pub(crate) fn show_epilogue(job: &JobHandle, result: &JobResult, console: &Conso
     }
     if let Some(Ok(path)) = result.checkpoint().map(shlex::try_quote) {
         let target = if job.application_id().is_some() { " -t yarn-per-job" } else { "" };
+        // A job that resumed without its key could run beside the key's next one.
+        let (kept, origin) = match job.key() {
+            Some(key) => (format!(" in {path}"), format!("--job-key {key} --resume")),
+            None => (String::new(), format!("-s {path}")),
+        };
         console.note(format_args!(
-            "The job's last checkpoint is kept. To resume from it:\n    \
-             yarnflow run{target} -s {path} OPTIONS EXECUTABLE ARGUMENTS"
+            "The job's last checkpoint is kept{kept}. To resume from it:\n    \
+             yarnflow run{target} {origin} OPTIONS EXECUTABLE ARGUMENTS"
         ));
     }
 }
@@ -107,7 +112,7 @@ pub(crate) async fn cancel(mut cancel: Cancel, console: &mut Console) -> Result<
     let Some(directory) = cancel.with_savepoint else {
         let result = job.cancel().await?;
         if result.status() != JobStatus::Canceled {
-            return Err(Failure::Message(format!("job {name} had already ended: it {result}")));
+            return Err(Failure::Ended(format!("job {name} had already ended: it {result}")));
         }
         console.line(format_args!("Cancelled job {name}."));
         report_end(&job, &result, None, console);

@@ -16,6 +16,9 @@ pub(crate) enum Failure {
     Setup(io::Error),
     #[error("{0}")]
     Message(String),
+    /// The command came after the job's end.
+    #[error("{0}")]
+    Ended(String),
     /// The job has ended badly, which JSON output has already said.
     #[error("{0}")]
     Job(String),
@@ -30,7 +33,11 @@ impl Failure {
     pub(crate) fn report(self, console: &Console) -> ExitCode {
         if !matches!(self, Self::Job(_)) {
             let retryable = matches!(&self, Self::Client(error) if error.is_retryable());
-            let kind = if let Self::Client(error) = &self { Some(error.kind()) } else { None };
+            let kind = match &self {
+                Self::Client(error) => Some(error.kind()),
+                Self::Ended(_) => Some(yarnflow_client::ErrorKind::Ended),
+                _ => None,
+            };
             console.json(
                 json!({"error": console.disguised(&self), "kind": kind, "retryable": retryable}),
             );
@@ -38,7 +45,7 @@ impl Failure {
         match self {
             Self::Explained(code) => ExitCode::from(code),
             Self::Interrupted(signal) => signal.exit_code(),
-            Self::Client(_) | Self::Setup(_) | Self::Message(_) | Self::Job(_) => {
+            Self::Client(_) | Self::Setup(_) | Self::Message(_) | Self::Ended(_) | Self::Job(_) => {
                 console.note(format_args!("error: {self}"));
                 ExitCode::FAILURE
             }

@@ -100,11 +100,13 @@ impl Watcher {
                 let id = application_id.to_string();
                 console.json(json!({"event": "created", "application_id": id}));
             }
-            Event::Attached { key, .. } => {
+            Event::Attached { key, is_request_id, .. } => {
                 self.application = None;
-                console.line(format_args!("Attaching to the job that runs under the key {key}"));
-                console.json(json!({"event": "attached", "key": key}));
-                console.join(key);
+                let (name, field) =
+                    if is_request_id { ("request id", "request_id") } else { ("key", "key") };
+                console.line(format_args!("Attaching to the job that runs under the {name} {key}"));
+                console.json(json!({"event": "attached", field: key}));
+                console.join();
             }
             Event::Resuming { checkpoint, .. } => {
                 console.line(format_args!("Resuming from {checkpoint}"));
@@ -199,9 +201,10 @@ fn hint(
     console: &Console,
 ) -> String {
     let id = job.application_id().map_or_else(|| name(job), |id| id.to_string());
-    let command = match console.joined() {
-        Some(key) => ["yarnflow".into(), "attach".into(), format!("--job-key={key}")],
-        None => [program.clone(), verb.clone(), id],
+    let command = match (console.has_joined(), job.key()) {
+        (true, Some(key)) => ["yarnflow".into(), "attach".into(), format!("--job-key={key}")],
+        (true, None) => return "repeat this command, with the same request id".into(),
+        (false, _) => [program.clone(), verb.clone(), id],
     };
     let staging = settings.get(STAGING_KEY).map(|directory| format!("-D{STAGING_KEY}={directory}"));
     let config = settings.config.as_ref().map(|path| format!("--config={}", path.display()));

@@ -133,7 +133,7 @@ impl Progress {
                 Event::AwaitingCheckpoint { .. } => {
                     console.progress("Waiting for the first checkpoint")
                 }
-                Event::RollingBack { .. } => console.progress("It failed: starting the old job"),
+                Event::RollingBack { .. } => console.progress("Rolling back: starting the old job"),
                 event => self.deployment.show(event, console),
             }
         }

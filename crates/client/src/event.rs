@@ -60,6 +60,8 @@ pub enum Event {
         application_id: ApplicationId,
         /// The key, or the request id of a job without one.
         key: String,
+        /// Whether `key` is a request id.
+        is_request_id: bool,
     },
     /// The job's files are being uploaded.
     #[non_exhaustive]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use futures::{Stream, stream};
+use yarnflow_core::config::Identity;
 
 use crate::error::{Error, Result};
 use crate::ids::{ApplicationId, JobId, TriggerId};
@@ -41,6 +42,11 @@ impl JobHandle {
     /// The job's application, if it runs on YARN.
     pub fn application_id(&self) -> Option<ApplicationId> {
         self.0.cluster.application_id().map(ApplicationId)
+    }
+
+    /// The job's [key](crate::Job::key), if it has one.
+    pub fn key(&self) -> Option<&str> {
+        self.0.identity.as_ref().filter(|it| matches!(it, Identity::Key(_))).map(Identity::as_str)
     }
 
     /// The file to which the job prints, if it is local and detached.

@@ -53,8 +53,10 @@ pub(crate) async fn plan(
     let quoted = quote(if stderr.is_empty() { &stdout } else { &stderr });
     let Some(graph) = graph else {
         let status = status.map_or("it did not end".into(), |status| status.to_string());
+        let place = sandbox.wrapper.first().map(|wrapper| format!(" in `{}`", wrapper.display()));
+        let place = place.unwrap_or_default();
         let message = format!(
-            "`{name}` is not a Yarnflow job, or cannot start: it did not answer the request for \
+            "`{name}` is not a Yarnflow job, or cannot start{place}: it did not answer the request for \
              its plan ({status}){quoted}"
         );
         return Err(Error::new(ErrorKind::Executable, message));
@@ -140,7 +142,9 @@ async fn run(
     command.env_remove(TRIAL_RESTORE_VAR);
     command.envs(savepoint.map(|savepoint| (TRIAL_RESTORE_VAR, savepoint.to_string())));
     let cannot_run = format!("cannot run `{}`", command.as_std().get_program().display());
-    let mut child = spawn(&mut command).await.context(ErrorKind::Executable, &cannot_run)?;
+    // A wrapper is the client's own, so the request is not at fault.
+    let kind = if sandbox.wrapper.is_empty() { ErrorKind::Executable } else { ErrorKind::Io };
+    let mut child = spawn(&mut command).await.context(kind, &cannot_run)?;
     let waited =
         tokio::time::timeout(request.config.get(&keys::CLIENT_TIMEOUT), child.wait()).await;
     let mut run = collect(directory, outputs).await.context(ErrorKind::Io, no_files)?;

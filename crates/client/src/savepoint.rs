@@ -104,7 +104,7 @@ pub(crate) fn error_of(OperationFailure { message, kind }: OperationFailure) -> 
         OperationFailureKind::Conflict => ErrorKind::Conflict,
         OperationFailureKind::Other => ErrorKind::Savepoint,
     };
-    Error::new(kind, format!("the savepoint failed: {message}"))
+    Error::new(kind, message)
 }
 
 /// Keeps a savepoint's path in the error of the step after it, since the job may be gone.

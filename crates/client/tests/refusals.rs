@@ -144,3 +144,12 @@ async fn hadoops_keys_can_be_set_through_flinks_prefixes() {
     let error = format!("{:#}", attached.unwrap_err());
     assert!(error.contains("yarn.resourcemanager.address") && error.contains("no-port"), "{error}");
 }
+
+#[tokio::test]
+async fn a_wrapper_that_is_missing_or_broken_is_named() {
+    for (wrapper, kind) in [("/no/such/sandbox", ErrorKind::Io), ("false", ErrorKind::Executable)] {
+        let client = Client::builder().planner_wrapper([wrapper]).build().unwrap();
+        let error = client.plan(&Job::new(SCRIPT)).await.unwrap_err();
+        assert!(error.kind() == kind && error.to_string().contains(wrapper), "{error:?}");
+    }
+}

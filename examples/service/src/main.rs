@@ -1,16 +1,18 @@
 //! An HTTP service that runs the named jobs of a `taskexecutor` for several tenants.
+//! An executable with one job, such as the `ledger` example, serves too.
 //!
 //! ```text
 //! echo '[{"user": "ann", "token": "…"}]' > tenants.json
-//! job-service --taskexecutor /opt/yarnflow/taskexecutor --tenants tenants.json --journal /var/lib/jobs \
+//! job-service --taskexecutor target/release/ledger --tenants tenants.json --journal /var/lib/jobs \
 //!     -D execution.checkpointing.savepoint-dir=hdfs:///savepoints
 //!
 //! alias call='curl --header @authorization.txt'
-//! call localhost:8080/jobs/words -X PUT --json '{"request_id": "r1", "name": "wordcount", "args": ["…"]}'
-//! call localhost:8080/jobs/words
-//! call localhost:8080/jobs/words/upgrade --json '{"parallelism": 4}'
-//! call localhost:8080/jobs/words/stop -X POST
-//! call localhost:8080/jobs/words -X DELETE
+//! call localhost:8080/jobs/ledger -X PUT --json '{"request_id": "r1", "name": "ledger",
+//!     "args": ["--count=1000000", "--rate=10", "--output=hdfs:///user/ann/ledger"]}'
+//! call localhost:8080/jobs/ledger
+//! call localhost:8080/jobs/ledger/upgrade --json '{"parallelism": 4}'
+//! call localhost:8080/jobs/ledger/stop -X POST
+//! call localhost:8080/jobs/ledger -X DELETE
 //! ```
 //!
 //! The cluster knows each job by its tenant and its key, so the service stores only the operations

@@ -67,6 +67,8 @@ pub(crate) async fn deploy(
         .start(Start::ResumeOrNew)
         .request_id(launch.request_id)
         .deployment_timeout(START_DEADLINE);
+    // Without this, a missing input or a used output would be a job that starts and fails.
+    tenant.client.check(&job).await?;
     perform(&tenant, key, Operation::Deploy(job.into())).await
 }
 

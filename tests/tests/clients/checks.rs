@@ -1,6 +1,6 @@
 //! What `check` passes, starts.
 
-use yarnflow_client::{ErrorKind, Job, Result, Target};
+use yarnflow_client::{ErrorKind, Job, Result, Start, Target};
 use yarnflow_testbed::binary;
 
 use crate::scene::Scene;
@@ -31,6 +31,15 @@ async fn a_job_whose_files_would_fail_it_is_refused_and_one_that_passes_runs() -
         let refusal = client.check(&job).await.unwrap_err();
         assert!(refusal.kind() == kind && format!("{refusal:#}").contains(named), "{refusal:?}");
     }
+
+    hdfs.create_dir(&scene.staging(&format!("keys-{}/emptied/checkpoints", scene.name)));
+    for directory in [".yarnflow".into(), format!(".yarnflow/keys-{}", scene.name)] {
+        hdfs.set_owner(&scene.path(&directory), &scene.name);
+        hdfs.set_permission(&scene.path(&directory), 0o700);
+    }
+    let emptied = job("in", "out").key("emptied").start(Start::Discard);
+    assert_eq!(client.check(&emptied).await.unwrap_err().kind(), ErrorKind::StateLost);
+    assert_eq!(client.deploy(emptied).await.unwrap_err().kind(), ErrorKind::StateLost);
 
     let good = job("in/*.txt", "out/new");
     assert_eq!(client.check(&good).await?.warnings(), [""; 0]);

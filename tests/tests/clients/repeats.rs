@@ -78,7 +78,7 @@ fn a_command_with_a_request_id_gives_the_first_jobs_result() {
             .run()
     };
     let _first = run(&scene.name).succeeded();
-    assert!(run(&scene.name).succeeded().stdout().contains("Attaching to"));
+    assert!(run(&scene.name).succeeded().stdout().contains("runs under the request id"));
     assert_eq!((scene.applications().len(), scene.output().len()), (1, 5));
 }
 

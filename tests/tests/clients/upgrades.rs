@@ -51,7 +51,8 @@ fn an_upgrade_whose_client_dies_holds_its_key_until_it_is_finished_rolled_back_o
     scene.wait_for_a_commit();
 
     die_after_the_stop("-p1");
-    assert!(command("cancel").run().succeeded().stderr().contains(&scene.url("savepoints")));
+    let advice = command("cancel").run().succeeded().stderr();
+    assert!(advice.contains(&scene.url("savepoints")) && advice.contains(" --resume "), "{advice}");
     command("upgrade").option("--finish").run().failed_saying(&["is not started again"]);
     assert!(live().is_empty());
     assert_ledger_so_far(&scene.output());

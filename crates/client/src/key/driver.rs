@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use yarnflow_core::Epoch;
-use yarnflow_core::config::keys;
+use yarnflow_core::config::{Identity, keys};
 use yarnflow_storage::{
     ErrorKind as StorageKind, FenceError, KeyRecords, MANIFEST_FILE, StoragePath, epoch_of,
     owner_of,
@@ -13,7 +13,7 @@ use yarnflow_storage::{
 use yarnflow_yarn::ApplicationId;
 
 use super::machine::{Machine, Origin, Step, View};
-use super::messages::{explain, warn_of_discarded_state};
+use super::messages::{explain, lost_records, warn_of_discarded_state};
 use super::observer::{Observer, OpenUpgrade};
 use crate::backend::{Cluster, Submit};
 use crate::error::{Error, ErrorKind, Result, in_storage};
@@ -149,10 +149,7 @@ impl<'a> Driver<'a> {
             Err(FenceError::Vacant(path))
                 if held.is_none() && mem::replace(&mut self.was_vacant, true) =>
             {
-                let message = format!(
-                    "{path} has lost its records; save the checkpoints in it that you need, and delete it"
-                );
-                Err(Error::new(ErrorKind::StateLost, message))
+                Err(lost_records(&path))
             }
             // The next look shows who has won.
             _ => Ok(()),
@@ -224,6 +221,7 @@ impl<'a> Driver<'a> {
         let attached = Event::Attached {
             application_id: ids::ApplicationId(id),
             key: identity.as_str().into(),
+            is_request_id: matches!(identity, Identity::Request(_)),
         };
         let job = match (backend.report(id).await?, holder.and_then(|it| it.result.as_ref())) {
             (Some(report), _) if !holder.is_some_and(|it| it.is_withdrawn) => {

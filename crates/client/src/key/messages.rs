@@ -26,6 +26,14 @@ pub(super) fn warn_of_discarded_state(
     }
 }
 
+/// The error for a directory that has no holder, and so cannot be claimed by a rename.
+pub(super) fn lost_records(directory: &StoragePath) -> Error {
+    let message = format!(
+        "{directory} has lost its records; save the checkpoints in it that you need, and delete it"
+    );
+    Error::new(ErrorKind::StateLost, message)
+}
+
 pub(super) fn explain(refusal: Refusal, Observer { identity, directory, .. }: &Observer) -> Error {
     let (key, setting) = (identity.as_str(), keys::JOB_START.name());
     let way_out = format!(

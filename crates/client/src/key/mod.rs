@@ -16,14 +16,14 @@ pub(crate) use self::driver::Deployed;
 use self::driver::Driver;
 pub(crate) use self::machine::Origin;
 use self::machine::{Intent, Machine, Step, View};
-use self::messages::{explain, warn_of_discarded_state};
+use self::messages::{explain, lost_records, warn_of_discarded_state};
 use self::observer::Observer;
 pub(crate) use self::observer::{OpenUpgrade, upgrade_log_name};
 use crate::backend::Backend;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, in_storage};
 use crate::event::Events;
 use crate::job_client::JobClient;
-use crate::launch::{UndoLog, Until};
+use crate::launch::{UNRECORDED, UndoLog, Until};
 use crate::submission::Submission;
 
 /// The version of an upgrade's record that orders a deployment.
@@ -70,6 +70,15 @@ pub(crate) async fn predict(
         return Ok(None);
     }
     let origin = machine.origin(&view).map_err(|refusal| explain(refusal, &observer))?;
+    let directory = observer.directory.path();
+    if view.records.is_none() {
+        let found = backend.storage_of(directory).await?.try_status(directory).await;
+        if found.map_err(in_storage(UNRECORDED))?.is_some()
+            && observer.directory.current().await.map_err(in_storage(UNRECORDED))?.is_none()
+        {
+            return Err(lost_records(directory));
+        }
+    }
     warn_of_discarded_state(&origin, &view, &observer, events);
     Ok(Some(origin))
 }

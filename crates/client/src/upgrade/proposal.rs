@@ -162,8 +162,12 @@ impl Proposal {
         application: ApplicationId,
     ) -> Result<(Submission, Submission)> {
         let Some(description) = self.old.cluster.description().await? else {
-            let message = "the job's files are gone, so it cannot be upgraded; deploy it again from its checkpoint";
-            return Err(Error::new(ErrorKind::Ended, message));
+            let (kind, remedy) = match self.old.result().await? {
+                Some(_) => (ErrorKind::Ended, "deploy it again from its checkpoint"),
+                None => (ErrorKind::Refused, "stop it, and deploy it again from that savepoint"),
+            };
+            let message = format!("the job's files are gone, so it cannot be upgraded; {remedy}");
+            return Err(Error::new(kind, message));
         };
         if !description.has_shipped_files {
             self.events
