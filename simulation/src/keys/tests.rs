@@ -1,7 +1,11 @@
+use std::iter;
 use std::time::Duration;
 
-use yarnflow_client::Start;
+use futures::future::join3;
+use tokio::task::yield_now;
+use tokio::time::sleep;
 use yarnflow_client::testing::FakeCluster;
+use yarnflow_client::{ErrorKind, Start};
 
 use super::action::{Action, Outcome};
 use super::{Play, Turn, in_virtual_time, story};
@@ -30,6 +34,40 @@ fn racing_and_crashing_clients_break_no_invariant() {
     let tally = run(Subject::Clients, 0..400).unwrap_or_else(|failed| panic!("{failed}"));
     let missed = Vec::from_iter(MARKS.into_iter().filter(|mark| !tally.contains_key(mark)));
     assert!(missed.is_empty(), "under no seed did this happen: {missed:?}");
+}
+
+#[test]
+fn a_rollback_that_stalls_while_the_new_job_commits_leaves_a_job_running() {
+    let mut came_too_late = false;
+    // The new job starts `lag` operations after the rollback, which reads its records at about step 45.
+    let steps = (30..60).step_by(2);
+    for (lag, step) in (0..24).step_by(3).flat_map(|lag| iter::repeat(lag).zip(steps.clone())) {
+        let played = in_virtual_time(async {
+            let mut play = Play::new(FakeCluster::new());
+            play.act(Action::Deploy(Start::New)).await?;
+            let cluster = &play.cluster;
+            cluster.set_queue_full(true);
+            let start_of_new_job = async {
+                sleep(Duration::from_secs(5)).await;
+                for _ in 0..lag {
+                    yield_now().await;
+                }
+                cluster.set_queue_full(false);
+            };
+            let rollback = async {
+                sleep(Duration::from_secs(5)).await;
+                cluster.stall_next_client(step, Duration::from_secs(30));
+                Action::RollBack.perform(cluster, None).await
+            };
+            let upgrade = Action::Upgrade { is_broken: false }.perform(cluster, None);
+            let (_, outcome, ()) = join3(upgrade, rollback, start_of_new_job).await;
+            came_too_late |= matches!(outcome, Outcome::Failed(ErrorKind::Conflict, _));
+            play.race(Vec::new()).await?;
+            play.expect_running(1, Invariant::UpgradeKeepsTheJob).await
+        });
+        played.unwrap_or_else(|violation| panic!("a stall at step {step}, lag {lag}, {violation}"));
+    }
+    assert!(came_too_late);
 }
 
 #[test]

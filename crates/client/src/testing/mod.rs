@@ -87,6 +87,12 @@ impl FakeCluster {
         }))
     }
 
+    /// Makes the next client that connects stall once for `pause`, after so many operations.
+    #[doc(hidden)]
+    pub fn stall_next_client(&self, operations: u32, pause: std::time::Duration) {
+        self.0.state.lock().stall = Some((operations, pause));
+    }
+
     /// Says what the jobs of `executable` do from their next start on.
     pub fn set_behavior(&self, executable: impl Into<PathBuf>, behavior: Behavior) {
         self.0.state.lock().behaviors.insert(executable.into(), behavior);

@@ -1,10 +1,10 @@
 //! All that a fake cluster holds, and each client's way to it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::future;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{future, mem};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -87,6 +87,8 @@ pub(super) struct State {
     pub(super) faults: Vec<(Operation, ErrorKind)>,
     pub(super) commits: Vec<Commit>,
     pub(super) delays: Option<fastrand::Rng>,
+    /// The stall of the next client that connects.
+    pub(super) stall: Option<(u32, Duration)>,
 }
 
 /// What YARN knows of an application, and what its master would answer.
@@ -178,11 +180,14 @@ pub(super) struct Connection {
     /// How many operations it has left, if it is to crash.
     remaining: Mutex<Option<u32>>,
     has_crashed: watch::Sender<bool>,
+    /// After how many more operations it stalls, and for how long.
+    stall: Mutex<Option<(u32, Duration)>>,
 }
 
 impl Connection {
     pub(super) fn new(world: Arc<World>, operations: Option<u32>) -> Self {
-        Self { world, remaining: operations.into(), has_crashed: watch::Sender::new(false) }
+        let stall = world.state.lock().stall.take().into();
+        Self { world, remaining: operations.into(), has_crashed: watch::Sender::new(false), stall }
     }
 
     pub(super) fn crash(&self) -> impl Future<Output = ()> + use<> {
@@ -197,11 +202,16 @@ impl Connection {
     /// Returns when `operation` is to take effect.
     pub(super) async fn begin(&self, operation: Operation) -> Result<()> {
         self.world.delay().await;
+        let stall =
+            self.stall.lock().take_if(|(left, _)| mem::replace(left, left.saturating_sub(1)) == 0);
+        if let Some((_, pause)) = stall {
+            tokio::time::sleep(pause).await;
+        }
         let crashes = self
             .remaining
             .lock()
             .as_mut()
-            .is_some_and(|left| std::mem::replace(left, left.saturating_sub(1)) == 0);
+            .is_some_and(|left| mem::replace(left, left.saturating_sub(1)) == 0);
         if crashes {
             self.has_crashed.send_replace(true);
             future::pending::<()>().await;

@@ -95,9 +95,14 @@ impl Driver {
     }
 
     /// Has the upgrade go back to the previous build, and finishes it.
-    pub(crate) async fn roll_back(self) -> Result<Completion> {
+    pub(crate) async fn roll_back(mut self) -> Result<Completion> {
         loop {
             let (version, record) = self.read().await?;
+            // A rollback that is on record evicts the next build, however late it comes.
+            if self.is_too_late(&record).await? {
+                self.has_seen_commit = true;
+                break;
+            }
             let next =
                 machine::next(&record, Input::RollBack("its user has asked for that".into()));
             let Some(next) = next else { break };
@@ -112,6 +117,15 @@ impl Driver {
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         Ok(completion)
+    }
+
+    /// Whether the next build is in its trial period, and has committed output.
+    async fn is_too_late(&self, record: &UpgradeRecord) -> Result<bool> {
+        let (Phase::Starting { savepoint }, None) = (&record.phase, &record.rollback_cause) else {
+            return Ok(false);
+        };
+        let directory = directory_of(&self.backend, record, Side::Next).await?;
+        Ok(successor_in(&directory, record).await?.is_some_and(|it| has_committed(&it, savepoint)))
     }
 
     pub(crate) async fn finish(mut self) -> Result<Completion> {
@@ -458,6 +472,9 @@ impl Driver {
 
     /// Going back to the savepoint repeats whatever the next build has committed. So its application
     /// first loses the directory, whose records then prove that it has committed nothing.
+    ///
+    /// One that is seen to have committed loses it too, and is started again from its checkpoint:
+    /// a slower client that saw no commit could otherwise evict it after the upgrade has ended.
     async fn retire_next(
         &mut self,
         version: u64,
@@ -481,10 +498,9 @@ impl Driver {
         let was_cancelled = result.flatten().is_some_and(|it| it.status == JobStatus::Canceled);
         let why_not = match (has_committed(&records, savepoint), records.is_withdrawn) {
             (true, true) => return Ok(Some(Input::RetiredTooLate)),
-            (true, false) if is_live => return Ok(Some(Input::RetiredTooLate)),
-            (true, false) => "may have committed output",
+            (true, false) if !is_live => "may have committed output",
             (false, false) if was_cancelled => "was cancelled",
-            (false, _) => {
+            _ => {
                 if !evict(&self.backend, &directory, &records).await? {
                     return Ok(None);
                 }
