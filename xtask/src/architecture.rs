@@ -12,7 +12,7 @@ use crate::child::Run;
 use crate::workspace;
 
 /// Each folder of `crates/` but the facade's, and the Yarnflow crates that it may use.
-const ALLOWED: [(&str, &[&str]); 15] = [
+const ALLOWED: [(&str, &[&str]); 16] = [
     ("core", &[]),
     ("process", &["core"]),
     ("rpc", &["core"]),
@@ -21,7 +21,8 @@ const ALLOWED: [(&str, &[&str]); 15] = [
     ("slotpool", &["core"]),
     ("resourcemanager", &["core"]),
     ("jobmaster", &["core", "rpc", "slotpool", "storage"]),
-    ("dataflow", &["core"]),
+    ("state", &["core"]),
+    ("dataflow", &["core", "state"]),
     ("connectors", &["core", "dataflow", "hadoop", "storage"]),
     ("taskexecutor", &["core", "process", "rpc", "dataflow", "storage", "connectors", "yarn"]),
     ("yarn", &["core", "hadoop", "storage"]),

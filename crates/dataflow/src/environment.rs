@@ -4,11 +4,10 @@ use std::cell::{RefCell, RefMut};
 use std::fmt;
 use std::rc::Rc;
 
-use crate::builtin::Items;
-use crate::operator::{Enumerator, Reader};
-use crate::plan::{Draft, Step};
-use crate::state::codec::{Decoder, encode};
-use crate::{Data, Error, Result, Source, Stream};
+use yarnflow_state::codec::{Decoder, encode};
+
+use crate::plan::Draft;
+use crate::{Data, Error, Result};
 
 /// The job that is being described.
 ///
@@ -20,42 +19,6 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// The records of `source`.
-    pub fn source<S: Source>(&self, mut source: S) -> Stream<S::Record> {
-        if let Err(error) = source.plan(self) {
-            self.refuse(error);
-        }
-        let name = source.name().to_owned();
-        let bounded = source.is_bounded();
-
-        let finder = source.clone();
-        let mut enumerator =
-            Step::new(name.clone() + Step::ENUMERATOR_SUFFIX, move |context, restore| {
-                Enumerator::open(finder.clone(), context, restore)
-            });
-        enumerator.stateful = true;
-        enumerator.bounded = bounded;
-        enumerator.parallelism = Some(1);
-        let splits = Stream::<S::Split>::of(self, enumerator).rebalance();
-
-        let mut reader =
-            Step::new(name, move |context, restore| Reader::open(source.clone(), context, restore));
-        reader.stateful = true;
-        reader.is_reader = true;
-        splits.then(reader)
-    }
-
-    /// The items of a collection or iterator, in order, from one task.
-    ///
-    /// A restored job skips the items that it had already emitted, so `items` must give the same
-    /// ones first in every process. If it does not, as a `HashSet` would not, the restore fails.
-    pub fn iter<I>(&self, items: I) -> Stream<I::Item>
-    where
-        I: IntoIterator<Item: Data> + Clone + Send + Sync + 'static,
-    {
-        self.source(Items(items)).parallelism(1)
-    }
-
     /// Reads something from outside, such as the clock, a variable or a local file.
     ///
     /// `read` runs only where the job is submitted. Its value is stored in the job's plan, and
@@ -84,9 +47,9 @@ impl Environment {
 
     /// A number that is new at each submission, and the same in all of its workers.
     ///
-    /// The plan holds its plain bytes, which a client replaces when it deploys a stored plan.
-    #[doc(hidden)]
+    /// Unlike a [`planned`](Self::planned) value, it is new also when a stored plan is deployed again.
     pub fn random_id(&self) -> Result<u64> {
+        // The plan holds its plain bytes, which a client replaces without decoding anything.
         if let Some(bytes) = self.replayed()? {
             let bytes =
                 bytes.try_into().map_err(|_| "the plan holds no id where the job reads one")?;
@@ -116,8 +79,7 @@ impl Environment {
         self.draft().local_paths.push(path.into());
     }
 
-    /// Tells whoever submits the job something about it.
-    #[doc(hidden)]
+    /// Shows a warning to whoever submits the job.
     pub fn warn(&self, warning: String) {
         self.draft().warnings.push(warning);
     }

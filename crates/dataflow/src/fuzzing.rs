@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use yarnflow_state::codec::{Decoder, encode};
 
 use crate::Text;
-use crate::runtime::{AnyBatch, Batch};
-use crate::state::codec::{Decoder, encode};
+use crate::channel::{AnyBatch, Batch};
 
 /// Has every shape that serde knows, to any depth.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,12 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use serde::{Deserialize, Serialize};
+use yarnflow_state::Snapshot;
 
-use crate::operator::{Operator, Signal};
-use crate::runtime::Batch;
-use crate::state::{Snapshot, TimerMap};
+use crate::channel::Batch;
+use crate::operator::{
+    Operator, Signal, StateVisitor, TimerMap, restore_watermark, store_watermark,
+};
 use crate::window::{LateRecords, Windows};
 use crate::{Collector, Data, Either, KeySelector, KeyedStream, Result, Stream, Timestamp};
 
@@ -70,7 +72,7 @@ impl<L: Data, S: KeySelector<L>> KeyedStream<L, S> {
                 waiting: TimerMap::restore(restore, STATE, |sides: &mut Sides<L, R>| {
                     sides.due(interval)
                 })?,
-                watermark: restore.watermark()?,
+                watermark: restore_watermark(restore, context)?,
                 late: LateRecords::new(context),
                 records: PhantomData,
             })
@@ -162,7 +164,6 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
     type Out = (L, R);
 
     fn process(&mut self, batch: &mut Batch<Self::In>, out: &mut Collector<(L, R)>) -> Result<()> {
-        self.waiting.merge_delta();
         out.for_each(batch, |record, time, out| {
             if time < self.watermark {
                 self.late.take(None, out);
@@ -210,13 +211,12 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>> Operator for IntervalJoin<L
         out.forward(signal)
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        Some(self.waiting.bytes())
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(STATE, &mut self.waiting);
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        snapshot.watermark(self.watermark);
-        self.waiting.snapshot(snapshot, STATE);
+        store_watermark(snapshot, self.watermark);
         Ok(())
     }
 }

@@ -8,60 +8,75 @@
 //!   its output to the next through one dynamic call per batch.
 //! - An operator has one input type and one output type. Several inputs are a union, and several
 //!   outputs a sum type that the next operators take apart.
-//! - Nothing here owns a thread, a socket or an open file. [`runtime`] is the seam to the
-//!   TaskExecutor.
+//! - Nothing here owns a thread, a socket or an open file. [`runtime`] is what the TaskExecutor
+//!   uses, and [`extension`] what a crate with operators of its own does.
+//! - Each module uses only those in its own and in earlier groups below.
 
+// Values.
+mod date;
+mod decimal;
+mod either;
+mod halt;
+mod key;
+mod time;
+#[doc(hidden)]
+pub mod time_text;
+#[doc(hidden)]
+pub mod typed;
+mod watermark;
+mod zone;
+
+// What runs in a task.
+mod channel;
+mod context;
+mod operator;
+mod task;
+
+// How a job is described and planned.
+mod environment;
+mod jobs;
+mod plan;
+mod stream;
+
+// The features, each with its methods on streams and its operators.
 pub mod aggregate;
+mod join;
+pub mod process;
+mod sink;
+mod source;
+pub mod window;
+
+// Ways in.
+#[doc(hidden)]
+pub mod extension;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
-pub mod process;
 #[doc(hidden)]
 pub mod runtime;
 pub mod testing;
-#[doc(hidden)]
-pub mod typed;
-pub mod window;
-
-mod builtin;
-mod context;
-mod data;
-mod date;
-mod decimal;
-mod environment;
-mod join;
-mod key;
-mod operator;
-mod plan;
-mod sink;
-mod source;
-mod state;
-mod stream;
-mod text;
-mod time;
-mod time_text;
-mod watermark;
-mod zone;
 
 mod sealed {
     /// Keeps other crates from implementing a trait, so that it can grow.
     pub trait Sealed {}
 }
 
+#[doc(inline)]
+pub use yarnflow_state::{Data, Error, Key, Result, Text};
+
+pub use aggregate::keyed::{AtEnd, Running};
 pub use aggregate::{Aggregate, Aggregations};
-pub use builtin::Sequence;
 pub use context::Context;
-pub use data::{Data, Error, Key, Result};
+pub use context::metrics::Counter;
 pub use date::Date;
 pub use decimal::Decimal;
+pub use either::Either;
 pub use environment::Environment;
 pub use key::KeySelector;
 pub use operator::{AsyncCalls, Collector};
-pub use runtime::metrics::Counter;
-pub use sink::{Sink, SinkWriter};
-pub use source::{Discovery, Progress, Source, SplitReader};
-pub use stream::{AtEnd, Either, KeyedStream, Running, SinkHandle, Stream};
-pub use text::Text;
+pub use sink::{Checkpoint, GlobalCommitter, Sink, SinkWriter};
+pub use source::{Discovery, Progress, Sequence, Source, SplitReader};
+pub use stream::{KeyedStream, SinkHandle, Stream};
 pub use time::Timestamp;
 pub use typed::ParseError;
 pub use watermark::{BoundedDisorder, WatermarkGenerator, Watermarks};

@@ -10,8 +10,6 @@ use std::str::FromStr;
 use serde::de::{self, DeserializeOwned, Deserializer, Unexpected, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use crate::time_text::{TIME_SPELLINGS, parse_millis};
-
 pub(crate) const DATE_NAME: &str = "$yarnflow::Date";
 const DECIMAL_PREFIX: &str = "$yarnflow::Decimal";
 

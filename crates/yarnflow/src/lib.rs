@@ -71,7 +71,9 @@ pub mod kafka {
 /// The traits of sources and sinks.
 pub mod connector {
     #[doc(inline)]
-    pub use yarnflow_dataflow::{Discovery, Progress, Sink, SinkWriter, Source, SplitReader};
+    pub use yarnflow_dataflow::{
+        Checkpoint, Discovery, GlobalCommitter, Progress, Sink, SinkWriter, Source, SplitReader,
+    };
 }
 
 /// What most jobs use.

@@ -16,7 +16,7 @@ use crate::child::Run;
 
 const JOB: &str = "bench-jobs";
 const METERING: [&str; 2] =
-    ["yarnflow_taskexecutor::meter::", "yarnflow_dataflow::runtime::metrics::"];
+    ["yarnflow_taskexecutor::meter::", "yarnflow_dataflow::context::metrics::"];
 /// Every task's thread calls this, and no other does.
 const OF_A_TASK: [&str; 2] = ["Meter::turn_to", "Meter::update"];
 const LIMIT_PERCENT: f64 = 2.0;

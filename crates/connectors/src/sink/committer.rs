@@ -7,9 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use yarnflow_core::CheckpointId;
-use yarnflow_core::checkpoint::BarrierKind;
-use yarnflow_dataflow::{Context, Result, Sink, SinkWriter, Timestamp};
+use yarnflow_dataflow::{Checkpoint, Context, Result, Sink, SinkWriter, Timestamp};
 use yarnflow_storage::StoragePath;
 
 use super::committable::{Committable, Names, Small};
@@ -143,7 +141,7 @@ impl SinkWriter<Committable> for Committer {
     fn prepare(&mut self) -> Result<Vec<Committable>> {
         let watermark = self.watermark;
         // A savepoint holds no file back, since it may be restored long after that has been merged.
-        let is_periodic = self.transactions.kind() == BarrierKind::Checkpoint;
+        let is_periodic = self.transactions.is_periodic();
         let is_due = |(_, small): &(Names, Small)| !is_periodic || small.due <= watermark;
         let due = self.small.iter().filter(|(_, files)| files.iter().any(is_due));
         for partition in due.map(|(partition, _)| partition.clone()).collect::<Vec<_>>() {
@@ -168,8 +166,8 @@ impl SinkWriter<Committable> for Committer {
         files.chain(self.markers.iter().map(mark)).collect()
     }
 
-    fn begin_checkpoint(&mut self, id: CheckpointId, kind: BarrierKind) {
-        self.transactions.begin_checkpoint(id, kind);
+    fn begin_checkpoint(&mut self, checkpoint: Checkpoint) {
+        self.transactions.begin_checkpoint(checkpoint);
     }
 
     fn recovery(&self) -> Option<Committable> {
@@ -180,7 +178,7 @@ impl SinkWriter<Committable> for Committer {
         self.transactions.commit(committable)
     }
 
-    fn completed(&mut self, id: CheckpointId) -> Result<()> {
+    fn checkpoint_completed(&mut self, id: u64) -> Result<()> {
         self.transactions.completed(id)
     }
 }

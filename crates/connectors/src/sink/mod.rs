@@ -23,12 +23,12 @@ use std::time::Duration;
 
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::PathUse;
-use yarnflow_dataflow::runtime::CommitStage;
-use yarnflow_dataflow::{Context, Data, Environment, Result, Sink, SinkHandle, Stream, Zone};
+use yarnflow_dataflow::{
+    Context, Data, Environment, GlobalCommitter, Result, Sink, SinkHandle, Stream, Zone,
+};
 use yarnflow_storage::listing::{ListingError, check_empty};
 
 use self::committable::Committable;
-pub(crate) use self::committable::Joint;
 use self::committer::Commits;
 use self::directory::Directory;
 use self::partition::Partitioning;
@@ -39,6 +39,8 @@ use crate::error::FileError;
 use crate::format::{Utf8, WriteFormat, field_names};
 use crate::location::Location;
 use crate::sealed::Sealed;
+
+pub(crate) use self::committable::Joint;
 
 /// For each open file, HDFS reserves a whole block on each of its DataNodes.
 const DEFAULT_MAX_OPEN_FILES: usize = 16;
@@ -256,8 +258,8 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         Ok(FileWriter::new(self.format.clone(), self.partitioning.clone(), transactions, options))
     }
 
-    fn commit_stage(&self) -> Option<CommitStage<Committable>> {
-        self.commits().map(CommitStage::new)
+    fn global_committer(&self) -> Option<GlobalCommitter<Committable>> {
+        self.commits().map(GlobalCommitter::new)
     }
 
     fn warning(&self, tasks: u32, checkpoint_interval: Duration) -> Option<String> {

@@ -1,8 +1,7 @@
 //! What one task commits for each checkpoint, and the checks that a restore makes of it.
 
-use yarnflow_core::checkpoint::BarrierKind;
-use yarnflow_core::{CheckpointId, describe};
-use yarnflow_dataflow::Result;
+use yarnflow_core::describe;
+use yarnflow_dataflow::{Checkpoint, Result};
 use yarnflow_storage::{StoragePath, Transient};
 
 use super::committable::{Committable, Names};
@@ -20,7 +19,7 @@ pub(super) struct Transactions {
     lease: Option<Lease>,
     receipt: Receipt,
     /// The newest checkpoint.
-    checkpoint: Option<(CheckpointId, BarrierKind)>,
+    checkpoint: Option<Checkpoint>,
 }
 
 impl Transactions {
@@ -33,21 +32,22 @@ impl Transactions {
         Ok(Self { directory, leads, lineage: owner, lease: None, receipt, checkpoint: None })
     }
 
-    pub(super) fn begin_checkpoint(&mut self, id: CheckpointId, kind: BarrierKind) {
-        self.checkpoint = Some((id, kind));
+    pub(super) fn begin_checkpoint(&mut self, checkpoint: Checkpoint) {
+        self.checkpoint = Some(checkpoint);
     }
 
-    /// The kind of the checkpoint that is being taken.
-    pub(super) fn kind(&self) -> BarrierKind {
-        self.checkpoint.map_or(BarrierKind::Checkpoint, |(_, kind)| kind)
+    /// Whether the checkpoint that is being taken is a periodic one.
+    pub(super) fn is_periodic(&self) -> bool {
+        self.checkpoint.is_none_or(Checkpoint::is_periodic)
     }
 
     /// What the checkpoint must store for `steps` to be taken.
     pub(super) fn prepare(&mut self, steps: Vec<Committable>) -> Result<Vec<Committable>> {
-        let kind = self.kind();
+        let ends_job = self.checkpoint.is_some_and(Checkpoint::ends_job);
+        let is_final = self.checkpoint.is_some_and(Checkpoint::is_final);
         let mut prepared = Vec::new();
-        if self.leads && kind != BarrierKind::Final {
-            if !kind.ends_job() {
+        if self.leads && !is_final {
+            if !ends_job {
                 self.hold_lease()?;
             }
             // It comes first, so that the first task restores it at any parallelism.
@@ -57,15 +57,15 @@ impl Transactions {
         if !steps.is_empty() {
             let has_files = steps.iter().any(|step| !files_of(step).is_empty());
             // A job reports its end only once this is committed, which leaves no receipt behind.
-            let number = (has_files && !kind.ends_job()).then(|| self.receipt.next_number());
+            let number = (has_files && !ends_job).then(|| self.receipt.next_number());
             prepared.push(Committable::Batch {
                 task: self.directory.task_path(RECEIPT),
                 number,
-                is_final: kind == BarrierKind::Final,
+                is_final,
                 steps,
             });
         }
-        if kind != BarrierKind::Checkpoint {
+        if !self.is_periodic() {
             self.receipt.keep_if_pending();
         }
         Ok(prepared)
@@ -101,8 +101,8 @@ impl Transactions {
         }
     }
 
-    pub(super) fn completed(&mut self, id: CheckpointId) -> Result<()> {
-        if self.checkpoint.is_some_and(|(newest, kind)| newest == id && kind.ends_job()) {
+    pub(super) fn completed(&mut self, id: u64) -> Result<()> {
+        if self.checkpoint.is_some_and(|newest| newest.id() == id && newest.ends_job()) {
             self.lease = None;
             self.receipt.retire(&self.directory)?;
         }

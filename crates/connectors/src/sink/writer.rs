@@ -6,9 +6,8 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use yarnflow_core::checkpoint::BarrierKind;
-use yarnflow_core::{CheckpointId, describe};
-use yarnflow_dataflow::{Result, SinkWriter, Timestamp};
+use yarnflow_core::describe;
+use yarnflow_dataflow::{Checkpoint, Result, SinkWriter, Timestamp};
 
 use super::committable::{Committable, Names, Small};
 use super::committer::MERGED_BYTES;
@@ -134,8 +133,8 @@ impl<T: 'static, F: WriteFormat<T>> SinkWriter<T> for FileWriter<T, F> {
         self.files.prepare(self.partitioning.levels_below_time())
     }
 
-    fn begin_checkpoint(&mut self, id: CheckpointId, kind: BarrierKind) {
-        self.files.transactions.begin_checkpoint(id, kind);
+    fn begin_checkpoint(&mut self, checkpoint: Checkpoint) {
+        self.files.transactions.begin_checkpoint(checkpoint);
     }
 
     fn recovery(&self) -> Option<Committable> {
@@ -146,7 +145,7 @@ impl<T: 'static, F: WriteFormat<T>> SinkWriter<T> for FileWriter<T, F> {
         self.files.transactions.commit(committable)
     }
 
-    fn completed(&mut self, id: CheckpointId) -> Result<()> {
+    fn checkpoint_completed(&mut self, id: u64) -> Result<()> {
         self.files.transactions.completed(id)
     }
 }

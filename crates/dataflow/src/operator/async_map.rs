@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinError;
+use yarnflow_state::{Restore, Snapshot};
 
 use super::{Collector, Operator, Signal};
-use crate::runtime::{Activity, Batch};
-use crate::state::{Restore, Snapshot};
+use crate::channel::Batch;
+use crate::context::Activity;
 use crate::{Context, Data, Error, Result, Timestamp};
 
 const STATE: &str = "in flight";

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use yarnflow_state::size_of_record;
+
 use super::appender::Appender;
 use super::{Control, Signal, Stage};
-use crate::runtime::{Activity, Batch, Halt, Interrupts, size_of_record};
+use crate::channel::Batch;
+use crate::context::{Activity, Interrupts};
+use crate::halt::Halt;
 use crate::{Data, Result, Timestamp};
 
 /// Batches between the operators of a chain stay small enough for the processor's cache.
@@ -204,8 +208,8 @@ impl<T: Data> Collector<T> {
         self.limit = fitting.clamp(1, MAX_RECORDS.min(2 * self.limit));
         match self.targets.split_last_mut() {
             Some((last, others)) => {
-                others.iter_mut().try_for_each(|target| target.push(&mut self.batch.clone()))?;
-                last.push(&mut self.batch)
+                others.iter_mut().try_for_each(|target| target.push(0, &mut self.batch.clone()))?;
+                last.push(0, &mut self.batch)
             }
             None => {
                 self.batch.drain().for_each(drop);
@@ -221,7 +225,7 @@ impl<T: Data> Collector<T> {
             Signal::Idle(idle) if idle == self.idle => return Ok(()),
             Signal::Watermark(time) => self.watermark = time,
             Signal::Idle(idle) => self.idle = idle,
-            Signal::Split(_) => {}
+            Signal::Source(_) | Signal::Split(_) => {}
         }
         self.push_downstream()?;
         Ok(self.targets.iter_mut().try_for_each(|target| target.signal(signal))?)

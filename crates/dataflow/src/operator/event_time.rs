@@ -8,9 +8,10 @@ use yarnflow_core::config::keys;
 use yarnflow_core::metrics::FUTURE_RECORDS;
 
 use super::gate::Gate;
-use super::{Collector, Operator, Signal, SplitEvent, SplitId};
-use crate::runtime::metrics::Slowest;
-use crate::runtime::{Activity, Batch};
+use super::{Collector, Operator, Signal, SplitEvent};
+use crate::channel::Batch;
+use crate::context::Activity;
+use crate::context::metrics::{Slowest, SplitId};
 use crate::{Context, Data, Result, Timestamp, WatermarkGenerator, Watermarks};
 
 /// How often generators are asked while no record arrives and the interval is 0.
@@ -171,7 +172,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
                 self.emit_watermark(out)?;
             }
             SplitEvent::Incomplete => self.gate = Some(Gate::CLOSED),
-            SplitEvent::Looked => {
+            SplitEvent::NoNewSplits => {
                 let (watermark, _) = self.progress();
                 if let Some(gate) = &mut self.gate {
                     gate.looked(watermark);
@@ -272,7 +273,7 @@ where
                 Ok(())
             }
             // This operator's watermarks replace the earlier ones, and the end brings its own.
-            Signal::Idle(_) | Signal::Watermark(_) => Ok(()),
+            Signal::Idle(_) | Signal::Watermark(_) | Signal::Source(_) => Ok(()),
         }
     }
 

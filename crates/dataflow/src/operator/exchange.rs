@@ -10,14 +10,14 @@ use std::{iter, mem, slice};
 
 use yarnflow_core::checkpoint::owner_of;
 use yarnflow_core::{Failure, FailureKind};
+use yarnflow_state::{KeyGrouper, size_of_record};
 
+use super::key_spelling::has_another_spelling;
 use super::node::guard;
 use super::{Control, Signal, Stage};
-use crate::data::{Proofs, has_another_spelling};
-use crate::key::KeyGrouper;
-use crate::runtime::{
-    Activity, AnyBatch, Batch, Event, Halt, MAX_RECORD_BYTES, Outlet, round_trip, size_of_record,
-};
+use crate::channel::{AnyBatch, Batch, Event, MAX_RECORD_BYTES, Outlet, Proofs, round_trip};
+use crate::context::Activity;
+use crate::halt::Halt;
 use crate::{Data, Error, Key, KeySelector, Result, Timestamp};
 
 /// A barrier waits behind every record in a channel, so tiny records fill a batch early too.
@@ -34,14 +34,18 @@ const PROBED_KEYS: usize = 16;
 const TWO_SPELLINGS: &str = "two that are equal can be serialised differently, and would give a \
     row each. Key by a normal form, such as the text in lower case";
 
-/// What an [`Exchange`] is made from.
-pub(crate) struct ExchangeSetup {
-    pub(crate) outlet: Box<dyn Outlet>,
-    pub(crate) channels: u32,
-    pub(crate) subtask: u32,
-    pub(crate) key_groups: u32,
-    /// The operator whose output this is.
-    pub(crate) producer: String,
+/// What the producer's end of an edge is made from, in one task.
+pub struct ExchangeSetup {
+    /// The channels to the consumers.
+    pub outlet: Box<dyn Outlet>,
+    /// How many channels there are.
+    pub channels: u32,
+    /// The producer's index among its operator's tasks.
+    pub subtask: u32,
+    /// How many key groups the job has.
+    pub key_groups: u32,
+    /// The name of the operator whose output this is.
+    pub producer: String,
 }
 
 /// Chooses a record's channel.
@@ -51,7 +55,7 @@ pub(crate) trait Router<T>: 'static {
 
     fn route(&mut self, record: &T) -> Result<u32>;
 
-    /// Fails if `record` may not be routed as its likes are. `copy` is what another worker would
+    /// Fails if `record` may not be routed as equal records are. `copy` is what another worker would
     /// get. With `remember`, later records are compared with this one.
     fn audit(&mut self, _record: &T, _copy: &T, _remember: bool) -> Result<()> {
         Ok(())
@@ -289,7 +293,7 @@ impl<T: Data> Channels<T> {
 }
 
 impl<T: Data, R: Router<T>> Stage for Exchange<T, R> {
-    fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
+    fn push(&mut self, _: usize, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
         let batch = Batch::<T>::downcast(batch);
         let Self { router, auditor, routes, channels, producer, .. } = self;
         guard(producer, || {
@@ -312,6 +316,7 @@ impl<T: Data, R: Router<T>> Stage for Exchange<T, R> {
         let event = match signal {
             Signal::Watermark(time) => Event::Watermark(time),
             Signal::Idle(idle) => Event::Idle(idle),
+            Signal::Source(event) => Event::Source(event),
             Signal::Split(_) => return Ok(()),
         };
         guard(&self.producer, || self.channels.broadcast(&event))

@@ -2,9 +2,10 @@
 
 use std::mem;
 
-use super::{Collector, Operator};
-use crate::runtime::Batch;
-use crate::state::{Restore, Snapshot, heap_bytes};
+use yarnflow_state::{Restore, Snapshot, State, heap_bytes};
+
+use super::{Collector, Operator, StateVisitor};
+use crate::channel::Batch;
 use crate::{Data, Result};
 
 const STATE: &str = "records";
@@ -37,11 +38,17 @@ impl<T: Data, F: FnMut(Vec<T>) -> Result<()> + 'static> Operator for Gather<T, F
         }
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        Some(size_of_val(&self.state.0[..]) + heap_bytes(self.state.0.iter()))
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(STATE, self);
+    }
+}
+
+impl<T: Data, F> State for Gather<T, F> {
+    fn snapshot(&mut self, name: &str, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        snapshot.items(name, [&self.state])
     }
 
-    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        snapshot.items(STATE, [&self.state])
+    fn bytes(&self) -> usize {
+        size_of_val(&self.state.0[..]) + heap_bytes(self.state.0.iter())
     }
 }

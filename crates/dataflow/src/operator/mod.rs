@@ -3,41 +3,49 @@
 //! An [`Operator`] holds the logic of one step, with its types. A [`Stage`] is an operator with all
 //! that follows it in its task, or an exchange, without types.
 
-mod aggregate;
 mod appender;
 mod async_map;
+mod chain;
 mod collector;
-mod enumerator;
 mod event_time;
 mod exchange;
 mod gate;
 mod gather;
+mod key_spelling;
 mod node;
 mod processing_time;
-mod reader;
+mod stored_watermark;
 mod transform;
-mod writer;
 
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::Barrier;
+use yarnflow_state::{PendingState, Snapshot, State};
 
-pub(crate) use aggregate::{Accumulate, Fold, KeyedAggregate, Mergeable};
 pub use async_map::AsyncCalls;
 pub(crate) use async_map::AsyncMap;
+pub use chain::Chain;
 pub use collector::Collector;
-pub(crate) use enumerator::Enumerator;
 pub(crate) use event_time::EventTime;
-pub(crate) use exchange::{ByKey, Exchange, ExchangeSetup, InTurn, ToAll};
+pub use exchange::ExchangeSetup;
+pub(crate) use exchange::{ByKey, Exchange, InTurn, ToAll};
 pub(crate) use gather::Gather;
-pub(crate) use node::{Node, NodeSetup, guard};
+pub(crate) use node::Node;
+pub use node::{NodeSetup, guard};
 pub(crate) use processing_time::ProcessingTime;
-pub(crate) use reader::Reader;
+pub(crate) use stored_watermark::{restore_watermark, store_watermark};
 pub(crate) use transform::{FlatMap, Transform};
-pub(crate) use writer::Writer;
 
-use crate::runtime::{Activity, AnyBatch, Batch, Halt, PendingState};
-use crate::state::Snapshot;
+use crate::channel::{AnyBatch, Batch, SourceEvent};
+use crate::context::Activity;
+use crate::context::metrics::SplitId;
+use crate::halt::Halt;
 use crate::{Data, Result, Timestamp};
+
+/// Keyed state whose keys have deadlines.
+pub(crate) type TimerMap<K, V> = yarnflow_state::TimerMap<K, V, Timestamp>;
+
+/// Takes each [`State`] of an operator, with its stored name.
+pub(crate) type StateVisitor<'a> = dyn FnMut(&str, &mut dyn State) + 'a;
 
 /// One step of a job, in one task.
 pub(crate) trait Operator: 'static {
@@ -89,14 +97,13 @@ pub(crate) trait Operator: 'static {
         Ok(())
     }
 
-    /// Captures the state. The task waits for this, so large state is only frozen here.
+    /// Lists the states that can grow. The task stores each at a barrier, and counts it against the
+    /// worker's memory.
+    fn states(&mut self, _visit: &mut StateVisitor<'_>) {}
+
+    /// Stores what is not among the [`states`](Self::states), such as a watermark or splits.
     fn snapshot(&mut self, _snapshot: &mut Snapshot<'_>) -> Result<()> {
         Ok(())
-    }
-
-    /// About how much memory the state takes. `None` for an operator whose state cannot grow.
-    fn state_bytes(&self) -> Option<usize> {
-        None
     }
 
     /// `checkpoint` is complete.
@@ -107,55 +114,70 @@ pub(crate) trait Operator: 'static {
 
 /// News that keeps its place among the records of a chain.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Signal {
+pub enum Signal {
+    /// See [`Event::Watermark`](crate::runtime::Event::Watermark).
     Watermark(Timestamp),
+    /// See [`Event::Idle`](crate::runtime::Event::Idle).
     Idle(bool),
+    /// From a source's enumerator. Only its reader gets this.
+    Source(SourceEvent),
+    /// From a source's reader. It ends at the end of the chain.
     Split(SplitEvent),
 }
 
 /// What a source's reader tells the operator that assigns event time further down its chain, so
 /// that a timestamp can come from the parsed record while watermarks stay per split.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SplitEvent {
+pub enum SplitEvent {
     /// The records come from splits, and the first ones are still being dealt out.
     Assigning,
     /// The first ones have been dealt out.
     Assigned,
-    /// More splits may exist than the reader was given, so watermarks must await [`Self::Looked`].
+    /// More splits may exist than the reader was given, so watermarks must await [`Self::NoNewSplits`].
     Incomplete,
     /// The source has looked for splits again and found none, and the reader has no older news unread.
-    Looked,
+    NoNewSplits,
     /// The reader has got a split, which it may read much later.
     Added(SplitId),
     /// The records that follow are this split's.
     Reading(SplitId),
     /// The split was read and had nothing.
     Quiet(SplitId),
+    /// The split has no more records.
     Ended(SplitId),
 }
 
-/// Names a split within one reader.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SplitId(u64);
-
 /// An order that visits every stage of a chain.
-pub(crate) enum Control<'a> {
+pub enum Control<'a> {
+    /// Send all partly filled batches.
     Flush,
     /// Send the barrier on every outlet. It goes first, so that consumers need not wait for this
     /// task's snapshot.
     Forward(&'a Barrier),
+    /// Add the state at this barrier to the list.
     Snapshot(&'a Barrier, &'a mut Vec<PendingState>),
+    /// This checkpoint is complete.
     Commit(CheckpointId),
 }
 
-/// The rest of a chain, from one operator or exchange on.
-pub(crate) trait Stage {
-    /// Consumes a batch, and leaves it empty.
-    fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt>;
+/// The rest of a chain, from one operator or exchange on. Each call is passed on to what follows.
+pub trait Stage {
+    /// Consumes a batch, and leaves it empty. `input` is the position, among the inputs of this
+    /// stage's step, of the one that the batch came from.
+    fn push(&mut self, input: usize, batch: &mut dyn AnyBatch) -> Result<(), Halt>;
+
+    /// Takes in a signal, which holds for all inputs together.
     fn signal(&mut self, signal: Signal) -> Result<(), Halt>;
+
+    /// Carries out an order.
     fn control(&mut self, control: &mut Control<'_>) -> Result<(), Halt>;
+
+    /// Does work that no input causes, and says when there is more.
     fn poll(&mut self) -> Result<Activity, Halt>;
+
     /// No batch follows. The stage finishes in a later `poll`.
     fn end_input(&mut self);
+
+    /// Makes a source end early. It is not passed on.
     fn drain(&mut self) {}
 }

@@ -4,11 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use yarnflow_core::{Failure, FailureKind, describe, describe_panic, graph};
+use yarnflow_state::{Restore, Snapshot, StateSizes};
 
 use super::{Collector, Control, Operator, Signal, Stage};
-use crate::runtime::metrics::Gauges;
-use crate::runtime::{Activity, AnyBatch, Batch, Halt, StateSizes};
-use crate::state::{Restore, Snapshot};
+use crate::channel::{AnyBatch, Batch};
+use crate::context::Activity;
+use crate::context::metrics::Gauges;
+use crate::halt::Halt;
 use crate::{Context, Error, Result};
 
 /// The least time between two estimates of an operator's state.
@@ -16,14 +18,18 @@ const WEIGH_PAUSE: Duration = Duration::from_millis(100);
 /// Estimates take at most one part in so many of a task's time, however large one entry is.
 const WEIGH_SHARE: u32 = 200;
 
-/// All that a [`Node`] is made from, apart from its operator.
-pub(crate) struct NodeSetup {
-    pub(crate) identity: graph::Operator,
-    pub(crate) context: Context,
-    pub(crate) restore: Restore,
-    pub(crate) targets: Vec<Box<dyn Stage>>,
-    /// Whether the operator's output has event time.
-    pub(crate) timed: bool,
+/// What a step's stage is made from, in one task.
+pub struct NodeSetup {
+    /// The operator, as the graph names it.
+    pub identity: graph::Operator,
+    /// Its task.
+    pub context: Context,
+    /// Its stored state.
+    pub restore: Restore,
+    /// The stages that take its output. They are open.
+    pub targets: Vec<Box<dyn Stage>>,
+    /// Whether its output has event time.
+    pub timed: bool,
 }
 
 pub(crate) struct Node<O: Operator> {
@@ -69,7 +75,9 @@ impl<O: Operator> Node<O> {
         let start = Instant::now();
         if due <= start {
             self.weigh_at = self.context.service::<StateSizes>().and_then(|sizes| {
-                sizes.set(self.identity.id, self.context.subtask(), self.operator.state_bytes()?);
+                let mut total = None;
+                self.operator.states(&mut |_, state| *total.get_or_insert(0) += state.bytes());
+                sizes.set(self.identity.id, self.context.subtask(), total?);
                 Some(start + WEIGH_PAUSE.max(start.elapsed() * WEIGH_SHARE))
             });
         }
@@ -77,7 +85,7 @@ impl<O: Operator> Node<O> {
 }
 
 impl<O: Operator> Stage for Node<O> {
-    fn push(&mut self, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
+    fn push(&mut self, _: usize, batch: &mut dyn AnyBatch) -> Result<(), Halt> {
         let batch = Batch::downcast(batch);
         self.context.gauges.received(batch.records.len());
         guard(&self.identity.name, || self.operator.process(batch, &mut self.out))?;
@@ -96,12 +104,17 @@ impl<O: Operator> Stage for Node<O> {
             Control::Flush => self.operator.flush(),
             Control::Forward(_) if self.finished => Ok(()),
             Control::Forward(_) => self.operator.before_barrier(&mut self.out),
-            Control::Snapshot(barrier, states) => self.operator.snapshot(&mut Snapshot::new(
-                barrier,
-                &self.identity,
-                &self.context,
-                states,
-            )),
+            Control::Snapshot(barrier, states) => {
+                let share = self.context.state_share();
+                let snapshot = &mut Snapshot::new(barrier, &self.identity, share, states);
+                let mut stored = self.operator.snapshot(snapshot);
+                self.operator.states(&mut |name, state| {
+                    if stored.is_ok() {
+                        stored = state.snapshot(name, snapshot);
+                    }
+                });
+                stored
+            }
             Control::Commit(checkpoint) => self.operator.commit(*checkpoint),
         })?;
         self.out.control(control)
@@ -135,7 +148,7 @@ impl<O: Operator> Stage for Node<O> {
 }
 
 /// Runs code of the operator `name`, and turns its error or panic into a failure.
-pub(crate) fn guard<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T, Halt> {
+pub fn guard<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T, Halt> {
     // After a panic the whole chain is dropped, so no broken invariant is ever seen.
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(value)) => Ok(value),

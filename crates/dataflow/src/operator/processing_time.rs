@@ -6,7 +6,8 @@ use std::time::Duration;
 use yarnflow_core::config::keys;
 
 use super::{Collector, Operator, Signal};
-use crate::runtime::{Activity, Batch};
+use crate::channel::Batch;
+use crate::context::Activity;
 use crate::{Context, Data, Result, Timestamp};
 
 const TICK: Duration = Duration::from_millis(1);

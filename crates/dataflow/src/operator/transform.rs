@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Collector, Operator, Signal};
-use crate::runtime::Batch;
+use crate::channel::Batch;
 use crate::{Data, Result};
 
 /// Lets a function emit any number of records for each, and keeps no state.

@@ -6,14 +6,15 @@ use std::time::Duration;
 use std::vec;
 
 use yarnflow_core::graph::Partitioning;
+use yarnflow_state::Restore;
 
+use crate::channel::{AnyBatch, Batch};
+use crate::halt::Halt;
 use crate::operator::{ExchangeSetup, Node, NodeSetup, Operator, Stage};
-use crate::runtime::{AnyBatch, Batch, Halt};
-use crate::state::Restore;
 use crate::{Context, Error, Result};
 
-/// An index into [`Draft::steps`]. A step's inputs have lower ones.
-pub(crate) type StepId = usize;
+/// The position of a step in its job. A step's inputs have lower ones.
+pub type StepId = usize;
 
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -37,22 +38,26 @@ type Warning = dyn Fn(u32, Duration) -> Option<String> + Send + Sync;
 type OpenExchange = dyn Fn(ExchangeSetup) -> Box<dyn Stage> + Send + Sync;
 
 /// One operator as the job describes it.
-pub(crate) struct Step {
+pub struct Step {
     /// What it does. Operator ids are derived from this, so it can never change.
     pub(crate) kind: String,
-    pub(crate) name: String,
+    /// Its name in logs and failures.
+    pub name: String,
     /// The type of its operator, and that type's name.
     pub(super) code: (TypeId, &'static str),
-    pub(crate) uid: Option<String>,
-    pub(crate) parallelism: Option<u32>,
+    /// See [`Stream::uid`](crate::Stream::uid).
+    pub uid: Option<String>,
+    /// `None` is `parallelism.default`.
+    pub parallelism: Option<u32>,
     pub(crate) slot_group: Option<String>,
-    pub(crate) inputs: Vec<Link>,
+    /// A stage is told the position in this list of the input that each batch came from.
+    pub inputs: Vec<Link>,
     /// Whether it can have state.
-    pub(crate) stateful: bool,
+    pub stateful: bool,
     /// Whether its output ends.
-    pub(crate) bounded: bool,
+    pub bounded: bool,
     /// Whether its output has event time.
-    pub(crate) timed: bool,
+    pub timed: bool,
     /// Whether it reads a source's splits. Its one input is then the source's enumerator.
     pub(crate) is_reader: bool,
     /// Whether its output for a record follows that record at once, so that a later operator of
@@ -69,18 +74,19 @@ pub(crate) struct Step {
     pub(crate) warning: Box<Warning>,
     pub(super) open: Box<OpenNode>,
     /// Claims and decodes the step's state, with no effect outside the process.
-    pub(crate) try_restore: Box<TryRestore>,
+    pub try_restore: Box<TryRestore>,
     pub(super) empty_input: fn() -> Box<dyn AnyBatch>,
 }
 
 /// One input of a step.
 #[derive(Clone)]
-pub(crate) struct Link {
-    pub(crate) from: StepId,
+pub struct Link {
+    /// The producer.
+    pub from: StepId,
     /// `None` leaves it to the planner.
-    pub(crate) partitioning: Option<Partitioning>,
+    pub partitioning: Option<Partitioning>,
     /// Opens the producer's end, should the link become an edge.
-    pub(crate) open: Arc<OpenExchange>,
+    pub open: Arc<OpenExchange>,
 }
 
 impl Step {
@@ -94,12 +100,38 @@ impl Step {
         kind: impl Into<String>,
         open: impl Fn(&Context, &mut Restore) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
-        let (kind, open) = (kind.into(), Arc::new(open));
+        let open = Arc::new(open);
         let trial = Arc::clone(&open);
+        Self {
+            try_restore: Box::new(move |context, restore| trial(context, restore).map(drop)),
+            ..Self::of_stage::<O>(
+                kind.into(),
+                || Box::new(Batch::<O::In>::default()),
+                Box::new(move |setup| Node::open(setup, &*open)),
+            )
+        }
+    }
+
+    /// A stateless step whose stage `open` makes, once in each task. `empty_input` gives a batch of
+    /// the type that all of its inputs send, and `Code` is a type that stands for what it computes.
+    pub fn of_stage<Code: 'static>(
+        kind: String,
+        empty_input: fn() -> Box<dyn AnyBatch>,
+        open: Box<OpenNode>,
+    ) -> Self {
+        Self::with_code(kind, (TypeId::of::<Code>(), type_name::<Code>()), empty_input, open)
+    }
+
+    fn with_code(
+        kind: String,
+        code: (TypeId, &'static str),
+        empty_input: fn() -> Box<dyn AnyBatch>,
+        open: Box<OpenNode>,
+    ) -> Self {
         Self {
             name: kind.clone(),
             kind,
-            code: (TypeId::of::<O>(), type_name::<O>()),
+            code,
             uid: None,
             parallelism: None,
             slot_group: None,
@@ -114,9 +146,9 @@ impl Step {
             starts_chain: false,
             committer: None,
             warning: Box::new(|_, _| None),
-            open: Box::new(move |setup| Node::open(setup, &*open)),
-            try_restore: Box::new(move |context, restore| trial(context, restore).map(drop)),
-            empty_input: || Box::new(Batch::<O::In>::default()),
+            open,
+            try_restore: Box::new(|_, _| Ok(())),
+            empty_input,
         }
     }
 
@@ -130,6 +162,16 @@ impl Step {
 }
 
 impl Draft {
+    /// Adds `step`, whose output ends if all of its inputs do, and has event time if any has.
+    pub(crate) fn add(&mut self, mut step: Step) -> StepId {
+        for link in &step.inputs {
+            step.bounded &= self.steps[link.from].bounded;
+            step.timed |= self.steps[link.from].timed;
+        }
+        self.steps.push(step);
+        self.steps.len() - 1
+    }
+
     /// Ties `last`, and the steps before it, to their source's reader if nothing between them
     /// loses track of splits.
     pub(crate) fn follow_reader(&mut self, last: StepId) {

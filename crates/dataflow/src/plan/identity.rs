@@ -32,7 +32,7 @@ pub(super) fn identify(steps: &[Step], twins: Twins<'_>) -> Result<Vec<Operator>
     // For each step, the nearest stateful operators at or before it.
     let mut anchors: Vec<Vec<OperatorId>> = Vec::with_capacity(steps.len());
     let mut places = HashMap::<String, u32>::new();
-    let mut likes = HashMap::<_, Vec<StepId>>::new();
+    let mut same_names = HashMap::<_, Vec<StepId>>::new();
     for (index, step) in steps.iter().enumerate() {
         let mut upstream = Vec::new();
         for anchor in step.inputs.iter().flat_map(|link| &anchors[link.from]) {
@@ -56,9 +56,9 @@ pub(super) fn identify(steps: &[Step], twins: Twins<'_>) -> Result<Vec<Operator>
         let (name, positional) = (step.name.clone(), step.stateful && step.uid.is_none());
         let fingerprint = fingerprint(step);
         operators.push(Operator { id, name, fingerprint, positional, twin_signature: None });
-        likes.entry((place, &step.name)).or_default().push(index);
+        same_names.entry((place, &step.name)).or_default().push(index);
     }
-    for group in likes.values().filter(|group| group.len() > 1) {
+    for group in same_names.values().filter(|group| group.len() > 1) {
         for &index in group {
             let operator = &mut operators[index];
             operator.twin_signature = match twins {
@@ -86,7 +86,7 @@ fn sign<'a>(
     given: impl Hash,
 ) -> Result<u64, PlanError> {
     let (mut hasher, (type_id, type_name)) = (Xxh3::new(), step.code);
-    hasher.update(type_name.as_bytes());
+    without_own_paths(type_name).for_each(|word| hasher.update(word.as_bytes()));
     if twins.clone().any(|twin| twin.code.1 == type_name) {
         (executable_digest().map_err(PlanError::Executable)?, type_id).hash(&mut hasher);
     }
@@ -94,6 +94,14 @@ fn sign<'a>(
         given.hash(&mut hasher);
     }
     Ok(hasher.digest())
+}
+
+/// The parts of a type's name, without the modules of Yarnflow's own types, which may move.
+fn without_own_paths(type_name: &str) -> impl Iterator<Item = &str> {
+    let is_own = |path: &str| path.starts_with("yarnflow_");
+    type_name.split_inclusive(|c: char| !c.is_alphanumeric() && !"_:".contains(c)).map(
+        move |path| path.rsplit_once("::").filter(|_| is_own(path)).map_or(path, |(_, name)| name),
+    )
 }
 
 fn executable_digest() -> io::Result<u64> {
@@ -108,4 +116,15 @@ fn executable_digest() -> io::Result<u64> {
 fn fingerprint(step: &Step) -> u64 {
     let inputs: Vec<_> = step.inputs.iter().map(|link| (link.from, link.partitioning)).collect();
     xxh3_64(format!("{} {inputs:?}", step.kind).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_knows_the_jobs_types_by_path_and_ours_by_name() {
+        let name = "yarnflow_dataflow::a::Sum<(yarnflow_state::b::Text, job::Row), u8>";
+        assert_eq!(String::from_iter(without_own_paths(name)), "Sum<(Text, job::Row), u8>");
+    }
 }

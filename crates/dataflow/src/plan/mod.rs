@@ -1,8 +1,9 @@
 //! From the description of a job to its graph, and from the graph to a task's operators.
 
+mod build;
 mod draft;
+mod error;
 mod identity;
-mod jobs;
 mod layout;
 mod trial;
 
@@ -11,14 +12,20 @@ use std::sync::Arc;
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::{self, EdgeId};
 use yarnflow_core::{Config, JobGraph};
-
-pub(crate) use draft::{Draft, Link, Step, StepId};
-pub use jobs::{Jobs, PlanError};
+use yarnflow_state::RestoredState;
 
 use crate::Context;
-use crate::operator::{ExchangeSetup, NodeSetup, Stage};
-use crate::runtime::{Chain, Halt, Outlet, RestoredState, TaskSetup};
-use crate::state::Restore;
+use crate::channel::Outlet;
+use crate::context::TaskSetup;
+use crate::halt::Halt;
+use crate::operator::{Chain, ExchangeSetup, NodeSetup, Stage};
+
+pub(crate) use draft::Draft;
+pub use draft::{Link, Step, StepId};
+pub use error::PlanError;
+
+/// Operators call each other, so a longer chain could overflow its task's stack.
+const MAX_CHAIN_LENGTH: usize = 256;
 
 /// A job's graph, together with the code of its operators.
 pub struct Plan {
@@ -108,7 +115,7 @@ impl Plan {
         let own = parts.state.extract_if(.., |state| state.label.operator == identity.id).collect();
         let (operator, gauges) = (identity.name.as_str().into(), Arc::default());
         let context = Context { operator, gauges, ..parts.context.clone() };
-        let restore = Restore::new(own, context.clone());
+        let restore = context.restore(own);
         let step = &self.steps[id];
         (step.open)(NodeSetup { identity, context, restore, targets, timed: step.timed })
     }

@@ -5,12 +5,13 @@ use std::task::Waker;
 
 use yarnflow_core::Failure;
 use yarnflow_core::graph::TaskId;
+use yarnflow_state::RestoredState;
 
 use super::Plan;
 use crate::Context;
+use crate::context::TaskSetup;
+use crate::halt::Halt;
 use crate::operator::guard;
-use crate::runtime::{Halt, RestoredState, TaskSetup};
-use crate::state::Restore;
 
 impl Plan {
     /// Gives each operator of `task` its `state`, and drops it again. Returns what went wrong.
@@ -32,7 +33,7 @@ impl Plan {
                 continue;
             }
             let context = Context { operator: identity.name.as_str().into(), ..context.clone() };
-            let mut restore = Restore::new(own, context.clone());
+            let mut restore = context.restore(own);
             let tried = guard(&identity.name, || {
                 (step.try_restore)(&context, &mut restore)?;
                 restore.finish()

@@ -3,12 +3,14 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use yarnflow_state::{Restore, Snapshot};
+
 use super::context::Scope;
 use super::timers::Timers;
 use super::{BroadcastContext, BroadcastProcess, KeyContext, Process, States, Timer};
-use crate::operator::{Operator, Signal};
-use crate::runtime::{Activity, Batch};
-use crate::state::{Restore, Snapshot};
+use crate::channel::Batch;
+use crate::context::Activity;
+use crate::operator::{Operator, Signal, StateVisitor, restore_watermark, store_watermark};
 use crate::{Collector, Context, Data, Either, Key, KeySelector, Result, Timestamp};
 
 /// Takes each input record to the right method of `P`.
@@ -109,7 +111,7 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> ProcessOperator<D, P> {
             tables: states.tables,
             event_timers: Timers::restore(restore, "event-time timers")?,
             clock_timers: Timers::restore(restore, "processing-time timers")?,
-            watermark: restore.watermark()?,
+            watermark: restore_watermark(restore, context)?,
         };
         Ok(Self { dispatcher, function, scope })
     }
@@ -161,28 +163,21 @@ impl<D: Dispatch<P>, P: Process<D::Key, D::Keyed>> Operator for ProcessOperator<
             let Some((time, key)) = self.scope.clock_timers.pop_due(now) else { break };
             self.fire(Timer::ProcessingTime(time), &key, out)?;
         }
-        self.scope.event_timers.merge_delta();
-        self.scope.clock_timers.merge_delta();
-        let expiries = self.scope.tables.iter_mut().filter_map(|table| table.tidy(now));
+        let expiries = self.scope.tables.iter_mut().filter_map(|table| table.expire(now));
         match expiries.chain(self.scope.clock_timers.next_due()).min() {
             Some(due) if due <= now => Ok(Activity::Busy),
             due => Ok(self.scope.context.wake_at(due)),
         }
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        Some(
-            self.scope.tables.iter().map(|table| table.bytes()).sum::<usize>()
-                + self.scope.event_timers.bytes()
-                + self.scope.clock_timers.bytes(),
-        )
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        self.scope.tables.iter_mut().for_each(|table| table.visit(visit));
+        self.scope.event_timers.visit(visit);
+        self.scope.clock_timers.visit(visit);
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        self.scope.tables.iter_mut().for_each(|table| table.snapshot(snapshot));
-        snapshot.watermark(self.scope.watermark);
-        self.scope.event_timers.snapshot(snapshot);
-        self.scope.clock_timers.snapshot(snapshot);
+        store_watermark(snapshot, self.scope.watermark);
         Ok(())
     }
 }

@@ -6,9 +6,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use yarnflow_state::Restore;
+
 use super::handles::{BroadcastState, Handle, ListState, MapState, ValueState};
 use super::table::{AnyTable, Contents, Shared, Table};
-use crate::state::Restore;
 use crate::{Context, Data, Key, Result};
 
 /// The name of a keyed state, and how long its contents live. A `&str` converts to one.

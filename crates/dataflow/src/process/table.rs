@@ -6,20 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use yarnflow_state::Restore;
 
-use crate::runtime::size_of_record;
-use crate::state::{Restore, Snapshot, TimerMap};
+use crate::operator::{StateVisitor, TimerMap};
 use crate::{Context, Data, Key, Result, Timestamp};
 
 /// A state of any type.
 pub(super) trait AnyTable: Any {
-    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>);
+    fn visit(&mut self, visit: &mut StateVisitor<'_>);
 
-    /// About how much memory it takes.
-    fn bytes(&self) -> usize;
-
-    /// Frees what has expired, and says when to call again. Call this once per batch.
-    fn tidy(&mut self, _now: Timestamp) -> Option<Timestamp> {
+    /// Frees what has expired, and says when to call again.
+    fn expire(&mut self, _now: Timestamp) -> Option<Timestamp> {
         None
     }
 }
@@ -155,16 +152,11 @@ impl<K: Key, C: Contents> Table<K, C> {
 }
 
 impl<K: Key, C: Contents> AnyTable for Table<K, C> {
-    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) {
-        self.contents.snapshot(snapshot, &self.name);
+    fn visit(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(&self.name, &mut self.contents);
     }
 
-    fn bytes(&self) -> usize {
-        self.contents.bytes()
-    }
-
-    fn tidy(&mut self, now: Timestamp) -> Option<Timestamp> {
-        self.contents.merge_delta();
+    fn expire(&mut self, now: Timestamp) -> Option<Timestamp> {
         let ttl = self.ttl?;
         // Reads skip what has expired, so a key whose elements expire one by one can wait, and is
         // not swept for each.
@@ -188,11 +180,7 @@ pub(super) struct Shared<V> {
 }
 
 impl<V: Data> AnyTable for Shared<V> {
-    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) {
-        snapshot.broadcast(&self.name, self.value.clone());
-    }
-
-    fn bytes(&self) -> usize {
-        size_of_record(&*self.value)
+    fn visit(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(&self.name, &mut self.value);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::state::{Restore, Snapshot, TimerMap};
+use yarnflow_state::Restore;
+
+use crate::operator::{StateVisitor, TimerMap};
 use crate::{Key, Result, Timestamp};
 
 /// A point at which a [`Process`](super::Process) wants to be called for a key. A key has each
@@ -27,12 +29,8 @@ impl<K: Key> Timers<K> {
         Ok(Self { name, times: TimerMap::restore(restore, name, first)? })
     }
 
-    pub(super) fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) {
-        self.times.snapshot(snapshot, self.name);
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.times.bytes()
+    pub(super) fn visit(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(self.name, &mut self.times);
     }
 
     pub(super) fn set(&mut self, key: &K, time: Timestamp) {
@@ -44,10 +42,6 @@ impl<K: Key> Timers<K> {
         if self.times.get_mut(key).is_some_and(|times| times.remove(&time) && times.is_empty()) {
             self.times.remove(key);
         }
-    }
-
-    pub(super) fn merge_delta(&mut self) {
-        self.times.merge_delta();
     }
 
     /// When to call [`pop_due`](Self::pop_due) next.

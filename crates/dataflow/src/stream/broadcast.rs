@@ -3,12 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Either, Stream};
-use crate::operator::{Operator, Signal};
+use yarnflow_state::Restore;
+
+use super::Stream;
+use crate::channel::Batch;
+use crate::operator::{Operator, Signal, StateVisitor};
 use crate::plan::Step;
-use crate::runtime::{Batch, size_of_record};
-use crate::state::{Restore, Snapshot};
-use crate::{Collector, Data, Result};
+use crate::{Collector, Data, Either, Result};
 
 const STATE: &str = "broadcast";
 
@@ -103,12 +104,7 @@ where
         })
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        Some(size_of_record(&*self.state))
-    }
-
-    fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        snapshot.broadcast(STATE, self.state.clone());
-        Ok(())
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(STATE, &mut self.state);
     }
 }

@@ -2,20 +2,9 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
 use super::{KeyedStream, Stream};
 use crate::sealed::Sealed;
-use crate::{Data, KeySelector};
-
-/// A record of one of two types.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Either<L, R> {
-    /// From the first input, or for the main output.
-    Left(L),
-    /// From the second input, or for the side output.
-    Right(R),
-}
+use crate::{Data, Either, KeySelector};
 
 impl<L: Data, R: Data> Stream<Either<L, R>> {
     /// The records of each type as a stream of their own. This is how an operator gets a side

@@ -4,7 +4,6 @@ mod broadcast;
 mod either;
 mod keyed;
 mod settings;
-mod sink;
 mod transform;
 
 use std::fmt;
@@ -12,21 +11,20 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use yarnflow_core::graph::Partitioning;
+use yarnflow_state::Restore;
 
-pub use either::Either;
-pub use keyed::{AtEnd, KeyedStream, Running};
-pub use settings::SinkHandle;
-pub use sink::CommitStage;
-
-use crate::builtin::Print;
 use crate::key::{Borrowing, Computing};
 use crate::operator::{
     AsyncMap, EventTime, Exchange, Gather, InTurn, Operator, ProcessingTime, ToAll,
 };
 use crate::plan::{Link, Step, StepId};
-use crate::state::Restore;
-use crate::{AsyncCalls, Context, Error, Result};
-use crate::{Data, Environment, Key, KeySelector, Timestamp, WatermarkGenerator, Watermarks};
+use crate::{
+    AsyncCalls, Context, Data, Environment, Error, Key, KeySelector, Result, Timestamp,
+    WatermarkGenerator, Watermarks,
+};
+
+pub use keyed::KeyedStream;
+pub use settings::SinkHandle;
 
 /// Records of type `T`, as they will flow when the job runs.
 ///
@@ -35,7 +33,7 @@ use crate::{Data, Environment, Key, KeySelector, Timestamp, WatermarkGenerator, 
 pub struct Stream<T> {
     pub(crate) env: Environment,
     /// The producers: one, or several after a union.
-    links: Vec<Link>,
+    pub(crate) links: Vec<Link>,
     records: PhantomData<fn() -> T>,
 }
 
@@ -111,7 +109,7 @@ impl<T: Data> Stream<T> {
         });
         step.timed = true;
         let timed: Self = self.then(step);
-        timed.env.draft().follow_reader(timed.links[0].from);
+        timed.env.draft().follow_reader(timed.step());
         timed
     }
 
@@ -170,31 +168,24 @@ impl<T: Data> Stream<T> {
         SinkHandle(gathered.parallelism(1))
     }
 
-    /// Prints each record on a line of the worker's standard output, which on the local cluster is
-    /// the submitter's. A restarted job prints again what came after its checkpoint.
-    pub fn print(self) -> SinkHandle
-    where
-        T: fmt::Display,
-    {
-        self.sink(Print)
-    }
-
     /// Adds `step` to the job, and returns its output.
     pub(crate) fn of(env: &Environment, step: Step) -> Self {
-        let steps = &mut env.draft().steps;
-        steps.push(step);
-        Self::after(env, steps.len() - 1)
+        let step = env.draft().add(step);
+        Self::after(env, step)
     }
 
     /// The output of a step that the job has.
-    fn after(env: &Environment, step: StepId) -> Self {
+    pub(crate) fn after(env: &Environment, step: StepId) -> Self {
         Self { env: env.share(), links: vec![Self::link_in_turn(step, None)], records: PhantomData }
+    }
+
+    /// The step that was added last.
+    pub(crate) fn step(&self) -> StepId {
+        self.links[0].from
     }
 
     /// Feeds this stream to `step`, whose operator must turn `T`s into `U`s.
     pub(crate) fn then<U: Data>(self, mut step: Step) -> Stream<U> {
-        step.bounded = self.is_bounded();
-        step.timed |= self.any_producer(|producer| producer.timed);
         step.inputs = self.links;
         Stream::of(&self.env, step)
     }

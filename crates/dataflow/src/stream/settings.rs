@@ -67,7 +67,7 @@ impl<T> Stream<T> {
 
 /// A sink that was added to a job, for its settings.
 #[derive(Debug)]
-pub struct SinkHandle(pub(super) Stream<()>);
+pub struct SinkHandle(pub(crate) Stream<()>);
 
 impl SinkHandle {
     /// See [`Stream::name`].

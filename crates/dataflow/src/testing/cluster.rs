@@ -1,8 +1,8 @@
-//! Runs all tasks of a plan on one thread, in a fixed order.
+//! Steps all tasks of a plan on one thread, in a fixed order, and stands in for their master.
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -10,29 +10,17 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 
 use yarnflow_core::checkpoint::{Barrier, BarrierKind};
-use yarnflow_core::graph::{EdgeId, TaskId};
-use yarnflow_core::{CheckpointId, JobGraph, Positions};
+use yarnflow_core::graph::TaskId;
+use yarnflow_core::task::Directive;
+use yarnflow_core::{CheckpointId, Positions};
+use yarnflow_state::RestoredState;
 
-use crate::runtime::{
-    Activity, AnyBatch, Chain, Event, Halt, Outlet, Payload, Plan, RestoredState, TaskSetup,
-    WatermarkValve,
-};
-use crate::{Result, Timestamp};
-
-enum Message {
-    Records(Box<dyn AnyBatch>),
-    Event(Event),
-}
-
-/// A task's messages, each with the number of its channel.
-type Inbox = Rc<RefCell<VecDeque<(usize, Message)>>>;
-
-struct Task {
-    chain: Chain,
-    inbox: Inbox,
-    valve: WatermarkValve,
-    open_channels: usize,
-}
+use super::host::{Inbox, LocalOutlet, TestHost};
+use crate::Result;
+use crate::channel::{Event, Item, Queues};
+use crate::context::{Activity, TaskSetup};
+use crate::plan::Plan;
+use crate::task::{self, Next, Parcel, StreamTask};
 
 /// What a real checkpoint's manifest and files hold.
 #[derive(Debug, Default, Clone)]
@@ -43,8 +31,10 @@ pub(super) struct Stored {
 
 /// Tasks are in the graph's order, so each comes after all that feed it. The first is the input.
 pub(super) struct Cluster {
-    tasks: Vec<Task>,
+    tasks: Vec<StreamTask<TestHost>>,
     checkpoint: CheckpointId,
+    /// The last checkpoint, once the job has ended.
+    last: Option<Stored>,
     positions: Positions,
 }
 
@@ -61,8 +51,12 @@ impl Cluster {
             let name = &lost.label.operator_name;
             return Err(format!("no operator of the job claims the state of `{name}`").into());
         }
-        let inboxes: BTreeMap<_, _> = graph.tasks().map(|id| (id, Inbox::default())).collect();
-        let start = |id: TaskId| -> Result<Task> {
+        // The first task has no edge, and gets one channel for the test to send on.
+        let inputs =
+            |id| Some(task::inputs_of(graph, id)).filter(|it| !it.is_empty()).unwrap_or(vec![0]);
+        let inbox = |id| (id, Rc::new(RefCell::new(Queues::new(inputs(id).len()))));
+        let inboxes: BTreeMap<_, Inbox> = graph.tasks().map(inbox).collect();
+        let start = |id: TaskId| -> Result<_> {
             let setup = TaskSetup {
                 id,
                 attempt_name: graph.id.to_string(),
@@ -72,154 +66,84 @@ impl Cluster {
                 services: services.to_vec(),
             };
             let outlets =
-                graph.outputs(id.vertex).map(|edge| Queues::open(graph, edge, id, &inboxes));
+                graph.outputs(id.vertex).map(|edge| LocalOutlet::open(graph, edge, id, &inboxes));
             let parallelism = graph.vertex(id.vertex).parallelism;
             let needed = state
                 .iter()
                 .filter(|s| s.label.is_needed_by(id.subtask, parallelism, graph.key_groups));
-            let open_channels = channels(graph, id).count();
-            Ok(Task {
-                chain: plan.chain(setup, outlets.collect(), needed.cloned().collect())?,
-                inbox: inboxes[&id].clone(),
-                valve: WatermarkValve::new(open_channels),
-                open_channels,
-            })
+            let chain = plan.chain(setup, outlets.collect(), needed.cloned().collect())?;
+            Ok(StreamTask::repeatable(chain, TestHost::new(inboxes[&id].clone()), inputs(id)))
         };
         let tasks = graph.tasks().map(start).collect::<Result<_>>()?;
-        let mut cluster =
-            Self { tasks, checkpoint: CheckpointId::default(), positions: Positions::of(graph) };
+        let (checkpoint, positions) = (CheckpointId::default(), Positions::of(graph));
+        let mut cluster = Self { tasks, checkpoint, last: None, positions };
         cluster.run_until_idle()?;
         Ok(cluster)
     }
 
-    /// Lets `feed` call the input's chain, and runs the job until it has nothing to do.
-    pub(super) fn feed(&mut self, feed: impl FnOnce(&mut Chain) -> Result<(), Halt>) -> Result<()> {
-        feed(&mut self.tasks[0].chain)?;
-        self.run_until_idle().map(drop)
+    /// Sends `item` to the input, and runs the job until it has nothing to do.
+    pub(super) fn send(&mut self, item: Item<Parcel>) -> Result<Activity> {
+        if self.last.is_some() {
+            return Err("the job takes no more input after `finish`".into());
+        }
+        self.tasks[0].host().inbox.borrow_mut().push(0, item);
+        self.run_until_idle()
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
-        self.tasks[0].chain.watermark(Timestamp::MAX)?;
-        self.tasks[0].chain.end_input();
-        loop {
-            match self.run_until_idle()? {
-                Activity::Exhausted => return self.checkpoint().map(drop),
+        if self.last.is_some() {
+            return Ok(());
+        }
+        let mut activity = self.send(Item::Event(Event::EndOfData))?;
+        while activity != Activity::Exhausted {
+            match activity {
                 Activity::Until(due) => {
                     thread::park_timeout(due.saturating_duration_since(Instant::now()))
                 }
-                Activity::Idle | Activity::Busy => thread::park(),
+                _ => thread::park(),
             }
+            activity = self.run_until_idle()?;
         }
+        // Unlike a final checkpoint, that of a drained job has the keyed state to resume from.
+        self.last = Some(self.checkpoint(BarrierKind::Stop)?);
+        Ok(())
     }
 
-    /// Nothing is in flight between calls, so the barrier needs no alignment.
-    pub(super) fn checkpoint(&mut self) -> Result<Stored> {
+    /// The job's state. Sinks commit too, since a test has no periodic checkpoints.
+    pub(super) fn savepoint(&mut self) -> Result<Stored> {
+        self.last.clone().map_or_else(|| self.checkpoint(BarrierKind::Savepoint), Ok)
+    }
+
+    fn checkpoint(&mut self, kind: BarrierKind) -> Result<Stored> {
         self.checkpoint = self.checkpoint.next();
-        let barrier =
-            Barrier { id: self.checkpoint, kind: BarrierKind::Stop, directory: String::new() };
+        let barrier = Barrier { id: self.checkpoint, kind, directory: String::new() };
+        self.send(Item::Event(Event::Barrier(barrier)))?;
         let mut stored = Vec::new();
-        for task in &mut self.tasks {
-            for state in task.chain.checkpoint(&barrier)? {
-                let mut bytes = Vec::new();
-                (state.encode)(&mut bytes)?;
-                stored.push(RestoredState { label: state.label, bytes });
-            }
+        for state in self.tasks.iter_mut().flat_map(|task| task.host().states.drain(..)) {
+            let mut bytes = Vec::new();
+            (state.encode)(&mut bytes)?;
+            stored.push(RestoredState { label: state.label, bytes });
         }
-        self.tasks.iter_mut().try_for_each(|task| task.chain.commit(barrier.id))?;
+        let commit = Directive { committed: Some(self.checkpoint), ..Directive::default() };
+        self.tasks.iter_mut().for_each(|task| task.host().directive = Some(commit.clone()));
+        self.run_until_idle()?;
         Ok(Stored { state: stored, positions: self.positions.clone() })
     }
 
-    fn run_until_idle(&mut self) -> Result<Activity> {
-        loop {
-            let mut tasks = self.tasks.iter_mut();
-            let soonest = tasks.try_fold(Activity::Exhausted, |soonest, task| {
-                task.run().map(|own| own.min(soonest))
-            })?;
-            if soonest != Activity::Busy {
-                return Ok(soonest);
-            }
-        }
-    }
-}
-
-impl Task {
-    fn run(&mut self) -> Result<Activity, Halt> {
-        for (channel, message) in self.inbox.take() {
-            match message {
-                Message::Records(batch) => _ = self.chain.process(Payload::Typed(batch))?,
-                Message::Event(event) => self.take_event(channel, event)?,
-            }
-        }
-        let activity = self.chain.poll()?;
-        self.chain.flush().map(|()| activity)
-    }
-
-    fn take_event(&mut self, channel: usize, event: Event) -> Result<(), Halt> {
-        match event {
-            Event::Watermark(time) => self.valve.watermark(channel, time).apply(&mut self.chain)?,
-            Event::Idle(idle) => self.valve.idle(channel, idle).apply(&mut self.chain)?,
-            Event::Barrier(_) => {}
-            Event::EndOfData => {
-                self.valve.watermark(channel, Timestamp::MAX).apply(&mut self.chain)?;
-                self.open_channels -= 1;
-                if self.open_channels == 0 {
-                    self.chain.end_input();
+    /// Steps each task until it waits, and returns when the first has work again.
+    pub(super) fn run_until_idle(&mut self) -> Result<Activity> {
+        let mut soonest = Activity::Exhausted;
+        for task in &mut self.tasks {
+            soonest = soonest.min(loop {
+                match task.step()? {
+                    Next::Step => {}
+                    _ if task.host().is_exhausted => break Activity::Exhausted,
+                    Next::AwaitMail(Some(due)) => break Activity::Until(due),
+                    _ => break Activity::Idle,
                 }
-            }
+            });
         }
-        Ok(())
-    }
-}
-
-/// The edge and the producing subtask of each input channel of `task`.
-fn channels(graph: &JobGraph, task: TaskId) -> impl Iterator<Item = (EdgeId, u32)> {
-    let of_edge = move |edge| graph.producers(edge, task.subtask).map(move |from| (edge, from));
-    graph.inputs(task.vertex).flat_map(of_edge)
-}
-
-/// The inbox of each consumer, and this producer's channel in it.
-struct Queues(Vec<(Inbox, usize)>);
-
-impl Queues {
-    fn open(
-        graph: &JobGraph,
-        edge: EdgeId,
-        from: TaskId,
-        inboxes: &BTreeMap<TaskId, Inbox>,
-    ) -> Box<dyn Outlet> {
-        let queue = |subtask| {
-            let to = TaskId { vertex: graph.edge(edge).to, subtask };
-            let before = channels(graph, to).take_while(|channel| *channel != (edge, from.subtask));
-            (inboxes[&to].clone(), before.count())
-        };
-        Box::new(Self(graph.consumers(edge, from.subtask).map(queue).collect()))
-    }
-}
-
-impl Outlet for Queues {
-    fn batch_bytes(&self) -> usize {
-        64 * 1024
-    }
-
-    fn is_local(&self, _: usize) -> bool {
-        true
-    }
-
-    fn send(
-        &mut self,
-        channel: usize,
-        batch: Box<dyn AnyBatch>,
-    ) -> Result<Option<Box<dyn AnyBatch>>, Halt> {
-        let (inbox, number) = &self.0[channel];
-        inbox.borrow_mut().push_back((*number, Message::Records(batch)));
-        Ok(None)
-    }
-
-    fn broadcast(&mut self, event: &Event) -> Result<(), Halt> {
-        for (inbox, number) in &self.0 {
-            inbox.borrow_mut().push_back((*number, Message::Event(event.clone())));
-        }
-        Ok(())
+        Ok(soonest)
     }
 }
 

@@ -23,9 +23,9 @@
 //! ```
 
 mod cluster;
+mod host;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -35,16 +35,18 @@ use yarnflow_core::config::keys;
 use yarnflow_core::graph::Program;
 use yarnflow_core::launch::PlanRequest;
 
+use crate::channel::{Batch, Event, Item};
+use crate::context::ManualClock;
+use crate::context::metrics::Counters;
+use crate::jobs::Jobs;
 use crate::operator::Transform;
-use crate::plan::{Jobs, Step};
-use crate::runtime::metrics::Counters;
-use crate::runtime::{Batch, Payload};
+use crate::plan::Step;
 use crate::{Collector, Context, Data, Result, Sink, SinkWriter, Stream, Timestamp};
 use cluster::{Cluster, Stored};
 
 /// A running pipeline from `I` to `O`, whose input and clock the test controls.
 ///
-/// It has the real operators, but runs them on the test's thread, and each call returns when its
+/// It has the real operators and the real task loop, but runs them on the test's thread, and each call returns when its
 /// effects have passed through all of them. Watermarks from
 /// [`event_time`](Stream::event_time) follow every record. The clock starts at 0. For a pipeline
 /// with several inputs or outputs, use [`Either`](crate::Either).
@@ -56,7 +58,7 @@ pub struct TestJob<I, O> {
 
 /// What outlives a restart.
 struct Surroundings<O> {
-    clock: Arc<TestClock>,
+    clock: Arc<ManualClock>,
     counters: Arc<Counters>,
     output: Output<O>,
 }
@@ -72,7 +74,11 @@ impl<I: Data, O: Data> TestJob<I, O> {
         parallelism: u32,
         pipeline: impl Fn(Stream<I>) -> Stream<O> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::resume(&TestSavepoint { stored: Stored::default(), clock: 0 }, parallelism, pipeline)
+        Self::resume(
+            &TestSavepoint { stored: Stored::default(), clock: 0.into() },
+            parallelism,
+            pipeline,
+        )
     }
 
     /// Starts `pipeline` from the state of another job: a later version of it, say. The clock
@@ -84,7 +90,7 @@ impl<I: Data, O: Data> TestJob<I, O> {
     ) -> Result<Self> {
         let pipeline = Arc::new(pipeline);
         let surroundings = Surroundings {
-            clock: Arc::new(TestClock(savepoint.clock.into())),
+            clock: Arc::new(ManualClock::at(savepoint.clock)),
             counters: Arc::default(),
             output: Output(Arc::default()),
         };
@@ -100,25 +106,24 @@ impl<I: Data, O: Data> TestJob<I, O> {
     /// Sends a record with its event time.
     pub fn send_at(&mut self, time: impl Into<Timestamp>, record: I) -> Result<()> {
         let batch = Batch { records: vec![record], times: vec![time.into()], bytes: 0 };
-        self.cluster.feed(|input| input.process(Payload::Typed(Box::new(batch))).map(drop))
+        self.cluster.send(host::parcel(Box::new(batch))).map(drop)
     }
 
     /// Sends a watermark.
     pub fn watermark(&mut self, time: impl Into<Timestamp>) -> Result<()> {
-        self.cluster.feed(|input| input.watermark(time.into()))
+        self.cluster.send(Item::Event(Event::Watermark(time.into()))).map(drop)
     }
 
     /// Lets processing time pass.
     pub fn advance_clock(&mut self, duration: Duration) -> Result<()> {
-        let clock = &self.surroundings.clock;
-        clock.0.store((clock.now() + duration).as_millis(), Ordering::Relaxed);
-        self.cluster.feed(|_| Ok(()))
+        self.surroundings.clock.advance(duration);
+        self.cluster.run_until_idle().map(drop)
     }
 
     /// Takes a savepoint.
     pub fn savepoint(&mut self) -> Result<TestSavepoint> {
-        let clock = self.surroundings.clock.now().as_millis();
-        Ok(TestSavepoint { stored: self.cluster.checkpoint()?, clock })
+        let clock = self.surroundings.clock.now();
+        Ok(TestSavepoint { stored: self.cluster.savepoint()?, clock })
     }
 
     /// Takes a savepoint, and starts again from it with `parallelism`.
@@ -186,16 +191,7 @@ impl<I, O> fmt::Debug for TestJob<I, O> {
 #[derive(Debug, Clone)]
 pub struct TestSavepoint {
     stored: Stored,
-    clock: i64,
-}
-
-/// The service that replaces the machine's clock.
-pub(crate) struct TestClock(AtomicI64);
-
-impl TestClock {
-    pub(crate) fn now(&self) -> Timestamp {
-        self.0.load(Ordering::Relaxed).into()
-    }
+    clock: Timestamp,
 }
 
 type Results<O> = Vec<(Option<Timestamp>, O)>;

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
 
+use yarnflow_state::KeyedMap;
+
 use super::grid::{Grid, Millis};
-use crate::state::KeyedMap;
 use crate::{Aggregate, Data, Key, Result};
 
 /// The accumulators of each slice, by its start.

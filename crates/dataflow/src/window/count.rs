@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
+use yarnflow_state::{KeyedMap, Snapshot};
 
-use crate::operator::Operator;
-use crate::runtime::Batch;
+use super::stored_shape;
+use crate::channel::Batch;
+use crate::operator::{Operator, StateVisitor};
 use crate::sealed::Sealed;
-use crate::state::{KeyedMap, Snapshot};
 use crate::{Aggregate, Aggregations, Collector, Data, KeySelector, KeyedStream, Result, Stream};
 
 const STATE: &str = "tallies";
@@ -54,8 +55,8 @@ impl<T: Data, S: KeySelector<T>> Aggregations<T> for CountWindowed<T, S> {
         let Self { keyed: KeyedStream { stream, selector }, size, slide } = self;
         stream.then_stateful("count_window", move |_, restore| {
             let (selector, aggregate) = (selector.clone(), aggregate.clone());
-            restore.window_shape([size.into(), slide.into(), 0])?;
-            restore.signature(&aggregate.signature())?;
+            stored_shape::check(restore, [size.into(), slide.into(), 0])?;
+            aggregate.signature().check(restore)?;
             let tallies = KeyedMap::restore(restore, STATE)?;
             Ok(Counting { size, slide, selector, aggregate, tallies, records: PhantomData })
         })
@@ -125,18 +126,16 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
     type Out = (S::Key, A::Output);
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
-        self.tallies.merge_delta();
         out.for_each(batch, |record, _, out| self.add(&record, out))
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        Some(self.tallies.bytes())
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(STATE, &mut self.tallies);
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        snapshot.window_shape([self.size.into(), self.slide.into(), 0]);
-        snapshot.signature(self.aggregate.signature());
-        self.tallies.snapshot(snapshot, STATE);
+        stored_shape::store(snapshot, [self.size.into(), self.slide.into(), 0]);
+        self.aggregate.signature().store(snapshot);
         Ok(())
     }
 }

@@ -7,9 +7,10 @@ use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Window;
+use yarnflow_state::{Restore, Snapshot};
+
 use super::calendar::Calendar;
-use crate::state::{Restore, Snapshot};
+use super::{Window, stored_shape};
 use crate::{Result, Timestamp};
 
 /// The state that names the period and the zone of calendar windows.
@@ -61,7 +62,7 @@ impl Grid {
 
     pub(super) fn store_shape(self, snapshot: &mut Snapshot<'_>) {
         let (lengths, calendar) = self.shape();
-        snapshot.window_shape(lengths);
+        stored_shape::store(snapshot, lengths);
         if let Some(calendar) = calendar {
             snapshot.broadcast(CALENDAR, Arc::new(calendar));
         }
@@ -76,7 +77,7 @@ impl Grid {
             let reason = format!("the windows have changed, from {from} to {to}");
             return Err(Restore::refusal(CALENDAR, reason));
         }
-        restore.window_shape(lengths)
+        stored_shape::check(restore, lengths)
     }
 
     /// The slice that was stored as `stored`. A later build may have other rules for a zone.

@@ -24,6 +24,7 @@ mod grid;
 mod rows;
 mod session;
 mod sliced;
+mod stored_shape;
 mod stream;
 
 use std::time::Duration;

@@ -4,11 +4,13 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use yarnflow_state::{Restore, Snapshot};
 
 use super::{LateRecords, Rows, Window};
-use crate::operator::{Operator, Signal};
-use crate::runtime::Batch;
-use crate::state::{Restore, Snapshot, TimerMap};
+use crate::channel::Batch;
+use crate::operator::{
+    Operator, Signal, StateVisitor, TimerMap, restore_watermark, store_watermark,
+};
 use crate::{Aggregate, Collector, Context, Data, KeySelector, Result, Timestamp};
 
 const SESSIONS: &str = "sessions";
@@ -56,7 +58,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
         context: &Context,
         restore: &mut Restore,
     ) -> Result<Self> {
-        restore.signature(&aggregate.signature())?;
+        aggregate.signature().check(restore)?;
         let [gap, lateness] =
             [gap, lateness].map(|millis| Duration::from_millis(millis.unsigned_abs()));
         Ok(Self {
@@ -67,7 +69,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sessions<T
             timelines: TimerMap::restore(restore, SESSIONS, |timeline| {
                 next_due(timeline, lateness)
             })?,
-            watermark: restore.watermark()?,
+            watermark: restore_watermark(restore, context)?,
             late: LateRecords::new(context),
             types: PhantomData,
         })
@@ -160,7 +162,6 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
     }
 
     fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<Self::Out>) -> Result<()> {
-        self.timelines.merge_delta();
         out.for_each(batch, |record, time, out| self.add(record, time, out))
     }
 
@@ -172,14 +173,13 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         out.forward(signal)
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        Some(self.timelines.bytes())
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(SESSIONS, &mut self.timelines);
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        snapshot.watermark(self.watermark);
-        snapshot.signature(self.aggregate.signature());
-        self.timelines.snapshot(snapshot, SESSIONS);
+        store_watermark(snapshot, self.watermark);
+        self.aggregate.signature().store(snapshot);
         Ok(())
     }
 }

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::{mem, slice};
 
+use yarnflow_state::{KeyedMap, LOOKAHEAD, Place, Restore, Snapshot, State};
+
 use super::blocks::{Blocks, Slices};
 use super::grid::{Grid, Millis, clamp, reach};
 use super::{LateRecords, Rows, Window};
-use crate::operator::{Operator, Signal};
-use crate::runtime::{AnyBatch, Batch};
-use crate::state::{KeyedMap, LOOKAHEAD, Place, Restore, Snapshot};
+use crate::channel::{AnyBatch, Batch};
+use crate::operator::{Operator, Signal, StateVisitor, restore_watermark, store_watermark};
 use crate::{Aggregate, Collector, Context, Data, KeySelector, Result, Timestamp};
 
 const SLICES: &str = "slices";
@@ -48,7 +49,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         restore: &mut Restore,
     ) -> Result<Self> {
         grid.check_shape(restore)?;
-        restore.signature(&aggregate.signature())?;
+        aggregate.signature().check(restore)?;
         let mut restored = BTreeMap::<_, Slices<_, _>>::new();
         let latest = context.latest_credible_time();
         restore.keyed(SLICES, |key, (stored, watermark, state): Stored<A::Accumulator>| {
@@ -62,7 +63,8 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
                 .insert(key, state);
             Ok(())
         })?;
-        let watermark = restored.keys().copied().fold(restore.watermark()?, Timestamp::max);
+        let watermark =
+            restored.keys().copied().fold(restore_watermark(restore, context)?, Timestamp::max);
         Ok(Self {
             grid,
             selector,
@@ -84,7 +86,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
         (selector, aggregate, places): (&S, &A, &mut Vec<Place>),
         records: &[T],
     ) -> Result<()> {
-        table.locate(selector, records, places);
+        table.locate(|record| selector.key(record), records, places);
         for (record, place) in records.iter().zip(&*places) {
             let key = selector.key(record);
             match table.get_at(*place, &key) {
@@ -145,7 +147,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Sliced<T, 
                 break;
             }
             let mut states = self.assemble(window)?.take();
-            let keys = states.len();
+            let keys = states.count();
             self.emit(window, states.drain(), out)?;
             if grid.is_simple() {
                 states.shrink_to(keys);
@@ -225,7 +227,6 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
             let run = 1 + later.iter().take(LOOKAHEAD - 1).take_while(in_slice).count();
             let new = || mem::take(&mut self.spare);
             let table = self.slices.entry(slice.start).or_insert_with(new);
-            table.merge_delta();
             let records = &batch.records[done..][..run];
             Self::add(table, (&self.selector, &self.aggregate, &mut self.places), records)?;
             done += run;
@@ -244,17 +245,28 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, R: Rows<S::Key, T>> Operator
         out.forward(signal)
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        let tables = self.slices.values().chain(self.blocks.tables()).chain([&self.spare]);
-        Some(tables.map(KeyedMap::bytes).sum())
+    fn states(&mut self, visit: &mut StateVisitor<'_>) {
+        visit(SLICES, self);
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        store_watermark(snapshot, self.watermark);
+        self.aggregate.signature().store(snapshot);
+        self.grid.store_shape(snapshot);
+        Ok(())
+    }
+}
+
+/// The slices are stored as one state, in which a key has an entry for each of its slices.
+impl<T, S: KeySelector<T>, A: Aggregate<T>, R> State for Sliced<T, S, A, R> {
+    fn bytes(&self) -> usize {
+        let tables = self.slices.values().chain(self.blocks.tables()).chain([&self.spare]);
+        tables.map(KeyedMap::bytes).sum()
+    }
+
+    fn snapshot(&mut self, name: &str, snapshot: &mut Snapshot<'_>) -> Result<()> {
         let (grid, watermark) = (self.grid, self.watermark);
-        snapshot.watermark(watermark);
-        snapshot.signature(self.aggregate.signature());
-        grid.store_shape(snapshot);
-        snapshot.keyed::<(S::Key, Stored<A::Accumulator>), _>(SLICES, || {
+        snapshot.keyed::<(S::Key, Stored<A::Accumulator>), _>(name, || {
             let freeze = |(start, table): (&Millis, &mut KeyedMap<_, _>)| {
                 (clamp(&grid.slice_of(*start)), table.freeze())
             };

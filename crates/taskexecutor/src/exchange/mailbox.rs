@@ -8,26 +8,9 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use yarnflow_core::Failure;
 use yarnflow_core::task::Directive;
-use yarnflow_dataflow::runtime::{Event, Payload};
+use yarnflow_dataflow::runtime::{Event, Item, Mail, Parcel, Queues};
 
-use super::queues::Queues;
-use super::{Budget, Item};
-
-/// A batch, and the credit that its consumer owes for it.
-pub(crate) struct Parcel {
-    pub(crate) payload: Payload,
-    pub(crate) cost: u32,
-}
-
-/// What a task finds in its mailbox, most urgent first.
-pub(crate) enum Mail {
-    /// The master's wishes have changed.
-    Directive(Directive),
-    /// A connection of this worker has broken.
-    Broken(Failure),
-    /// The next item of the input channel with this index.
-    Input(usize, Item<Parcel>),
-}
+use super::Budget;
 
 /// Everything that other threads have for one task. Delivery never blocks.
 pub(crate) struct Mailbox {
@@ -120,14 +103,11 @@ impl Mailbox {
         }
     }
 
-    /// Sleeps until there is a directive, and leaves all other mail where it is.
-    pub(crate) fn wait_for_directive(&self) -> Directive {
+    /// Sleeps until there is a directive, whatever other mail comes.
+    pub(crate) fn wait_for_directive(&self) {
         let mut state = self.state.lock();
-        loop {
-            match state.directive.take() {
-                Some(directive) => return directive,
-                None => self.sleep(&mut state, None),
-            }
+        while state.directive.is_none() {
+            self.sleep(&mut state, None);
         }
     }
 

@@ -8,7 +8,6 @@ mod budget;
 mod credits;
 mod mailbox;
 mod outlet;
-mod queues;
 mod tcp;
 mod wiring;
 
@@ -16,9 +15,8 @@ use yarnflow_core::graph::EdgeId;
 
 pub(crate) use budget::Budget;
 pub(crate) use credits::Credits;
-pub(crate) use mailbox::{Doorbells, Mail, Mailbox};
+pub(crate) use mailbox::{Doorbells, Mailbox};
 pub(crate) use outlet::{Destination, EdgeOutlet, Origin, OutputChannel};
-pub(crate) use queues::Item;
 pub use tcp::DataPort;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use tcp::data_frames;

@@ -3,11 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use yarnflow_dataflow::runtime::{AnyBatch, Event, Halt, Outlet, Payload};
+use yarnflow_dataflow::runtime::{AnyBatch, Event, Halt, Item, Outlet, Parcel, Payload};
 
-use super::mailbox::Parcel;
 use super::tcp::{CreditReturns, Outbox};
-use super::{Budget, ChannelId, Credits, Doorbells, Item, Mailbox};
+use super::{Budget, ChannelId, Credits, Doorbells, Mailbox};
 use crate::meter::{Doing, Meter};
 
 /// The producer's end of a channel.

@@ -1,11 +1,9 @@
 //! A task: one operator chain on a thread of its own.
 
-mod alignment;
+mod host;
 mod reporter;
 mod restore;
-mod runner;
 mod snapshots;
-mod watermark_alignment;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -19,12 +17,14 @@ use tokio::sync::watch;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::TaskState;
 use yarnflow_core::{Failure, FailureKind, describe_panic};
-use yarnflow_dataflow::runtime::{Chain, Halt, Interrupts, Outlet, Plan, StateSizes, TaskSetup};
+use yarnflow_dataflow::runtime::{
+    Chain, Halt, Interrupts, Next, Outlet, Plan, StateSizes, StreamTask, TaskSetup,
+};
 use yarnflow_storage::{JobDirectory, Storage};
 
+use host::WorkerHost;
 pub(crate) use reporter::{ReportSink, Reporter};
 pub(crate) use restore::Restore;
-use runner::Runner;
 pub(crate) use snapshots::OldestLiveCheckpoint;
 use snapshots::SnapshotWriter;
 
@@ -95,11 +95,29 @@ impl Task {
     /// The operators are dropped before this returns, so a terminal report means that they are gone.
     fn run(&self, TaskWiring { mailbox, inputs, outputs }: TaskWiring) -> Result<(), Halt> {
         let doorbells = Rc::default();
-        let mut chain = self.open(&mailbox, outputs, &doorbells)?;
+        let chain = self.open(&mailbox, outputs, &doorbells)?;
         self.reporter.state(TaskState::Running);
-        let outcome = Runner::new(self, &mut chain, &mailbox, &inputs, &doorbells).run();
+        let Shared { plan, buffer_timeout, .. } = &*self.shared;
+        let snapshots = SnapshotWriter::new(&self.shared, &self.reporter, &mailbox);
+        let host = WorkerHost {
+            task: self,
+            mailbox: &mailbox,
+            inputs: &inputs,
+            doorbells: &doorbells,
+            snapshots,
+        };
+        let mut task = StreamTask::new(chain, host, plan.graph(), self.id, *buffer_timeout);
+        let outcome = loop {
+            match task.step() {
+                Ok(Next::Step) => {}
+                Ok(Next::AwaitMail(deadline)) => self.meter.idle(|| mailbox.wait(deadline)),
+                Ok(Next::AwaitDirective) => self.meter.idle(|| mailbox.wait_for_directive()),
+                Ok(Next::Finished) => break Ok(()),
+                Err(halt) => break Err(halt),
+            }
+        };
         let dropped = self.guard(|| {
-            drop(chain);
+            drop(task);
             Ok(())
         });
         outcome.and(dropped)

@@ -8,7 +8,8 @@ use serde::de::value::{BorrowedStrDeserializer, I64Deserializer};
 use serde::de::{Deserializer, Visitor};
 use serde::forward_to_deserialize_any;
 use yarnflow_dataflow::Timestamp;
-use yarnflow_dataflow::typed::{Kind, TIME_SPELLINGS, parse_millis};
+use yarnflow_dataflow::time_text::{TIME_SPELLINGS, parse_millis};
+use yarnflow_dataflow::typed::Kind;
 
 use super::ValueError;
 

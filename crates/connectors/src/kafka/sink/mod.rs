@@ -10,8 +10,7 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use serde::{Deserialize, Serialize};
-use yarnflow_core::CheckpointId;
-use yarnflow_dataflow::{Context, Environment, Result, Sink, SinkWriter, Timestamp};
+use yarnflow_dataflow::{Checkpoint, Context, Environment, Result, Sink, SinkWriter, Timestamp};
 
 use self::leftovers::Job;
 use self::limit::Limit;
@@ -226,14 +225,13 @@ impl<V: 'static, F: Encode<V>> SinkWriter<Message<V>> for KafkaWriter<F> {
         }
     }
 
-    fn stored(&mut self, id: CheckpointId, periodic: bool) -> Result<()> {
-        match &mut self.delivery {
-            Delivery::AtLeastOnce(_) => Ok(()),
-            Delivery::ExactlyOnce(transactions) => transactions.stored(id, periodic),
+    fn begin_checkpoint(&mut self, checkpoint: Checkpoint) {
+        if let Delivery::ExactlyOnce(transactions) = &mut self.delivery {
+            transactions.begin_checkpoint(checkpoint);
         }
     }
 
-    fn completed(&mut self, id: CheckpointId) -> Result<()> {
+    fn checkpoint_completed(&mut self, id: u64) -> Result<()> {
         match &mut self.delivery {
             Delivery::AtLeastOnce(_) => Ok(()),
             Delivery::ExactlyOnce(transactions) => transactions.completed(id),

@@ -5,11 +5,12 @@
 //! tell two transactions of one producer apart. So a producer rests until no checkpoint that is
 //! still retained names it, and one that a savepoint names is never used again.
 
+use std::mem;
 use std::time::Duration;
 
+use yarnflow_core::JobId;
 use yarnflow_core::config::keys;
-use yarnflow_core::{CheckpointId, JobId};
-use yarnflow_dataflow::{Context, Result};
+use yarnflow_dataflow::{Checkpoint, Context, Result};
 
 use super::Target;
 use super::leftovers::Leftovers;
@@ -30,7 +31,8 @@ pub(super) struct Transactions {
     prepared: Vec<Prepared>,
     resting: Vec<Resting>,
     /// The newest checkpoint that this writer has been through.
-    newest: Option<CheckpointId>,
+    newest: Option<Checkpoint>,
+    has_found_leftovers: bool,
     pub(super) leftovers: Leftovers,
 }
 
@@ -44,7 +46,7 @@ struct Resting {
     id: String,
     producer: Option<Producer>,
     /// The newest checkpoint that names the id.
-    named_by: Option<CheckpointId>,
+    named_by: Option<u64>,
     /// How many later ones must yet complete before that one is deleted.
     remaining: u32,
 }
@@ -60,6 +62,7 @@ impl Transactions {
             prepared: Vec::new(),
             resting: Vec::new(),
             newest: None,
+            has_found_leftovers: false,
             leftovers: Leftovers::new(prefix, &target.topic, interval, context),
         };
         // What the brokers refuse, of either client, shows now and not at the first recovery.
@@ -98,8 +101,23 @@ impl Transactions {
         self.open.as_ref().map_or(Ok(()), |(_, producer)| producer.check())
     }
 
-    /// Delivers the open transaction, and describes it for a successor to commit.
+    pub(super) fn begin_checkpoint(&mut self, checkpoint: Checkpoint) {
+        self.newest = Some(checkpoint);
+    }
+
+    /// Returns the transaction that has ended with this checkpoint, which stores all prepared ones.
     pub(super) fn prepare(&mut self) -> Result<Option<Transaction>> {
+        let transaction = self.deliver_open()?;
+        let is_savepoint = self.newest.is_some_and(|it| !it.is_periodic());
+        self.prepared.iter_mut().for_each(|it| it.in_savepoint |= is_savepoint);
+        if !mem::replace(&mut self.has_found_leftovers, true) {
+            self.leftovers.find(&mut self.coordinators)?;
+        }
+        Ok(transaction)
+    }
+
+    /// Delivers the open transaction, and describes it for a successor to commit.
+    fn deliver_open(&mut self) -> Result<Option<Transaction>> {
         self.resting.iter().flat_map(|it| &it.producer).for_each(Producer::serve_reports);
         let mut describe = |id: &str| -> Result<Transaction> {
             // Unless a complete checkpoint has it, the job writes its messages again after this.
@@ -126,14 +144,6 @@ impl Transactions {
         Ok(Some(transaction))
     }
 
-    pub(super) fn stored(&mut self, checkpoint: CheckpointId, periodic: bool) -> Result<()> {
-        self.prepared.iter_mut().for_each(|it| it.in_savepoint |= !periodic);
-        if self.newest.replace(checkpoint).is_none() {
-            self.leftovers.find(&mut self.coordinators)?;
-        }
-        Ok(())
-    }
-
     pub(super) fn commit(&mut self, transaction: &Transaction) -> Result<()> {
         let Some(index) = self.prepared.iter().position(|it| it.id == transaction.id) else {
             return recover(transaction, &self.target, &self.context);
@@ -145,14 +155,14 @@ impl Transactions {
             self.resting.push(Resting {
                 id,
                 producer: (kept < MOST_RESTING_PRODUCERS).then_some(producer),
-                named_by: self.newest,
+                named_by: self.newest.map(Checkpoint::id),
                 remaining: self.context.config().get(&keys::CHECKPOINTS_RETAINED).get(),
             });
         }
         Ok(())
     }
 
-    pub(super) fn completed(&mut self, checkpoint: CheckpointId) -> Result<()> {
+    pub(super) fn completed(&mut self, checkpoint: u64) -> Result<()> {
         for resting in self.resting.iter_mut().filter(|it| it.named_by < Some(checkpoint)) {
             resting.remaining = resting.remaining.saturating_sub(1);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::BarrierKind;
+use yarnflow_dataflow::Checkpoint;
 
 use super::super::committable::{Names, Small};
 use super::super::committer::{Committer, MERGED_BYTES};
@@ -294,7 +295,8 @@ fn a_savepoint_holds_no_file_back_and_restores_after_its_merge() {
     let sink = || hourly(place, Csv::new()).merge_files();
     let mut job = Job::start(place, &sink(), "first");
     job.step(&[1, 2], 0);
-    job.committer.begin_checkpoint(CheckpointId::default(), BarrierKind::Savepoint);
+    job.committer
+        .begin_checkpoint(Checkpoint::new(CheckpointId::default(), BarrierKind::Savepoint));
     let savepoint = job.checkpoint(&[3], 0);
     assert!(job.committer.held().iter().all(|it| matches!(it, Committable::Mark { .. })));
     job.commit(&savepoint);

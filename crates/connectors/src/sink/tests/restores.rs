@@ -2,6 +2,7 @@
 
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::BarrierKind;
+use yarnflow_dataflow::Checkpoint;
 use yarnflow_dataflow::runtime::{from_stored, to_stored};
 
 use super::*;
@@ -13,14 +14,14 @@ on_both! {
 }
 
 fn checkpoint(writer: &mut Writer, kind: BarrierKind, lines: &[&str]) -> Vec<Committable> {
-    writer.begin_checkpoint(CheckpointId::default(), kind);
+    writer.begin_checkpoint(Checkpoint::new(CheckpointId::default(), kind));
     from_stored(&to_stored(&prepare(writer, lines)).unwrap()).unwrap()
 }
 
 fn complete(writer: &mut Writer, kind: BarrierKind, lines: &[&str]) -> Vec<Committable> {
     let prepared = checkpoint(writer, kind, lines);
     commit(writer, &prepared);
-    writer.completed(CheckpointId::default()).unwrap();
+    writer.checkpoint_completed(0).unwrap();
     prepared
 }
 

@@ -11,10 +11,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind};
 use yarnflow_core::graph::EdgeId;
-use yarnflow_dataflow::runtime::{Event, MAX_RECORD_BYTES};
+use yarnflow_dataflow::runtime::{Event, Item, MAX_RECORD_BYTES, SourceEvent};
 
 use super::{Error, within};
-use crate::exchange::{ChannelId, Item};
+use crate::exchange::ChannelId;
 
 const HEADER_BYTES: usize = 17;
 /// A batch passes its budget by at most one record.
@@ -29,6 +29,7 @@ const WATERMARK: u8 = 3;
 const IDLE: u8 = 4;
 const BARRIER: u8 = 5;
 const END_OF_DATA: u8 = 6;
+const SOURCE_EVENT: u8 = 7;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Frame {
@@ -99,6 +100,8 @@ fn encode_event(event: &Event) -> (u8, Bytes) {
     let (kind, body) = match event {
         Event::Watermark(time) => (WATERMARK, time.as_millis().to_be_bytes().to_vec()),
         Event::Idle(idle) => (IDLE, vec![u8::from(*idle)]),
+        Event::Source(SourceEvent::SplitsAssigned) => (SOURCE_EVENT, vec![0]),
+        Event::Source(SourceEvent::NoNewSplits) => (SOURCE_EVENT, vec![1]),
         Event::EndOfData => (END_OF_DATA, Vec::new()),
         Event::Barrier(Barrier { id, kind, directory }) => {
             let kind = match kind {
@@ -117,6 +120,8 @@ fn decode_event(kind: u8, body: &[u8]) -> Option<Event> {
     Some(match (kind, body) {
         (WATERMARK, time) => Event::Watermark(i64::from_be_bytes(time.try_into().ok()?).into()),
         (IDLE, [idle @ (0 | 1)]) => Event::Idle(*idle == 1),
+        (SOURCE_EVENT, [0]) => Event::Source(SourceEvent::SplitsAssigned),
+        (SOURCE_EVENT, [1]) => Event::Source(SourceEvent::NoNewSplits),
         (END_OF_DATA, []) => Event::EndOfData,
         (BARRIER, [kind, rest @ ..]) => {
             let kind = match kind {
@@ -149,7 +154,8 @@ mod tests {
         let barriers = [Checkpoint, Savepoint, Stop, Final]
             .map(|kind| Event::Barrier(barrier(9, kind, "hdfs:///größe")));
         let events = [Event::Watermark((-5).into()), Event::Idle(true), Event::EndOfData];
-        let items = barriers.into_iter().chain(events).map(Item::Event);
+        let of_source = [SourceEvent::SplitsAssigned, SourceEvent::NoNewSplits].map(Event::Source);
+        let items = barriers.into_iter().chain(events).chain(of_source).map(Item::Event);
         let items = items.chain([Item::Batch(vec![7; 100_000].into())]);
         let frames = items.map(|item| Frame::Item(CHANNEL, item));
         frames.chain([Frame::Ping, Frame::Credit(CHANNEL, 4)]).collect()
@@ -182,7 +188,7 @@ mod tests {
 
         #[test]
         fn arbitrary_bytes_are_refused_or_mean_exactly_one_event(
-            kind in 0u8..8,
+            kind in 0u8..9,
             body in prop::collection::vec(prop_oneof![0u8..4, any::<u8>()], 0..12),
         ) {
             if let Some(event) = decode_event(kind, &body) {

@@ -11,13 +11,12 @@ use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use yarnflow_core::protocol::Heartbeats;
-use yarnflow_dataflow::runtime::Payload;
+use yarnflow_dataflow::runtime::{Item, Parcel, Payload};
 use yarnflow_rpc::Stream;
 
 use super::Error;
 use super::frame::Frame;
-use crate::exchange::mailbox::Parcel;
-use crate::exchange::{Budget, ChannelId, Item, Mailbox};
+use crate::exchange::{Budget, ChannelId, Mailbox};
 
 /// Takes the cost of processed batches back to their connection. Credit bounds its length.
 pub(crate) type CreditReturns = mpsc::UnboundedSender<(ChannelId, u32)>;

@@ -10,12 +10,12 @@ use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use yarnflow_core::protocol::Heartbeats;
+use yarnflow_dataflow::runtime::{Item, Queues};
 use yarnflow_rpc::Stream;
 
 use super::Error;
 use super::frame::Frame;
-use crate::exchange::queues::Queues;
-use crate::exchange::{ChannelId, Credits, Item};
+use crate::exchange::{ChannelId, Credits};
 
 /// What tasks have sent and the socket has not yet taken. Its batches are paid for.
 #[derive(Default)]

@@ -9,14 +9,14 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use yarnflow_core::graph::EdgeId;
 use yarnflow_core::{Config, Failure, FailureKind, Secret};
-use yarnflow_dataflow::runtime::Event;
+use yarnflow_dataflow::runtime::{Event, Item, Mail};
 use yarnflow_rpc::{Stream, Trust};
 
 use super::frame::Frame;
 use super::handshake::Hello;
 use super::port::{MAX_HANDSHAKES, dial};
 use super::*;
-use crate::exchange::{Budget, ChannelId, Credits, Item, Mail, Mailbox, Peer};
+use crate::exchange::{Budget, ChannelId, Credits, Mailbox, Peer};
 use crate::fixtures::WAIT_TIMEOUT;
 
 const BUDGET: Budget = Budget { batch_bytes: 1024, depth: 2 };
