@@ -12,9 +12,8 @@ use crate::failure::Failure;
 use crate::gc::Gc;
 use crate::inspect::{Logs, Secret};
 use crate::list::List;
-use crate::options::{Cancel, Id, RunOptions, Savepoint, Selection, Stop};
+use crate::options::{Cancel, Id, JobOptions, RunOptions, Savepoint, Selection, Stop};
 use crate::spelling::{Grammar, LETTERS, is_option, strip_separator};
-use crate::upgrade::Upgrade;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -270,6 +269,30 @@ impl AttachWith {
         let program = line.first().map_or("yarnflow".into(), |name| name.to_string_lossy());
         Self([program.into_owned(), verb.to_owned()])
     }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Upgrade {
+    /// The job's application id
+    pub(crate) id: Option<Id>,
+    /// The job's key, in place of its id
+    #[arg(long, value_name = "NAME", conflicts_with = "id")]
+    pub(crate) job_key: Option<String>,
+    /// Where the savepoint goes [default: execution.checkpointing.savepoint-dir]
+    #[arg(long = "savepointPath", value_name = "DIRECTORY")]
+    pub(crate) directory: Option<String>,
+    /// Change nothing more, and finish the upgrade that another client has begun
+    #[arg(long)]
+    pub(crate) finish: bool,
+    /// Take such an upgrade back to the old build
+    #[arg(long, conflicts_with = "finish")]
+    pub(crate) roll_back: bool,
+    #[command(flatten)]
+    pub(crate) options: JobOptions,
+    #[arg(skip)]
+    pub(crate) executable: Option<PathBuf>,
+    #[arg(skip)]
+    pub(crate) args: Option<Vec<OsString>>,
 }
 
 #[cfg(test)]

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use crate::console::Console;
-use crate::signals::Signal;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -27,6 +26,20 @@ pub(crate) enum Failure {
     Explained(u8),
     #[error("interrupted")]
     Interrupted(Signal),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Signal {
+    Hangup = 1,
+    Interrupt = 2,
+    Terminate = 15,
+}
+
+impl Signal {
+    /// What a shell reports for a process that this signal ended.
+    pub(crate) fn exit_code(self) -> ExitCode {
+        ExitCode::from(128 + self as u8)
+    }
 }
 
 impl Failure {

@@ -2,31 +2,16 @@
 
 use std::mem::MaybeUninit;
 use std::pin::pin;
-use std::process::ExitCode;
 use std::ptr;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{self, SignalKind};
 
 use crate::console::Console;
-use crate::failure::Failure;
+use crate::failure::{Failure, Signal};
 
 /// `timeout` and many schedulers signal a process and then its group, which is one request.
 const ECHO: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Signal {
-    Hangup = 1,
-    Interrupt = 2,
-    Terminate = 15,
-}
-
-impl Signal {
-    /// What a shell reports for a process that this signal ended.
-    pub(crate) fn exit_code(self) -> ExitCode {
-        ExitCode::from(128 + self as u8)
-    }
-}
 
 pub(crate) struct Signals {
     interrupt: unix::Signal,

@@ -1,42 +1,15 @@
 //! `upgrade`.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-
-use clap::Args;
 use serde_json::json;
 use yarnflow_client::{Event, UpgradeResult, Upgrading};
 
+use crate::arguments::Upgrade;
 use crate::console::Console;
 use crate::control::{about, find, name};
 use crate::failure::Failure;
-use crate::options::{Id, JobOptions, Selection};
+use crate::options::Selection;
 use crate::run::Watcher;
 use crate::signals::Signals;
-
-#[derive(Debug, Args)]
-pub(crate) struct Upgrade {
-    /// The job's application id
-    id: Option<Id>,
-    /// The job's key, in place of its id
-    #[arg(long, value_name = "NAME", conflicts_with = "id")]
-    job_key: Option<String>,
-    /// Where the savepoint goes [default: execution.checkpointing.savepoint-dir]
-    #[arg(long = "savepointPath", value_name = "DIRECTORY")]
-    directory: Option<String>,
-    /// Change nothing more, and finish the upgrade that another client has begun
-    #[arg(long)]
-    finish: bool,
-    /// Take such an upgrade back to the old build
-    #[arg(long, conflicts_with = "finish")]
-    roll_back: bool,
-    #[command(flatten)]
-    options: JobOptions,
-    #[arg(skip)]
-    pub(crate) executable: Option<PathBuf>,
-    #[arg(skip)]
-    pub(crate) args: Option<Vec<OsString>>,
-}
 
 impl Upgrade {
     /// The file is left out, because the job has had its share of it, and flags on top.

@@ -8,7 +8,8 @@ use yarnflow_dataflow::Error;
 use yarnflow_storage::StoragePath;
 use yarnflow_storage::listing::ListingError;
 
-use crate::format::MAX_RECORD_BYTES;
+/// The most bytes that a source accepts for one record.
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FileError {

@@ -14,6 +14,7 @@
 mod error;
 pub mod format;
 mod hive;
+mod input;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod listing;
@@ -30,5 +31,6 @@ mod source;
 #[cfg(test)]
 mod testing;
 
+pub use input::Compression;
 pub use sink::{FileSink, WriteLines};
-pub use source::{Compression, FileSource, ReadText};
+pub use source::{FileSource, ReadText};

@@ -11,14 +11,14 @@ use yarnflow_dataflow::runtime::{from_stored, to_stored};
 use yarnflow_dataflow::{
     Context, Data, Environment, Progress, Result, Sink, SinkWriter, Source, SplitReader,
 };
+use yarnflow_storage::listing::Everything;
 use yarnflow_storage::{CreateOptions, Storage, StoragePath};
 use yarnflow_testbed::Testbed;
 
 use crate::format::{ReadFormat, WriteFormat};
+use crate::input::FileSplit;
 use crate::listing::{Expect, input_files};
-use crate::source::FileSplit;
 use crate::{FileSink, FileSource};
-use yarnflow_storage::listing::Everything;
 
 /// An empty directory, which is deleted afterwards.
 pub(crate) struct Place {

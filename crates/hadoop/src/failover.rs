@@ -4,6 +4,7 @@ use std::future;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
@@ -14,7 +15,10 @@ use crate::{Address, Error};
 
 /// How long a server may be silent before the next one is asked as well.
 const HEDGE_DELAY: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(MAX_BUSY_PAUSE)
+    .without_max_times();
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// A server that has asked for a pause gets longer ones.
 const MAX_BUSY_PAUSE: Duration = Duration::from_secs(4);
@@ -101,7 +105,7 @@ impl Failover {
             let mut turn = released_rank.subscribe();
             let released = async { turn.wait_for(|&released| released >= rank).await.is_ok() };
             timeout(HEDGE_DELAY * rank as u32, released).await.ok();
-            let (server, mut pause) = ((first + rank) % count, FIRST_PAUSE);
+            let (server, mut pauses) = ((first + rank) % count, BACKOFF.build());
             loop {
                 let error = match attempt(server).await {
                     Err(error) if error.is_transient() || error.is_refused_connection() => error,
@@ -118,8 +122,8 @@ impl Failover {
                 if is_final {
                     return future::pending().await;
                 }
+                let pause = pauses.next().map_or(longest, |pause| pause.min(longest));
                 sleep(pause.mul_f32(1.0 - fastrand::f32() / 4.0)).await;
-                pause = longest.min(pause * 2);
             }
         };
         let mut calls: FuturesUnordered<_> = (0..count).map(ask).collect();

@@ -17,7 +17,9 @@ mod failover;
 mod hdfs;
 mod ipc;
 mod kerberos;
+mod kerberos_error;
 mod login;
+mod token_service;
 mod web;
 mod yarn;
 
@@ -40,7 +42,8 @@ pub use hdfs::{
 pub use ipc::Protection;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use ipc::fuzzing;
-pub use kerberos::{AuthToLocal, Context as KerberosContext, Kerberos, KerberosError};
+pub use kerberos::{AuthToLocal, Context as KerberosContext, Kerberos};
+pub use kerberos_error::KerberosError;
 pub use login::{Login, LoginOptions, Proof, current_user};
 pub use web::{KeyStore, WebClient, negotiate};
 pub use yarn::attempts::AttemptReport;

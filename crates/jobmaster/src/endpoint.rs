@@ -11,10 +11,11 @@ use yarnflow_core::{Config, Epoch, Failure, FailureKind, JobGraph};
 use yarnflow_rpc::{Client, Endpoint, Inbox};
 use yarnflow_storage::{Storage, StoragePath};
 
+use crate::handle::Command;
 use crate::store::Store;
 use crate::{
-    Effect, Event, Inspection, JobHandle, JobMaster, JobReport, Recovery, RequestId,
-    SavepointAnswer, SavepointMode, SavepointRequest, Setup,
+    Effect, Event, JobHandle, JobMaster, JobReport, Recovery, RequestId, SavepointAnswer,
+    SavepointRequest, Setup,
 };
 
 /// What a job needs in order to run.
@@ -41,15 +42,6 @@ pub struct Launch {
     pub epoch_directory: StoragePath,
     /// The first failure that an earlier master recorded.
     pub first_failure: Option<Failure>,
-}
-
-/// What a [`JobHandle`] asks.
-#[derive(Debug)]
-pub(crate) enum Command {
-    Cancel,
-    Savepoint { target: StoragePath, mode: SavepointMode, answer: oneshot::Sender<SavepointAnswer> },
-    CleanUp(oneshot::Sender<()>),
-    Inspect(oneshot::Sender<Inspection>),
 }
 
 /// Starts the job on the current tokio runtime. Its endpoint lives as long as any handle.

@@ -7,11 +7,19 @@ use tokio::sync::{mpsc, oneshot, watch};
 use yarnflow_core::{Failure, FailureKind, JobId, JobOutcome, JobResult, JobStatus, describe};
 use yarnflow_storage::{Error, ErrorKind, Storage, StoragePath};
 
-use crate::endpoint::Command;
 use crate::store::{DIRECTORY_MODE, Store};
 use crate::{Inspection, JobReport, SavepointAnswer, SavepointError, SavepointMode};
 
 const CRASHED: &str = "the JobMaster has crashed; its log says why";
+
+/// What a [`JobHandle`] asks.
+#[derive(Debug)]
+pub(crate) enum Command {
+    Cancel,
+    Savepoint { target: StoragePath, mode: SavepointMode, answer: oneshot::Sender<SavepointAnswer> },
+    CleanUp(oneshot::Sender<()>),
+    Inspect(oneshot::Sender<Inspection>),
+}
 
 /// Reads and steers one job.
 #[derive(Debug, Clone)]

@@ -23,14 +23,18 @@ mod master;
 mod report;
 mod scheduler;
 mod store;
+mod task_counts;
+mod termination;
 
 pub use checkpoint::{
-    Checkpoint, CheckpointRecord, CheckpointStatus, Publication, PublishError, Recovery, RequestId,
-    SavepointAnswer, SavepointError, SavepointMode, SavepointRequest, Sweep,
+    Checkpoint, CheckpointRecord, CheckpointStats, CheckpointStatus, CompletedCheckpoint,
+    Publication, PublishError, Recovery, RequestId, SavepointAnswer, SavepointError, SavepointMode,
+    SavepointRequest, Sweep,
 };
 pub use endpoint::{Launch, start};
 pub use handle::JobHandle;
 pub use inspection::Inspection;
 pub use master::{Effect, Event, JobMaster, Setup};
-pub use report::{CheckpointStats, CompletedCheckpoint, JobReport, TaskCounts};
+pub use report::JobReport;
 pub use store::sweep_leftovers;
+pub use task_counts::TaskCounts;

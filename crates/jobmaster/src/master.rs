@@ -1,7 +1,7 @@
-//! The JobMaster: joins the SlotPool, the scheduler and the checkpoint coordinator.
+//! The JobMaster: joins the SlotPool, the scheduler, the checkpoint coordinator and the job's termination.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use yarnflow_core::config::keys;
 use yarnflow_core::graph::SlotLayout;
@@ -10,8 +10,7 @@ use yarnflow_core::protocol::{
     TaskUpdate,
 };
 use yarnflow_core::{
-    CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobOutcome, JobResult, JobStatus,
-    StartupStep,
+    CheckpointId, Config, Epoch, Failure, FailureKind, JobGraph, JobStatus, StartupStep,
 };
 use yarnflow_slotpool::{SlotEvent, SlotPool};
 use yarnflow_storage::StoragePath;
@@ -21,10 +20,8 @@ use crate::checkpoint::{
     SavepointAnswer, SavepointError, SavepointRequest, Sweep,
 };
 use crate::scheduler::Scheduler;
-use crate::{CheckpointStats, Inspection, JobReport};
-
-/// How often a job that was cancelled too late may still restart to complete its last commit.
-const RESTARTS_AFTER_LATE_CANCEL: u32 = 1;
+use crate::termination::{LastCommit, Order, Termination};
+use crate::{Inspection, JobReport};
 
 /// What a [`JobMaster`] is made from.
 #[derive(Debug, Clone)]
@@ -71,31 +68,17 @@ pub enum Effect {
     Answer(RequestId, SavepointAnswer),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Cancel {
-    NotAsked,
-    /// Asked for, and waiting for the job's last commit if that has begun.
-    Asked {
-        deadline: Instant,
-    },
-    Applied,
-}
-
 /// Runs one job, as a state machine with no socket, clock or file of its own.
 #[derive(Debug)]
 pub struct JobMaster {
     graph: Arc<JobGraph>,
     epoch: Epoch,
     started: Instant,
-    commit_timeout: Duration,
     restarts_before_checkpoint: bool,
     pool: SlotPool,
     scheduler: Scheduler,
     checkpoints: CheckpointCoordinator,
-    /// Whether the checkpoint coordinator believes that an attempt runs.
-    attempt_open: bool,
-    cancel: Cancel,
-    result: Option<JobResult>,
+    termination: Termination,
     shown: Option<JobReport>,
 }
 
@@ -106,15 +89,12 @@ impl JobMaster {
         Self {
             epoch,
             started: now,
-            commit_timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
             restarts_before_checkpoint: config.get(&keys::RESTART_BEFORE_CHECKPOINT),
             pool: SlotPool::new(&config, graph.id, epoch, address, now),
             scheduler: Scheduler::new(graph.clone(), &config, epoch, seed),
             checkpoints: CheckpointCoordinator::new(&graph, &config, checkpoints, !seed),
             graph,
-            attempt_open: false,
-            cancel: Cancel::NotAsked,
-            result: None,
+            termination: Termination::new(&config),
             shown: None,
         }
     }
@@ -127,8 +107,8 @@ impl JobMaster {
             failure: self.scheduler.failure().cloned(),
             first_failure: self.scheduler.first_failure().cloned(),
             vertices: self.scheduler.vertices(),
-            checkpoints: CheckpointStats { ..self.checkpoints.stats() },
-            result: self.result.clone(),
+            checkpoints: self.checkpoints.stats(),
+            result: self.termination.result().cloned(),
         }
     }
 
@@ -146,7 +126,7 @@ impl JobMaster {
     /// What to remove once the job has ended and its result is published. Any earlier, a next
     /// master could still need the checkpoints.
     pub fn last_sweep(&self) -> Option<Sweep> {
-        self.checkpoints.last_sweep(self.scheduler.outcome()?)
+        self.termination.last_sweep(&self.termination.result()?.outcome, &self.checkpoints)
     }
 
     fn merge(&mut self, TaskUpdate { worker, reports }: TaskUpdate, now: Instant) {
@@ -192,7 +172,8 @@ impl JobMaster {
             self.on_slots(event, now);
         } else if let Some(decision) = self.checkpoints.next_decision() {
             self.carry_out(decision, now, out);
-        } else if self.apply_cancel(now) {
+        } else if let Some(order) = self.termination.advance(self.last_commit(), now) {
+            self.obey(order);
         } else if !self.checkpoints.is_publishing() && self.scheduler.advance(now) {
             // A publication decides what the next attempt restores, so it is waited for.
             self.follow_attempt(now, out);
@@ -233,36 +214,26 @@ impl JobMaster {
         }
     }
 
-    /// Acts on a cancellation, unless it came too late: stopping the last commit halfway would
-    /// leave a part of the output visible for good.
-    fn apply_cancel(&mut self, now: Instant) -> bool {
-        let Some(deadline) = self.cancel_deadline() else { return false };
-        if !self.checkpoints.is_concluding() {
-            self.scheduler.cancel();
-        } else if deadline <= now {
-            let message = format!(
-                "the job was cancelled during its last commit, which did not end within `{}`",
-                keys::CHECKPOINT_TIMEOUT.name()
-            );
-            self.scheduler.abandon(Failure::new(FailureKind::Checkpoint, message));
-        } else {
-            return false;
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::LimitRestarts(further) => self.scheduler.limit_restarts(further),
+            Order::Cancel => self.scheduler.cancel(),
+            Order::Abandon(cause) => self.scheduler.abandon(cause),
         }
-        self.cancel = Cancel::Applied;
-        true
     }
 
-    /// Until when a cancellation waits for the last commit, if one is to be acted on. A successor
-    /// first has to learn whether that commit has begun.
-    fn cancel_deadline(&self) -> Option<Instant> {
-        let Cancel::Asked { deadline } = self.cancel else { return None };
-        let knows = self.epoch.attempt <= 1 || self.scheduler.status() != JobStatus::Initializing;
-        knows.then_some(deadline)
+    fn last_commit(&self) -> LastCommit {
+        if self.epoch.attempt > 1 && self.scheduler.status() == JobStatus::Initializing {
+            LastCommit::Unknown
+        } else if self.checkpoints.is_concluding() {
+            LastCommit::Begun
+        } else {
+            LastCommit::NotBegun
+        }
     }
 
     fn close_halted_attempt(&mut self) {
-        if self.attempt_open && !self.scheduler.is_running() {
-            self.attempt_open = false;
+        if !self.checkpoints.is_halted() && !self.scheduler.is_running() {
             self.checkpoints.halt(match (self.scheduler.status(), self.scheduler.failure()) {
                 (JobStatus::Restarting | JobStatus::Failing, Some(cause)) => cause.to_string(),
                 (status, _) => format!("the job is {status}"),
@@ -271,24 +242,16 @@ impl JobMaster {
     }
 
     fn follow_attempt(&mut self, now: Instant, out: &mut Outbox<Effect>) {
-        let Some(mut outcome) = self.scheduler.outcome().cloned() else {
+        let Some(outcome) = self.scheduler.outcome().cloned() else {
             for loss in self.scheduler.cut_off_workers() {
                 self.pool.disconnect(now, loss, &mut out.calls);
             }
             return self.require_slots(now, out);
         };
-        if let (JobOutcome::Failed(cause), Some(last)) =
-            (&mut outcome, self.checkpoints.conclusion())
-        {
-            cause.message += &format!(
-                "; the output may be incomplete, because {} was not committed in full",
-                last.directory
-            );
-        }
-        self.checkpoints.finish(&outcome);
+        let result =
+            self.termination.end(self.graph.id, outcome, now - self.started, &self.checkpoints);
+        self.checkpoints.finish(&result.outcome);
         self.pool.require(now, 0, &mut out.calls);
-        let (runtime, epilogue) = (now - self.started, self.checkpoints.epilogue(&outcome));
-        self.result = Some(JobResult { job: self.graph.id, outcome, runtime, epilogue });
     }
 
     fn require_slots(&mut self, now: Instant, out: &mut Outbox<Effect>) {
@@ -305,7 +268,6 @@ impl JobMaster {
         ));
         let barrier = self.checkpoints.repeat_stop(now);
         self.scheduler.deploy(self.pool.slots(), restore, barrier, &mut out.calls);
-        self.attempt_open = true;
     }
 }
 
@@ -378,11 +340,11 @@ impl Coordinator for JobMaster {
             Event::Published(id, outcome) => self.checkpoints.published(id, outcome, now),
             Event::Swept => self.checkpoints.swept(),
             Event::Savepoint(request) => self.request_savepoint(request, out),
-            Event::Cancel if self.cancel == Cancel::NotAsked && self.result.is_none() => {
-                self.cancel = Cancel::Asked { deadline: now + self.commit_timeout };
-                self.scheduler.limit_restarts(RESTARTS_AFTER_LATE_CANCEL);
+            Event::Cancel => {
+                if let Some(order) = self.termination.request_cancel(now) {
+                    self.obey(order);
+                }
             }
-            Event::Cancel => {}
         }
         self.reconcile(now, out);
     }
@@ -394,7 +356,8 @@ impl Coordinator for JobMaster {
 
     fn deadline(&self) -> Option<Instant> {
         let restart = self.scheduler.deadline().filter(|_| !self.checkpoints.is_publishing());
-        [self.pool.deadline(), self.checkpoints.deadline(), restart, self.cancel_deadline()]
+        let cancel = self.termination.deadline(self.last_commit());
+        [self.pool.deadline(), self.checkpoints.deadline(), restart, cancel]
             .into_iter()
             .flatten()
             .min()

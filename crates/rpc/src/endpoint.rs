@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use tokio::task::JoinSet;
-
-use crate::server::Incoming;
-use crate::{Client, Inbox};
 use yarnflow_core::protocol::{Call, Coordinator, Outbox, Reply, RpcError};
+
+use crate::inbox::Incoming;
+use crate::{Client, Inbox};
 
 /// Owns a [`Coordinator`]: feeds it its gateway's requests and the time, makes its calls, and
 /// feeds it their outcomes. The owner supplies events and performs effects.

@@ -5,12 +5,12 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 use tonic::{Code, Response, Status};
 use yarnflow_core::describe;
-
-use crate::server::Gateway;
-use crate::wire::{Wire, pb};
 use yarnflow_core::protocol::{
     JobMasterRequest, MAX_MESSAGE_BYTES, ResourceManagerRequest, RpcError, TaskExecutorRequest,
 };
+
+use crate::inbox::Gateway;
+use crate::wire::{Wire, pb};
 
 /// The requests of one gateway.
 pub(crate) trait GatewayRequest {

@@ -1,27 +1,23 @@
 //! Serves the gateways: takes callers with the job's certificate, and queues each request for an endpoint.
 
 use futures::TryStreamExt;
-use prost::Message;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tonic::service::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
-use yarnflow_core::{Epoch, describe};
+use yarnflow_core::describe;
+use yarnflow_core::protocol::{
+    JobMasterRequest, MAX_MESSAGE_BYTES, ResourceManagerRequest, TaskExecutorRequest,
+};
 
+use crate::inbox::{Gateway, Inbox};
 use crate::monitor::MonitorGateway;
 use crate::unauthenticated::UnauthenticatedConnections;
 use crate::wire::pb::job_master_server::JobMasterServer;
 use crate::wire::pb::monitor_server::MonitorServer;
 use crate::wire::pb::resource_manager_server::ResourceManagerServer;
 use crate::wire::pb::task_executor_server::TaskExecutorServer;
-use crate::wire::{EPOCH_HEADER, Wire, pb};
 use crate::{Bound, Monitored, Trust};
-use yarnflow_core::protocol::{
-    JobMasterRequest, MAX_MESSAGE_BYTES, Reply, ResourceManagerRequest, RpcError,
-    TaskExecutorRequest,
-};
 
-/// How many requests an inbox queues. Further callers wait, until their deadlines.
-const INBOX_CAPACITY: usize = 1024;
 const MAX_UNAUTHENTICATED: usize = 64;
 
 /// The gateways on one port. Dropping it closes the port.
@@ -41,17 +37,6 @@ pub struct Inboxes {
     pub job_master: Inbox<JobMasterRequest>,
     /// For a worker.
     pub task_executor: Inbox<TaskExecutorRequest>,
-}
-
-/// The authenticated requests of one gateway, for an [`Endpoint`](crate::Endpoint) to answer.
-#[derive(Debug)]
-pub struct Inbox<R>(pub(crate) mpsc::Receiver<Incoming<R>>);
-
-#[derive(Debug)]
-pub(crate) struct Incoming<R> {
-    pub(crate) epoch: Epoch,
-    pub(crate) request: R,
-    pub(crate) reply: oneshot::Sender<Result<Reply, RpcError>>,
 }
 
 impl Server {
@@ -109,52 +94,16 @@ impl Server {
     }
 }
 
-/// The sending side of an [`Inbox`].
-pub(crate) struct Gateway<R>(mpsc::Sender<Incoming<R>>);
-
-impl<R> Gateway<R> {
-    fn open() -> (Self, Inbox<R>) {
-        let (sender, receiver) = mpsc::channel(INBOX_CAPACITY);
-        (Self(sender), Inbox(receiver))
-    }
-
-    pub(crate) async fn answer<T: Wire>(
-        &self,
-        request: tonic::Request<T::Pb>,
-        variant: fn(T) -> R,
-    ) -> pb::Reply {
-        let reply = self.forward(request, variant).await.encode();
-        if reply.encoded_len() > MAX_MESSAGE_BYTES {
-            Err(RpcError::TooLarge).encode()
-        } else {
-            reply
-        }
-    }
-
-    async fn forward<T: Wire>(
-        &self,
-        request: tonic::Request<T::Pb>,
-        variant: fn(T) -> R,
-    ) -> Result<Reply, RpcError> {
-        let header = request.metadata().get(EPOCH_HEADER);
-        let epoch = header.and_then(|value| value.to_str().ok()?.parse().ok());
-        let epoch = epoch.ok_or_else(|| RpcError::Malformed("the call has no epoch".into()))?;
-        let request = variant(T::decode(request.into_inner())?);
-        let (reply, replied) = oneshot::channel();
-        let closed = || RpcError::NotReady("its gateway is not running".into());
-        self.0.send(Incoming { epoch, request, reply }).await.map_err(|_| closed())?;
-        replied.await.map_err(|_| closed())?
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use tonic::transport::{self, ClientTlsConfig, Identity};
     use yarnflow_core::config::keys::MASTER_RPC_PORT;
+    use yarnflow_core::protocol::{Reply, RpcError};
     use yarnflow_core::{Certificate, Config, Secret};
 
     use super::*;
     use crate::wire::pb::task_executor_client::TaskExecutorClient;
+    use crate::wire::{EPOCH_HEADER, Wire, pb};
 
     /// Sends what [`Client`](crate::Client) never would: an empty heartbeat, from a caller that
     /// trusts the server and shows the certificate of `secret(the job's)`.

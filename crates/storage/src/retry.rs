@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use tokio::time::{Instant, sleep};
 use yarnflow_core::describe;
 
 use crate::{Error, ErrorKind, FenceError};
 
 const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 /// An error that may pass by itself.
 pub trait Transient: std::error::Error {
@@ -30,21 +33,15 @@ impl Transient for FenceError {
 }
 
 /// Repeats an idempotent operation while it fails for a passing reason, for two minutes at most.
-pub async fn retry_with_backoff<T, E: Transient, F>(
-    mut operation: impl FnMut() -> F,
-) -> Result<T, E>
+pub async fn retry_with_backoff<T, E: Transient, F>(operation: impl FnMut() -> F) -> Result<T, E>
 where
     F: Future<Output = Result<T, E>>,
 {
-    let (deadline, mut pause) = (Instant::now() + RETRY_TIMEOUT, FIRST_PAUSE);
-    loop {
-        match operation().await {
-            Err(error) if error.is_transient() && Instant::now() < deadline => {
-                tracing::warn!("trying again: {}", describe(&error));
-            }
-            outcome => return outcome,
-        }
-        sleep(pause).await;
-        pause = MAX_PAUSE.min(pause * 2);
-    }
+    let deadline = Instant::now() + RETRY_TIMEOUT;
+    operation
+        .retry(BACKOFF)
+        .sleep(sleep)
+        .when(|error| error.is_transient() && Instant::now() < deadline)
+        .notify(|error, _| tracing::warn!("trying again: {}", describe(error)))
+        .await
 }

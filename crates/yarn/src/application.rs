@@ -9,13 +9,12 @@ use yarnflow_core::launch::{CONFIG_FILE, SEALED_SECRET_FILE};
 use yarnflow_core::{Config, Failure, Secret};
 use yarnflow_hadoop::{ApplicationId, ApplicationReport, RemoteErrorKind, ResourceManagerClient};
 use yarnflow_storage::{
-    EpochDirectory, ErrorKind, StagingKey, Storage, StoragePath, UpgradeLogs, checkpoint_directory,
-    owner_of,
+    EpochDirectory, ErrorKind, JobDirectory, StagingKey, Storage, StoragePath, UpgradeLogs,
+    checkpoint_directory, owner_of,
 };
 
-use crate::Error;
-use crate::deploy::job_directory;
-use crate::tokens::Account;
+use crate::account::Account;
+use crate::{Error, directories};
 
 /// How long YARN may take over what it normally does in milliseconds.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -132,7 +131,7 @@ impl YarnApplication {
 
     /// Whether an upgrade that replaces this application is open.
     pub async fn is_being_upgraded(&self) -> Result<bool, Error> {
-        let logs = job_directory::upgrades_of(&self.user, &self.root());
+        let logs = directories::upgrades_of(&self.user, &self.root());
         let open = UpgradeLogs::new(self.storage.clone(), logs).open_upgrades().await?;
         Ok(open.iter().any(|upgrade| upgrade.old == self.id))
     }
@@ -140,7 +139,7 @@ impl YarnApplication {
     /// The records of the application's masters, while its files last and it owns the job.
     pub async fn records(&self) -> Result<Option<EpochDirectory>, Error> {
         let Some(config) = self.uploaded_config().await? else { return Ok(None) };
-        let records = job_directory::locate(&config, self)?.current().await?;
+        let records = job_directory_of(&config, self)?.current().await?;
         Ok(records.filter(|records| owner_of(records.epoch()) == self.id))
     }
 
@@ -150,7 +149,7 @@ impl YarnApplication {
         if let Some(config) = self.uploaded_config().await?
             && config.identity().is_none()
         {
-            job_directory::locate(&config, self)?.delete().await?;
+            job_directory_of(&config, self)?.delete().await?;
         }
         self.storage.delete(&self.staging).await?;
         Ok(())
@@ -192,4 +191,20 @@ impl YarnApplication {
 pub(crate) async fn pause(waiting_since: Instant) {
     let share = waiting_since.elapsed() / 50;
     sleep(share.clamp(Duration::from_millis(10), Duration::from_millis(500))).await;
+}
+
+/// The directory of the job that `application` runs with `config`.
+pub(crate) fn job_directory_of(
+    config: &Config,
+    application: &YarnApplication,
+) -> Result<JobDirectory, Error> {
+    let YarnApplication { id, user, staging, storage, .. } = application;
+    if let Some(identity) = config.identity() {
+        return directories::of_identity(&identity, user, config, storage, &application.root());
+    }
+    let path = match directories::configured_parent(config, storage)? {
+        Some(parent) => parent.join(&id.to_string()),
+        None => staging.join("job"),
+    };
+    Ok(JobDirectory::new(storage.clone(), path))
 }

@@ -6,11 +6,10 @@ use yarnflow_core::launch::{CONFIG_FILE, JOB_GRAPH_FILE};
 use yarnflow_core::{CheckpointId, Config, JobGraph};
 use yarnflow_storage::{CheckpointPointer, ErrorKind, Storage, StoragePath};
 
-use crate::deploy::{OUR_PREFIX, SHIP_DIRECTORY, USES_PREFIX, is_uploaded, parse_path};
+use crate::deploy::{OUR_PREFIX, SHIP_DIRECTORY, USES_PREFIX, is_uploaded};
+use crate::directories::{FAILED_SUFFIX, parse_path};
 use crate::{Error, YarnApplication};
 
-/// Follows the name of a staging directory in that of the directory that outlasts a failed job.
-pub(crate) const FAILED_SUFFIX: &str = ".failed";
 /// A [`CheckpointPointer`] in that directory.
 const CHECKPOINT_FILE: &str = "checkpoint";
 

@@ -14,10 +14,12 @@
 
 pub mod relay;
 
+mod account;
 mod application;
 mod attempts;
 mod deploy;
 mod description;
+mod directories;
 mod ending;
 mod error;
 mod launch;

@@ -3,12 +3,12 @@
 use std::io::Write;
 
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::{Progress, Result};
 use yarnflow_storage::{BlockingWriter, Storage};
 
-use super::{Encode, Format, Undecodable};
-use crate::sink::Joint;
-use crate::source::{Extent, FileSplit};
+use super::{Encode, Extent, Format, Undecodable};
+use crate::input::FileSplit;
 
 /// A format that a file source can read. Only Yarnflow's own formats implement this.
 pub trait ReadFormat: Format {
@@ -110,6 +110,16 @@ pub trait WriteFormat<T>: Clone + Send + Sync + 'static {
     fn joint(&self) -> Joint {
         Joint::Rows { header_bytes: 0 }
     }
+}
+
+/// How files are joined. It is stored, since the job that finishes a merge may write another format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Joint {
+    /// One after the other, and all but the first without their header.
+    Rows {
+        header_bytes: u64,
+    },
+    Parquet,
 }
 
 /// A file that is being written.

@@ -15,6 +15,7 @@ mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod plain;
+mod rows;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -26,7 +27,7 @@ use yarnflow_dataflow::{Data, Result};
 
 pub use self::csv::Csv;
 pub(crate) use self::fields::{field_names, field_text};
-pub(crate) use self::files::{FileReader, OpenFile};
+pub(crate) use self::files::{FileReader, Joint, OpenFile};
 pub use self::files::{ReadFormat, WriteFormat};
 pub use self::json::Json;
 #[cfg(feature = "parquet")]
@@ -35,10 +36,8 @@ pub use self::parquet::Parquet;
 pub(crate) use self::parquet::merge as merge_parquet;
 pub(crate) use self::plain::decode_text;
 pub use self::plain::{Raw, Utf8};
+pub(crate) use self::rows::{BOM, CHUNK_BYTES, Extent, RowReader, Rows, check_line_breaks};
 pub use self::undecodable::{OrUndecodable, Undecodable};
-
-/// The most bytes that a source accepts for one record.
-pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// A format that a source can read. Every task works on a clone of its own.
 pub trait Format: Clone + Send + Sync + 'static {

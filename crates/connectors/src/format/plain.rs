@@ -10,8 +10,8 @@ use yarnflow_storage::{BlockingWriter, Storage};
 
 use super::files::push_row;
 use super::value::excerpt;
-use super::{Decode, Encode, Format, ReadFormat, WriteFormat};
-use crate::source::{FileSplit, RowReader, Rows};
+use super::{Decode, Encode, Format, ReadFormat, RowReader, Rows, WriteFormat};
+use crate::input::FileSplit;
 
 /// Text. It reads a `String`, and writes any record's [`Display`] form, with nothing escaped.
 ///

@@ -8,8 +8,8 @@ use yarnflow_core::{Failure, FailureKind, describe};
 use yarnflow_dataflow::{Either, Error, Progress, Result};
 use yarnflow_storage::Storage;
 
-use super::{Decode, FileReader, Format, ReadFormat};
-use crate::source::{Extent, FileSplit};
+use super::{Decode, Extent, FileReader, Format, ReadFormat};
+use crate::input::FileSplit;
 
 /// A reason may quote the input, which can be far too long for a log.
 const MAX_REASON_BYTES: usize = 1000;

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Timestamp;
 use yarnflow_storage::StoragePath;
 
+use crate::format::Joint;
+
 /// What to do once a checkpoint is complete.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Committable {
@@ -55,14 +57,4 @@ pub struct Small {
     /// Not in version 1, whose savepoints held files back that their job went on to merge.
     #[serde(default)]
     pub(super) must_exist: bool,
-}
-
-/// How files are joined. It is stored, since the job that finishes a merge may write another format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Joint {
-    /// One after the other, and all but the first without their header.
-    Rows {
-        header_bytes: u64,
-    },
-    Parquet,
 }

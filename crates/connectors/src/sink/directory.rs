@@ -13,11 +13,12 @@ use yarnflow_storage::{
     BlockingWriter, CreateOptions, ErrorKind, Scan, Status, Storage, StoragePath,
 };
 
-use super::committable::{Joint, Names};
+use super::committable::Names;
 use super::names::{Author, KEPT, PART, waiver};
 use super::output::output;
-use crate::Compression;
 use crate::error::FileError;
+use crate::format::Joint;
+use crate::input::Compression;
 use crate::location::storage;
 
 const COPY_BUFFER_BYTES: usize = 1 << 20;

@@ -34,13 +34,11 @@ use self::directory::Directory;
 use self::partition::Partitioning;
 use self::transaction::Transactions;
 use self::writer::{FileWriter, Options};
-use crate::Compression;
 use crate::error::FileError;
-use crate::format::{Utf8, WriteFormat, field_names};
+use crate::format::{Joint, Utf8, WriteFormat, field_names};
+use crate::input::Compression;
 use crate::location::Location;
 use crate::sealed::Sealed;
-
-pub(crate) use self::committable::Joint;
 
 /// For each open file, HDFS reserves a whole block on each of its DataNodes.
 const DEFAULT_MAX_OPEN_FILES: usize = 16;

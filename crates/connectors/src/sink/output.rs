@@ -8,8 +8,8 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use yarnflow_dataflow::Result;
 use yarnflow_storage::BlockingWriter;
 
-use crate::Compression;
 use crate::format::{OpenFile, WriteFormat};
+use crate::input::Compression;
 
 /// Even if it does not shrink, such a block fits the 256 KiB of Hadoop's decompressors.
 const HADOOP_BLOCK_BYTES: usize = 128 << 10;

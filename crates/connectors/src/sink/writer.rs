@@ -15,9 +15,9 @@ use super::output::RecordFile;
 use super::partition::Partitioning;
 use super::spill::{Chunk, Spill};
 use super::transaction::Transactions;
-use crate::Compression;
 use crate::error::FileError;
 use crate::format::WriteFormat;
+use crate::input::Compression;
 
 /// A partition's records are written once they are this many bytes.
 const PARTITION_BYTES: usize = 256 << 10;

@@ -1,11 +1,7 @@
 //! The file source.
 
-mod compression;
-mod input;
 mod progress;
-mod rows;
 mod seen;
-mod split;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -21,13 +17,11 @@ use yarnflow_dataflow::{
 };
 use yarnflow_storage::listing::ListingError;
 
-pub use self::compression::Compression;
 use self::progress::Probe;
-pub(crate) use self::rows::{BOM, Extent, RowReader, Rows, check_line_breaks};
 use self::seen::Seen;
-pub(crate) use self::split::FileSplit;
 use crate::error::FileError;
 use crate::format::{FileReader, ReadFormat, Utf8};
+use crate::input::{FileSplit, divide};
 use crate::listing::{Expect, PartitionFilter, input_files};
 use crate::location::{Location, storage};
 use crate::sealed::Sealed;
@@ -149,7 +143,7 @@ impl<F: ReadFormat> FileSource<F> {
             (None, None) => seen.look_once(&probe, list(Expect::Matches)?, path.clone())?,
             (None, Some(_)) => seen.look_at_awaited(&probe)?,
         };
-        Ok(split::divide(&files, readers, F::MAX_PIECES))
+        Ok(divide(&files, readers, F::MAX_PIECES))
     }
 }
 

@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Result;
 use yarnflow_storage::{Status, Storage, StoragePath};
 
-use super::rows::CHUNK_BYTES;
-use super::version::{Version, fingerprint};
-use super::{Compression, Extent, FileSplit};
+use super::version::fingerprint;
 use crate::error::FileError;
-use crate::format::{FileReader, ReadFormat};
+use crate::format::{CHUNK_BYTES, Extent, FileReader, ReadFormat};
+use crate::input::{Compression, FileSplit, Version};
 
 /// A local file does not tell whether it is open. It counts as finished after so long unchanged.
 pub(super) const QUIET_TIME: Duration = Duration::from_secs(60);

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use yarnflow_dataflow::Result;
 use yarnflow_storage::{ErrorKind, Status, Storage, StoragePath};
 
-use super::FileSplit;
 use super::progress::{Probe, Taken};
-use super::version::{Version, fingerprint};
+use super::version::fingerprint;
 use crate::format::ReadFormat;
+use crate::input::{FileSplit, Version};
 
 /// How many files that have gone are remembered, besides as many as one listing has ever had.
 const GONE_FILES: usize = 100_000;

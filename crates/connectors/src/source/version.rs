@@ -2,32 +2,17 @@
 
 use std::io::Read;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use yarnflow_dataflow::Result;
 use yarnflow_storage::{ErrorKind, Scan, Status, Storage, StoragePath};
 
-use super::{FileSplit, Probe};
+use super::Probe;
 use crate::error::FileError;
 use crate::format::ReadFormat;
+use crate::input::{FileSplit, Version};
 
 /// How much of each end of a file its fingerprint covers.
 const SAMPLE_BYTES: u64 = 4 << 10;
-
-/// What a split's file was like when it was found. Checkpoints store this under its field names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Version {
-    id: Option<u64>,
-    modified: u64,
-    /// Taken only of files that are expected to grow.
-    fingerprint: Option<u64>,
-}
-
-impl Version {
-    pub(super) fn of(file: &Status, fingerprint: Option<u64>) -> Self {
-        Self { id: file.id, modified: file.modified_millis(), fingerprint }
-    }
-}
 
 /// A hash of both ends of the first `length` bytes of a file.
 pub(super) fn fingerprint(storage: &Storage, file: &StoragePath, length: u64) -> Result<u64> {

@@ -4,11 +4,13 @@
 mod async_calls;
 mod calendar;
 mod evolution;
+mod extension;
 mod flink;
 mod joins;
 mod process;
 mod records;
 mod script;
+mod sinks;
 mod time;
 mod values;
 mod windows;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
 use crate::Error;
@@ -10,14 +11,17 @@ use crate::Error;
 const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 /// So many attempts are always made, and at once, since they go to other nodes.
 const PROMPT_ATTEMPTS: u32 = 3;
-const PAUSE_STEP: Duration = Duration::from_millis(200);
-const MAX_PAUSE: Duration = Duration::from_secs(3);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_delay(Duration::from_secs(3))
+    .without_max_times();
 
 /// The failures since the last progress.
 #[derive(Default)]
 pub(super) struct Retry {
     first_failure: Option<Instant>,
     failures: u32,
+    pauses: Option<ExponentialBackoff>,
 }
 
 impl Retry {
@@ -35,8 +39,10 @@ impl Retry {
         if self.failures.is_power_of_two() {
             tracing::warn!("trying {path} again: {error}");
         }
-        if let Some(steps @ 1..) = self.failures.checked_sub(PROMPT_ATTEMPTS) {
-            sleep(MAX_PAUSE.min(PAUSE_STEP * steps)).await;
+        if self.failures > PROMPT_ATTEMPTS
+            && let Some(pause) = self.pauses.get_or_insert_with(|| BACKOFF.build()).next()
+        {
+            sleep(pause).await;
         }
         Ok(())
     }

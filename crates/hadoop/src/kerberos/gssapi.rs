@@ -10,7 +10,7 @@ use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub(super) const LIBRARY_NAME: &str = "libgssapi_krb5.so.2";
+use crate::kerberos_error::LIBRARY_NAME;
 
 const KERBEROS: Oid = Oid::new(b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02");
 const PRINCIPAL_NAME: Oid = Oid::new(b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02\x01");

@@ -8,16 +8,14 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use md5::{Digest, Md5};
 
+use self::gssapi::{Library, NameType, Owned};
+use crate::kerberos_error::{KDC_TIMEOUT, KerberosError};
+
 pub use self::auth_to_local::AuthToLocal;
 pub use self::gssapi::Context;
-use self::gssapi::{LIBRARY_NAME, Library, NameType, Owned};
-
-/// The library gives a silent KDC ten seconds before it asks the realm's next.
-const KDC_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A principal, and where its tickets come from. They are looked up anew for each connection, so
 /// a later `kinit` takes effect, and a keytab never runs out.
@@ -26,31 +24,6 @@ pub struct Kerberos {
     principal: String,
     cache: String,
     keytab: Option<PathBuf>,
-}
-
-/// Why Kerberos could not vouch for us.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the messages explain the fields")]
-pub enum KerberosError {
-    #[error(
-        "cannot log in {login}: Kerberos needs MIT's {LIBRARY_NAME}, which the package \
-         libgssapi-krb5-2 or krb5-libs installs ({reason})"
-    )]
-    NoLibrary { login: String, reason: String },
-    #[error("there is no Kerberos ticket in the cache {cache}; run `kinit`, or use a keytab")]
-    NoTicket { cache: String },
-    #[error("the Kerberos ticket of {principal} in the cache {cache} has expired; run `kinit`")]
-    Expired { principal: String, cache: String },
-    #[error("cannot log in {login}: {reason}")]
-    Login { login: String, reason: String },
-    #[error("cannot authenticate to {server} {login}: {reason}")]
-    Service { login: String, server: String, reason: String },
-    #[error(
-        "cannot get a ticket {login}: no KDC answered in {KDC_TIMEOUT:?}; check those that \
-         krb5.conf names"
-    )]
-    SilentKdc { login: String },
 }
 
 impl Kerberos {

@@ -41,10 +41,6 @@ impl Cadence {
         self.final_retry = Some(now + FINAL_RETRY_PAUSE);
     }
 
-    pub(super) fn is_periodic(&self) -> bool {
-        self.interval.is_some()
-    }
-
     pub(super) fn periodic_due(&self) -> Option<Instant> {
         self.periodic
     }

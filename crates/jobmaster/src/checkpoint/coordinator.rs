@@ -8,24 +8,23 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::checkpoint::{Barrier, BarrierKind};
-use yarnflow_core::config::{Retention, keys};
+use yarnflow_core::config::keys;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::Snapshot;
-use yarnflow_core::{
-    CheckpointId, Config, Epilogue, Failure, FailureKind, JobGraph, JobId, JobOutcome,
-};
+use yarnflow_core::{CheckpointId, Config, Failure, FailureKind, JobGraph, JobId, JobOutcome};
 use yarnflow_storage::StoragePath;
 
 use super::cadence::Cadence;
+use super::committed::Committed;
 use super::history::{CheckpointRecord, CheckpointStatus, History};
 use super::janitor::{Janitor, Sweep};
 use super::pending::{Checkpoint, Pending};
 use super::records::{Publication, PublishError, Recovery};
 use super::{
-    DIRECTORY_PREFIX, RequestId, SavepointAnswer, SavepointError, SavepointMode, SavepointRequest,
+    CheckpointStats, DIRECTORY_PREFIX, RequestId, SavepointAnswer, SavepointError, SavepointMode,
+    SavepointRequest,
 };
-use crate::CheckpointStats;
-use crate::scheduler::Progress;
+use crate::task_counts::Progress;
 
 const MAX_WAITING_SAVEPOINTS: usize = 64;
 
@@ -53,6 +52,16 @@ enum Phase {
     Publishing(Pending),
 }
 
+/// The attempt, as far as it matters to checkpoints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Attempt {
+    /// It takes barriers, and its tasks are this far.
+    Open(Progress),
+    /// It takes no further barrier, and its tasks have yet to be stopped.
+    Sealed,
+    Halted,
+}
+
 #[derive(Debug)]
 pub(crate) struct CheckpointCoordinator {
     job: JobId,
@@ -60,14 +69,12 @@ pub(crate) struct CheckpointCoordinator {
     root: StoragePath,
     timeout: Duration,
     tolerated_failures: u32,
-    retention: Retention,
     random: fastrand::Rng,
     cadence: Cadence,
     janitor: Janitor,
 
     phase: Phase,
-    /// How far the attempt's tasks are. `None` while no attempt is open to further barriers.
-    progress: Option<Progress>,
+    attempt: Attempt,
     /// Whether the attempt's sources were told to end early.
     drained: bool,
     /// Why the attempt was halted, until the requests that it strands are told.
@@ -76,14 +83,7 @@ pub(crate) struct CheckpointCoordinator {
     requests: VecDeque<SavepointRequest>,
     last_id: CheckpointId,
     failures_in_a_row: u32,
-    recovery_point: Option<Checkpoint>,
-    /// The published checkpoint that ends the job.
-    conclusion: Option<Checkpoint>,
-    /// The newest id that an earlier master published.
-    inherited: Option<CheckpointId>,
-    in_doubt: bool,
-    /// The late records that the job had dropped by the recovery point.
-    dropped: u64,
+    committed: Committed,
     stats: CheckpointStats,
     history: History,
     decisions: VecDeque<Decision>,
@@ -98,22 +98,17 @@ impl CheckpointCoordinator {
             root,
             timeout: config.get(&keys::CHECKPOINT_TIMEOUT),
             tolerated_failures: config.get(&keys::CHECKPOINT_TOLERATED_FAILURES),
-            retention: config.get(&keys::CHECKPOINT_RETENTION),
             random: fastrand::Rng::with_seed(seed),
             cadence: Cadence::new(config),
             janitor: Janitor::new(config.get(&keys::CHECKPOINTS_RETAINED).get() as usize),
             phase: Phase::Idle,
-            progress: None,
+            attempt: Attempt::Halted,
             drained: false,
             halt_reason: None,
             requests: VecDeque::new(),
             last_id: CheckpointId::default(),
             failures_in_a_row: 0,
-            recovery_point: None,
-            conclusion: None,
-            inherited: None,
-            in_doubt: false,
-            dropped: 0,
+            committed: Committed::default(),
             stats: CheckpointStats::default(),
             history: History::default(),
             decisions: VecDeque::new(),
@@ -122,39 +117,36 @@ impl CheckpointCoordinator {
 
     pub(crate) fn recover(&mut self, recovery: Recovery) {
         let Recovery { restore, mut published, dropped_records, last_id, .. } = recovery;
-        (self.last_id, self.dropped) = (last_id, dropped_records);
+        self.last_id = last_id;
         self.janitor.adopt(published.iter().map(|checkpoint| checkpoint.id).collect(), last_id);
-        let newest = published.pop();
-        self.recovery_point = newest.clone().or(restore);
-        self.inherited = newest.as_ref().map(|newest| newest.id);
-        self.conclusion = newest.filter(|newest| newest.kind.ends_job());
+        self.committed = Committed::new(restore, published.pop(), dropped_records);
     }
 
     /// Opens an attempt, and returns what it restores from.
     pub(crate) fn start_attempt(&mut self) -> Option<StoragePath> {
-        self.progress = Some(Progress::Starting);
+        self.attempt = Attempt::Open(Progress::Starting);
         self.drained = false;
-        self.stats.dropped_earlier = self.dropped;
+        self.stats.dropped_earlier = self.committed.dropped_records;
         self.failures_in_a_row = 0;
-        self.stats.restored += u64::from(self.recovery_point.is_some());
+        self.stats.restored += u64::from(self.committed.recovery_point().is_some());
         if self.stats.failed > 0 {
             self.janitor.suspect_late_files();
         }
-        self.stats.restored_from.clone_from(&self.recovery_point);
-        self.recovery_point.as_ref().map(|point| point.directory.clone())
+        self.stats.restored_from = self.committed.recovery_point().cloned();
+        self.committed.recovery_point().map(|point| point.directory.clone())
     }
 
     /// The barrier with which an attempt begins if it resumes a published stop. The attempt thus
     /// reads nothing, so it needs to know neither who asked for the stop nor whether it drained.
     pub(crate) fn repeat_stop(&mut self, now: Instant) -> Option<Barrier> {
-        let stop = self.conclusion.as_ref().filter(|last| last.is_savepoint())?;
+        let stop = self.committed.conclusion().filter(|last| last.is_savepoint())?;
         let target = stop.directory.parent();
         Some(self.begin(BarrierKind::Stop, target, now))
     }
 
     /// Closes the attempt. A publication cannot be recalled, so one that is under way goes on.
     pub(crate) fn halt(&mut self, reason: String) {
-        self.progress = None;
+        self.attempt = Attempt::Halted;
         self.halt_reason = Some(reason);
         match std::mem::replace(&mut self.phase, Phase::Idle) {
             Phase::Collecting(pending) => {
@@ -216,7 +208,7 @@ impl CheckpointCoordinator {
                     };
                     self.history.add(pending.record(status));
                     if pending.checkpoint.kind.commits() {
-                        self.dropped = pending.dropped_records;
+                        self.committed.dropped_records = pending.dropped_records;
                     }
                 }
                 (pending.checkpoint.clone(), summary)
@@ -232,7 +224,7 @@ impl CheckpointCoordinator {
             }
             Err(PublishError::Failed(reason)) => self.give_up(&reason, now),
             Err(PublishError::InDoubt(reason)) => {
-                (self.phase, self.in_doubt) = (Phase::Idle, true);
+                (self.phase, self.committed.in_doubt) = (Phase::Idle, true);
                 let message = format!("checkpoint {id} may or may not be published: {reason}");
                 self.end_attempt(Decision::Fail(Failure::new(FailureKind::Unrecoverable, message)));
             }
@@ -246,7 +238,7 @@ impl CheckpointCoordinator {
 
     /// Does what is due, given how far the tasks are. Returns whether there are decisions.
     pub(crate) fn advance(&mut self, progress: Progress, now: Instant) -> bool {
-        let Some(known) = &mut self.progress else { return false };
+        let Attempt::Open(known) = &mut self.attempt else { return false };
         if std::mem::replace(known, progress) == Progress::Starting {
             self.cadence.start_interval(now);
         }
@@ -272,11 +264,11 @@ impl CheckpointCoordinator {
 
     /// When [`Self::advance`] next has something to do by itself.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        match (&self.phase, self.progress?) {
+        match (&self.phase, self.progress()?) {
             (Phase::Draining { since }, _) => Some(*since + self.timeout),
             (Phase::Collecting(pending), _) => Some(pending.triggered + self.timeout),
             (Phase::Idle, Progress::Exhausted) => self.cadence.final_retry(),
-            (Phase::Idle, Progress::Running) if self.conclusion.is_none() => {
+            (Phase::Idle, Progress::Running) if self.committed.conclusion().is_none() => {
                 self.cadence.periodic_due()
             }
             (Phase::Idle | Phase::Publishing(_), _) => None,
@@ -285,7 +277,7 @@ impl CheckpointCoordinator {
 
     pub(crate) fn next_decision(&mut self) -> Option<Decision> {
         // The end of the job brings a sweep of its own, so the last commit need not share the disk.
-        let may_sweep = !self.in_doubt && self.conclusion.is_none();
+        let may_sweep = !self.committed.in_doubt && self.committed.conclusion().is_none();
         self.decisions
             .pop_front()
             .or_else(|| may_sweep.then(|| self.janitor.next_sweep())?.map(Decision::Sweep))
@@ -293,7 +285,7 @@ impl CheckpointCoordinator {
 
     /// Answers the requests that were waiting for the job's end.
     pub(crate) fn finish(&mut self, outcome: &JobOutcome) {
-        let savepoint = self.conclusion.as_ref().filter(|last| last.is_savepoint());
+        let savepoint = self.committed.conclusion().filter(|last| last.is_savepoint());
         for request in self.requests.drain(..) {
             let answer = match outcome {
                 JobOutcome::Finished if request.mode.stops() => {
@@ -306,33 +298,13 @@ impl CheckpointCoordinator {
         }
     }
 
-    /// What to remove once the job's result is safely published.
-    pub(crate) fn last_sweep(&self, outcome: &JobOutcome) -> Option<Sweep> {
-        // Only the conclusion can complete an output that is committed in part.
-        let is_partial = matches!(outcome, JobOutcome::Failed(_)) && self.is_concluding();
-        (!self.in_doubt).then(|| self.janitor.sweep(self.retains(outcome) || is_partial))
+    /// Removes all that has settled, or all but the retained checkpoints.
+    pub(crate) fn sweep(&self, keep_retained: bool) -> Sweep {
+        self.janitor.sweep(keep_retained)
     }
 
-    /// What the checkpoints have to tell the user of a job that ends so.
-    pub(crate) fn epilogue(&self, outcome: &JobOutcome) -> Epilogue {
-        // After a doubtful publication, an older checkpoint could repeat what a newer one committed.
-        let lasts = self.retains(outcome)
-            && (self.cadence.is_periodic() || self.conclusion.is_some())
-            && !self.in_doubt;
-        let checkpoint = self.recovery_point.as_ref().filter(|_| lasts);
-        Epilogue {
-            savepoint: None,
-            dropped_records: self.dropped,
-            checkpoint: checkpoint.map(|point| point.directory.to_string()),
-        }
-    }
-
-    fn retains(&self, outcome: &JobOutcome) -> bool {
-        match outcome {
-            JobOutcome::Finished => false,
-            JobOutcome::Canceled => self.retention == Retention::OnFailureOrCancellation,
-            JobOutcome::Failed(_) => self.retention != Retention::Never,
-        }
+    pub(crate) fn is_halted(&self) -> bool {
+        self.attempt == Attempt::Halted
     }
 
     pub(crate) fn is_publishing(&self) -> bool {
@@ -341,12 +313,12 @@ impl CheckpointCoordinator {
 
     /// Whether a checkpoint that ends the job is published, or may be at any moment.
     pub(crate) fn is_concluding(&self) -> bool {
-        self.conclusion.is_some()
+        self.committed.conclusion().is_some()
             || matches!(&self.phase, Phase::Publishing(last) if last.checkpoint.kind.ends_job())
     }
 
-    pub(crate) fn conclusion(&self) -> Option<&Checkpoint> {
-        self.conclusion.as_ref()
+    pub(crate) fn committed(&self) -> &Committed {
+        &self.committed
     }
 
     pub(crate) fn stats(&self) -> CheckpointStats {
@@ -370,7 +342,7 @@ impl CheckpointCoordinator {
 
     fn start_next(&mut self, progress: Progress, due: bool, now: Instant) {
         // A final checkpoint holds no keyed state, so no savepoint may follow one.
-        let after_final = self.conclusion.as_ref().is_some_and(|last| !last.is_savepoint());
+        let after_final = self.committed.conclusion().is_some_and(|last| !last.is_savepoint());
         match (progress, self.requests.front().filter(|_| !after_final).map(|first| first.mode)) {
             (Progress::Starting, _) => {}
             (Progress::Running, Some(SavepointMode::Drain)) => {
@@ -418,26 +390,21 @@ impl CheckpointCoordinator {
         if !checkpoint.kind.commits() {
             // What a later checkpoint committed, a job that resumes would write again.
             if self.requests.front().is_some_and(|first| first.mode == SavepointMode::Cancel) {
-                self.progress = None;
+                self.seal();
             }
             return self.answer(Ok(Some(checkpoint.directory)));
         }
         self.failures_in_a_row = 0;
         self.cadence.start_pause(now);
-        self.recovery_point = Some(checkpoint.clone());
         // Tasks that are being cancelled commit nothing further. The restore will.
-        if self.progress.is_some() {
+        if self.progress().is_some() {
             self.decisions.push_back(Decision::Commit(checkpoint.id));
         }
         if checkpoint.kind.ends_job() {
-            self.progress = None;
-            // An earlier master may have told a user of its savepoint.
-            if let Some(earlier) = self.conclusion.replace(checkpoint)
-                && earlier.is_savepoint()
-                && Some(earlier.id) != self.inherited
-            {
-                self.janitor.superseded(earlier.directory);
-            }
+            self.seal();
+        }
+        if let Some(superseded) = self.committed.advance(checkpoint) {
+            self.janitor.superseded(superseded.directory);
         }
     }
 
@@ -458,7 +425,7 @@ impl CheckpointCoordinator {
             }
         }
         let failure = Failure::new(FailureKind::Checkpoint, format!("the stop failed: {reason}"));
-        if self.conclusion.is_some() {
+        if self.committed.conclusion().is_some() {
             return self.end_attempt(Decision::Fail(failure));
         }
         self.answer(Err(SavepointError::Failed(reason.to_owned())));
@@ -472,7 +439,7 @@ impl CheckpointCoordinator {
         let savepoint = checkpoint.is_savepoint().then(|| checkpoint.directory.clone());
         self.janitor.aborted(checkpoint.id, savepoint);
         // Tasks that paused at a stop barrier would take an abort as leave to go on.
-        if self.progress.is_some() {
+        if self.progress().is_some() {
             self.decisions.push_back(Decision::Abort(checkpoint.id));
         }
     }
@@ -494,8 +461,18 @@ impl CheckpointCoordinator {
         }
     }
 
+    fn progress(&self) -> Option<Progress> {
+        if let Attempt::Open(progress) = self.attempt { Some(progress) } else { None }
+    }
+
+    fn seal(&mut self) {
+        if !self.is_halted() {
+            self.attempt = Attempt::Sealed;
+        }
+    }
+
     fn end_attempt(&mut self, decision: Decision) {
-        self.progress = None;
+        self.seal();
         self.decisions.push_back(decision);
     }
 
@@ -503,7 +480,7 @@ impl CheckpointCoordinator {
     fn refuse_stranded_requests(&mut self) {
         if !self.is_publishing()
             && let Some(reason) = self.halt_reason.take()
-            && self.conclusion.is_none()
+            && self.committed.conclusion().is_none()
         {
             while !self.requests.is_empty() {
                 self.answer(Err(SavepointError::Failed(reason.clone())));

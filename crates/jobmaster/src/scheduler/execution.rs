@@ -14,20 +14,10 @@ use yarnflow_core::{
 
 use super::partition::SeveredLink;
 use crate::TaskCounts;
+use crate::task_counts::Progress;
 
 /// How often a deployment is sent to a worker that answers heartbeats and yet does not take it.
 pub(super) const MAX_DISPATCHES: u32 = 10;
-
-/// How far all of an attempt's tasks have come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Progress {
-    /// Some are still deploying.
-    Starting,
-    /// All can handle barriers.
-    Running,
-    /// None has input left.
-    Exhausted,
-}
 
 /// What a report says that was not known.
 #[derive(Debug, Default, PartialEq, Eq)]

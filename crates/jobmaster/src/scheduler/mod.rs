@@ -20,10 +20,10 @@ use yarnflow_core::{
 };
 
 use self::execution::ExecutionGraph;
-pub(crate) use self::execution::Progress;
 use self::partition::Partitions;
 use self::restart::RestartPolicy;
 use self::state::State;
+use crate::task_counts::Progress;
 use crate::{Inspection, TaskCounts};
 
 /// How long to wait for the root cause of a broken exchange, which is usually a lost worker.

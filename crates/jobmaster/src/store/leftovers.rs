@@ -7,6 +7,7 @@ use yarnflow_storage::{EpochDirectory, Storage};
 
 use super::Store;
 use crate::checkpoint::CheckpointCoordinator;
+use crate::termination::Termination;
 
 /// Removes the checkpoints that a job with this `outcome` does not retain. A failure is only logged.
 pub async fn sweep_leftovers(
@@ -29,7 +30,7 @@ pub async fn sweep_leftovers(
     };
     let mut checkpoints = CheckpointCoordinator::new(&graph, config, store.root().clone(), 0);
     checkpoints.recover(recovery);
-    if let Some(sweep) = checkpoints.last_sweep(outcome) {
+    if let Some(sweep) = Termination::new(config).last_sweep(outcome, &checkpoints) {
         store.sweep_last(&sweep).await;
     }
 }

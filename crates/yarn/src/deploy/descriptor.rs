@@ -24,10 +24,12 @@ use super::executable::Executable;
 use super::queue::Demand;
 use super::ship::Cargo;
 use super::uploader::{UploadProgress, Uploader};
-use super::{election, job_directory, staging, staging_tags, submission};
+use super::{election, staging, staging_tags, submission};
+use crate::account::Account;
+use crate::application::job_directory_of;
 use crate::launch::{self, HANDOVER_VAR, Handover, MASTER, SHIPPED_FILE, WORKER};
-use crate::tokens::{self, Account, Submitted};
-use crate::{ClusterSpecification, Error, YarnApplication};
+use crate::tokens::{self, Submitted};
+use crate::{ClusterSpecification, Error, YarnApplication, directories};
 
 const MAX_TAGS_KEY: &str = "yarn.resourcemanager.application.max-tags";
 const MAX_TAG_LENGTH_KEY: &str = "yarn.resourcemanager.application.max-tag.length";
@@ -138,12 +140,12 @@ impl YarnClusterDescriptor {
         identity: &Identity,
         config: &Config,
     ) -> Result<JobDirectory, Error> {
-        job_directory::of_identity(identity, &self.user, config, &self.storage, &self.root)
+        directories::of_identity(identity, &self.user, config, &self.storage, &self.root)
     }
 
     /// The logs of the user's upgrades.
     pub fn upgrade_logs(&self) -> UpgradeLogs {
-        UpgradeLogs::new(self.storage.clone(), job_directory::upgrades_of(&self.user, &self.root))
+        UpgradeLogs::new(self.storage.clone(), directories::upgrades_of(&self.user, &self.root))
     }
 
     /// Checks the job against the cluster, and draws an application id.
@@ -166,7 +168,7 @@ impl YarnClusterDescriptor {
         files.push((CONFIG_FILE, to_json(&self.config_with(&executables)?).into()));
         StartupStep::Specify.log(specification);
         let application = self.application(id);
-        let job_directory = job_directory::locate(&self.config, &application)?;
+        let job_directory = job_directory_of(&self.config, &application)?;
         let shipped = cargo.shipments.values().map(|shipment| &shipment.source.path);
         let paths = shipped.chain([&application.staging, job_directory.path()]);
         let clusters =
@@ -325,7 +327,7 @@ impl YarnClusterDescriptor {
     ) -> Result<LaunchContext, Error> {
         let staging = &cluster.application.staging;
         let shared = self.executables();
-        let checkpoints = job_directory::checkpoints_of(&self.user, &self.root);
+        let checkpoints = directories::checkpoints_of(&self.user, &self.root);
         let mut directories = vec![staging, &shared];
         directories.extend(self.config.lacks_checkpoint_directory().then_some(&checkpoints));
         staging::create_in_root(&self.storage, &self.root, &directories).await?;

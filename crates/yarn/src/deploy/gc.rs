@@ -16,9 +16,9 @@ use yarnflow_storage::{
 };
 
 use super::uploader::{DOOMED_PREFIX, USES_PREFIX};
-use super::{YarnClusterDescriptor, job_directory, staging};
-use crate::description::FAILED_SUFFIX;
-use crate::{Ending, Error};
+use super::{YarnClusterDescriptor, staging};
+use crate::directories::FAILED_SUFFIX;
+use crate::{Ending, Error, directories};
 
 const MAX_SITE_BYTES: u64 = 16 << 20;
 
@@ -84,13 +84,13 @@ impl YarnClusterDescriptor {
                 found.push(Leftover { path: file.path, kind: LeftoverKind::Executable });
             }
         }
-        for directory in self.shared_directories(job_directory::keys_of).await? {
+        for directory in self.shared_directories(directories::keys_of).await? {
             let key = Leftover { path: directory.path, kind: LeftoverKind::Key };
             if self.is_old(directory.modified) && self.last_epoch(&key).await?.is_some() {
                 found.push(key);
             }
         }
-        for directory in self.shared_directories(job_directory::requests_of).await? {
+        for directory in self.shared_directories(directories::requests_of).await? {
             let request = Leftover { path: directory.path, kind: LeftoverKind::Request };
             if self.has_expired(directory.modified) && self.last_epoch(&request).await?.is_some() {
                 found.push(request);
@@ -123,7 +123,7 @@ impl YarnClusterDescriptor {
     /// The logs of upgrades that have ended long ago, and the applications that open ones still need.
     async fn upgrades(&self) -> Result<(Vec<Leftover>, Vec<ApplicationId>), Error> {
         let (mut ended, mut needed) = (Vec::new(), Vec::new());
-        let logs = self.entries(&job_directory::upgrades_of(&self.user, &self.root)).await?;
+        let logs = self.entries(&directories::upgrades_of(&self.user, &self.root)).await?;
         for log in logs.unwrap_or_default() {
             match self.upgrade_logs().of(log.path.name()).latest().await? {
                 Some((_, upgrade)) if upgrade.phase.is_open() => {
@@ -144,7 +144,7 @@ impl YarnClusterDescriptor {
         &self,
         alive: &[ApplicationId],
     ) -> Result<Vec<StoragePath>, Error> {
-        let all = self.entries(&job_directory::checkpoints_of(&self.user, &self.root)).await?;
+        let all = self.entries(&directories::checkpoints_of(&self.user, &self.root)).await?;
         let old = all.into_iter().flatten().filter(|job| self.has_expired(job.modified));
         let mut expired = Vec::from_iter(old.map(|job| job.path));
         for application in alive.iter().map(|id| self.application(*id)) {
@@ -297,7 +297,7 @@ impl YarnClusterDescriptor {
         &self,
         of: fn(&str, &StoragePath) -> StoragePath,
     ) -> Result<Vec<Status>, Error> {
-        let configured = job_directory::configured_parent(&self.config, &self.storage)?;
+        let configured = directories::configured_parent(&self.config, &self.storage)?;
         let parents: BTreeSet<_> = configured.into_iter().chain([self.root.clone()]).collect();
         let mut found = Vec::new();
         for parent in parents {

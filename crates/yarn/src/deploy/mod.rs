@@ -4,7 +4,6 @@ mod descriptor;
 mod election;
 mod executable;
 mod gc;
-pub(crate) mod job_directory;
 mod queue;
 mod ship;
 mod staging;
@@ -16,7 +15,7 @@ pub use descriptor::{JobFiles, PreparedCluster, UploadedCluster, YarnClusterDesc
 pub use executable::remote_executable;
 pub use gc::{Leftover, LeftoverKind};
 pub(crate) use ship::{OUR_PREFIX, is_uploaded};
-pub(crate) use staging::{create_private, parse_path};
+pub(crate) use staging::create_private;
 pub use staging_tags::is_own_tag;
 pub use uploader::UploadProgress;
 pub(crate) use uploader::{SHIP_DIRECTORY, USES_PREFIX};

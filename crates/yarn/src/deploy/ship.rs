@@ -7,8 +7,8 @@ use yarnflow_core::{Config, launch};
 use yarnflow_hadoop::{ResourceKind, Visibility};
 use yarnflow_storage::{Status, Storage, StoragePath};
 
-use super::staging::parse_path;
 use crate::Error;
+use crate::directories::parse_path;
 use crate::launch::Link;
 
 /// YARN downloads files one at a time and lists them all in each request.

@@ -9,6 +9,7 @@ use yarnflow_hadoop::{Address, Configuration};
 use yarnflow_storage::{Storage, StoragePath};
 
 use crate::Error;
+use crate::directories::parse_path;
 
 const DEFAULT_FILE_SYSTEM: &str = "fs.defaultFS";
 
@@ -48,10 +49,6 @@ fn home(site: &Configuration, user: &str) -> Result<StoragePath, Error> {
     }
     let homes = site.get_trimmed("dfs.user.home.dir.prefix")?;
     Ok(file_system.join(homes.as_deref().unwrap_or("user").trim_matches('/')).join(user))
-}
-
-pub(crate) fn parse_path(key: &str, text: &str) -> Result<StoragePath, Error> {
-    StoragePath::parse(text).map_err(|error| Error::setting(key, format!("is unusable: {error}")))
 }
 
 /// Makes private `directories` in `.yarnflow`.

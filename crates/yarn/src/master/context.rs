@@ -14,7 +14,7 @@ use yarnflow_hadoop::{
 };
 use yarnflow_storage::{JobDirectory, Storage, StoragePath, epoch_of};
 
-use crate::deploy::job_directory::checkpoints_of;
+use crate::directories::checkpoints_of;
 use crate::launch::{HANDOVER_VAR, Handover, Resources, SHIPPED_FILE};
 use crate::{Error, TokenKeeper, WebTerms, attempts, description};
 

@@ -10,7 +10,7 @@ use yarnflow_hadoop::{HdfsClient, Kms, Token};
 use yarnflow_storage::Storage;
 
 use crate::Error;
-use crate::deploy::parse_path;
+use crate::directories::parse_path;
 
 type HadoopResult<T> = Result<T, yarnflow_hadoop::Error>;
 

@@ -14,8 +14,9 @@ use yarnflow_core::describe;
 use yarnflow_hadoop::{Configuration, Credentials, Kerberos, Login};
 use yarnflow_storage::{StagingKey, Storage, StoragePath, Tokens};
 
-use super::{Account, KEYTAB_FILE, Renewal, renewal, until_refresh};
+use super::{KEYTAB_FILE, Renewal, renewal, until_refresh};
 use crate::Error;
+use crate::account::Account;
 
 /// How long a master whose tokens have ended waits for fresh ones.
 const FRESH_TOKENS_TIMEOUT: Duration = Duration::from_secs(300);

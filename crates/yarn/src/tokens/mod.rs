@@ -12,26 +12,21 @@ mod submitted;
 use std::time::{Duration, SystemTime};
 
 use yarnflow_core::describe;
-use yarnflow_hadoop::{Configuration, Credentials, Login, Token};
+use yarnflow_hadoop::{Credentials, Token};
 use yarnflow_storage::{Storage, StoragePath, Tokens};
 
 use self::issuer::issue;
-pub use self::keeper::TokenKeeper;
 use self::renewal::Renewal;
+use crate::Error;
+use crate::account::Account;
+
+pub use self::keeper::TokenKeeper;
 pub use self::renewal::SealedTokens;
 pub(crate) use self::submitted::{Submitted, file_systems};
-use crate::Error;
 
 /// For the master alone.
 const KEYTAB_FILE: &str = ".yarnflow-keytab";
 pub(crate) const KRB5_FILE: &str = ".yarnflow-krb5.conf";
-
-/// A user at a cluster.
-#[derive(Debug)]
-pub(crate) struct Account {
-    pub(crate) site: Configuration,
-    pub(crate) login: Login,
-}
 
 /// Tokens of the clusters that gave one.
 struct Fresh {

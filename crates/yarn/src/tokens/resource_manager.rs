@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use yarnflow_core::describe;
 use yarnflow_hadoop::{Error, Proof, ResourceManagerClient, Token};
 
-use super::Account;
 use super::submitted::PROXY_PRIVILEGES;
+use crate::account::Account;
 
 const LIFETIME_KEY: &str = "yarn.resourcemanager.delegation.token.max-lifetime";
 const DEFAULT_LIFETIME: Duration = Duration::from_hours(7 * 24);

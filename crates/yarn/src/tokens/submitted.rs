@@ -12,8 +12,9 @@ use yarnflow_hadoop::{ConfigError, Configuration, Credentials, NameNodes, Proof,
 use yarnflow_storage::{StagingKey, Storage, StoragePath, Tokens};
 
 use super::renewal::{self, Renewal};
-use super::{Account, KEYTAB_FILE, KRB5_FILE, bundle, issue};
-use crate::deploy::parse_path;
+use super::{KEYTAB_FILE, KRB5_FILE, bundle, issue};
+use crate::account::Account;
+use crate::directories::parse_path;
 use crate::{Error, YarnApplication, attempts};
 
 /// For a keytab or a krb5.conf.

@@ -10,9 +10,9 @@ use super::Settings;
 use super::layout::Layout;
 use super::row::Row;
 use super::syntax::{Dialect, HIVE_NULL, Syntax};
+use crate::format::Rows;
 use crate::format::shape::{Field, Shape};
 use crate::format::value::{Cell, Origin, ValueError, excerpt};
-use crate::source::Rows;
 
 /// Decodes the rows of one file, or messages.
 #[derive(Debug, Clone)]

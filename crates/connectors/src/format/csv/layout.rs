@@ -8,9 +8,9 @@ use yarnflow_dataflow::Result;
 
 use super::syntax::{Dialect, Syntax};
 use super::{Header, Settings};
+use crate::format::BOM;
 use crate::format::shape::{Field, Shape};
 use crate::format::value::excerpt;
-use crate::source::BOM;
 
 /// Those that are tried, in the order in which they win a tie.
 const DELIMITERS: [u8; 4] = *b",;\t|";

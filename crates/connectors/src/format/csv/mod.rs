@@ -21,9 +21,8 @@ use super::fields::Without;
 use super::files::push_row;
 use super::plain::text;
 use super::shape::{Field, Shape};
-use super::{Decode, Encode, Format, ReadFormat, WriteFormat};
-use crate::sink::Joint;
-use crate::source::{BOM, FileSplit, RowReader};
+use super::{BOM, Decode, Encode, Format, Joint, ReadFormat, RowReader, WriteFormat};
+use crate::input::FileSplit;
 
 /// Rows of delimited cells, through serde. A record is a struct or a tuple of plain values.
 ///

@@ -20,8 +20,10 @@ use super::files::push_row;
 use super::plain::text;
 use super::shape::{Field, Shape};
 use super::value::{Spelled, Spelling};
-use super::{Decode, Encode, Format, ReadFormat, WriteFormat};
-use crate::source::{BOM, FileSplit, RowReader, Rows, check_line_breaks};
+use super::{
+    BOM, Decode, Encode, Format, ReadFormat, RowReader, Rows, WriteFormat, check_line_breaks,
+};
+use crate::input::FileSplit;
 
 /// A JSON value for each record, through serde. In a file, each is a line: JSON Lines.
 #[derive(Debug, Clone)]

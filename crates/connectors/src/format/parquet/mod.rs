@@ -28,10 +28,10 @@ use yarnflow_storage::{BlockingWriter, Storage};
 use self::reader::ParquetReader;
 use self::schema::{schema_of, with_leaves};
 use self::writer::ParquetFile;
+use super::{Format, Joint, ReadFormat, WriteFormat};
+use crate::input::FileSplit;
+
 pub(crate) use self::writer::merge;
-use super::{Format, ReadFormat, WriteFormat};
-use crate::sink::Joint;
-use crate::source::FileSplit;
 
 /// Parquet files, through serde. A record is a struct, and each of its fields a column.
 ///

@@ -22,7 +22,7 @@ use crate::error::FileError;
 use crate::format::shape::Field;
 use crate::format::value::ValueError;
 use crate::format::{FileReader, Undecodable};
-use crate::source::{Compression, FileSplit};
+use crate::input::{Compression, FileSplit};
 
 const MAX_BATCH_ROWS: i64 = 1024;
 /// Fewer rows are decoded at once if they would be larger than this.

@@ -13,7 +13,8 @@ use super::fetcher::{Fetcher, Place};
 use super::inbox::Event;
 use super::shortfall::Shortfall;
 use super::{OUTAGE_TIMEOUT, PartitionSplit};
-use crate::format::{Decode, MAX_RECORD_BYTES, Undecodable};
+use crate::error::MAX_RECORD_BYTES;
+use crate::format::{Decode, Undecodable};
 use crate::kafka::client::REQUEST_TIMEOUT;
 use crate::kafka::{Message, unrecoverable};
 

@@ -15,6 +15,7 @@ use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use kafka_protocol::ResponseError;
 use kafka_protocol::error::ParseResponseErrorCode;
 use kafka_protocol::messages::{
@@ -30,8 +31,10 @@ use super::{Kafka, unrecoverable};
 
 /// For how long a request is tried again.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(20))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
 const OPEN: &str = "Ongoing";
 const TRANSACTION_COORDINATOR: i8 = 1;
 
@@ -142,7 +145,7 @@ impl Coordinators {
     }
 
     fn retry<T>(&mut self, what: &str, once: impl Fn(&mut Self) -> Result<T, Fault>) -> Result<T> {
-        let (deadline, mut pause) = (Instant::now() + RETRY_TIMEOUT, FIRST_PAUSE);
+        let (deadline, mut pauses) = (Instant::now() + RETRY_TIMEOUT, BACKOFF.build());
         loop {
             let fault = match once(self) {
                 Ok(answer) => return Ok(answer),
@@ -159,12 +162,12 @@ impl Coordinators {
                 }
                 Fault::Connection { .. } => true,
             };
-            if !is_passing || Instant::now() > deadline {
+            let Some(pause) = pauses.next().filter(|_| is_passing && Instant::now() <= deadline)
+            else {
                 return Err(message.into());
-            }
+            };
             self.context.check_canceled()?;
             thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(2 * pause);
         }
     }
 

@@ -10,9 +10,9 @@ use yarnflow_core::{Failure, FailureKind};
 use yarnflow_dataflow::Either;
 use yarnflow_storage::StoragePath;
 
-use super::rows::CHUNK_BYTES;
 use super::*;
-use crate::format::{Format, Json, MAX_RECORD_BYTES};
+use crate::error::MAX_RECORD_BYTES;
+use crate::format::{CHUNK_BYTES, Format, Json};
 use crate::testing::{Place, check_golden, cut, on_both};
 
 on_both! {

@@ -2,6 +2,7 @@ use yarnflow_core::checkpoint::StateData;
 
 use super::*;
 use crate::fixtures::{config, failure, graph, part, path, task};
+use crate::termination::Termination;
 
 const PERIODIC: &str = "execution.checkpointing.interval=10s";
 
@@ -233,7 +234,7 @@ fn a_later_master_prefers_published_checkpoints_and_repeats_no_id() {
     assert_eq!(job.coordinator.stats().restored_from, Some(checkpoint(6, "/root/chk-6")));
     assert_eq!(job.take_periodic(), CheckpointId(8));
     assert_eq!(job.coordinator.stats().dropped_earlier, 100);
-    assert_eq!(job.coordinator.epilogue(&JobOutcome::Finished).dropped_records, 100 + 2 * 8);
+    assert_eq!(job.coordinator.committed().dropped_records, 100 + 2 * 8);
 }
 
 #[test]
@@ -245,13 +246,14 @@ fn retention_decides_what_outlives_the_job() {
         ("RETAIN_ON_CANCELLATION", [false, true, true]),
     ] {
         let key = keys::CHECKPOINT_RETENTION.name();
-        let mut job = Job::new(&format!("{PERIODIC} {key}={retention}"));
+        let settings = format!("{PERIODIC} {key}={retention}");
+        let (mut job, termination) = (Job::new(&settings), Termination::new(&config(&settings)));
         let id = job.take_periodic();
         let kept = [&JobOutcome::Finished, &JobOutcome::Canceled, &failed]
-            .map(|outcome| !job.coordinator.last_sweep(outcome).unwrap().removes(id));
+            .map(|outcome| !termination.last_sweep(outcome, &job.coordinator).unwrap().removes(id));
         assert_eq!(kept, expected, "{retention}");
         let named = [&JobOutcome::Finished, &JobOutcome::Canceled, &failed]
-            .map(|outcome| job.coordinator.epilogue(outcome).checkpoint.is_some());
+            .map(|outcome| termination.epilogue(outcome, &job.coordinator).checkpoint.is_some());
         assert_eq!(named, expected, "{retention}");
     }
 }
@@ -264,6 +266,6 @@ fn dropped_records_count_up_to_the_last_checkpoint_of_each_attempt() {
     job.coordinator.start_attempt();
     job.coordinator.advance(Progress::Running, job.now);
     let last = job.take_periodic();
-    let dropped = job.coordinator.epilogue(&JobOutcome::Finished).dropped_records;
+    let dropped = job.coordinator.committed().dropped_records;
     assert_eq!(dropped, 2 * (ids[1].0 + last.0));
 }

@@ -104,7 +104,7 @@ fn play(seed: u64) -> Vec<&'static str> {
     let mut paths = vec![ending];
     paths.extend((world.report.restarts > 0).then_some("restarted"));
     paths.extend(endings.next().map(|_| "failed in the last commit"));
-    let cancelled = world.master.cancel != crate::master::Cancel::NotAsked;
+    let cancelled = world.was_cancelled;
     paths
         .extend((cancelled && world.report.status == JobStatus::Finished).then_some("late cancel"));
     paths

@@ -2,7 +2,10 @@ mod chaos;
 mod worker;
 mod world;
 
+use std::time::Duration;
+
 use yarnflow_core::FailureKind::{NoResources, Operator, Unrecoverable, WorkerLost};
+use yarnflow_core::JobOutcome;
 use yarnflow_core::checkpoint::BarrierKind;
 
 use self::world::World;

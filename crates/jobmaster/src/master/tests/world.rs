@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use yarnflow_core::AllocationId;
 use yarnflow_core::protocol::{ResourceManagerRequest, SlotOffer, WorkerLoss};
 use yarnflow_core::task::TaskState;
+use yarnflow_core::{AllocationId, JobOutcome};
 
 use super::worker::{Disk, Worker};
 use crate::SavepointMode;
@@ -19,6 +19,7 @@ pub(super) enum Message {
 }
 
 pub(super) struct World {
+    pub(super) was_cancelled: bool,
     pub(super) master: JobMaster,
     pub(super) now: Instant,
     pub(super) workers: Vec<Worker>,
@@ -61,6 +62,7 @@ impl World {
             sweeps: Vec::new(),
             answers: BTreeMap::new(),
             requests: 0,
+            was_cancelled: false,
             hired: 0,
         };
         world.tick();
@@ -78,6 +80,7 @@ impl World {
     }
 
     pub(super) fn event(&mut self, event: Event) {
+        self.was_cancelled |= event == Event::Cancel && self.report.result.is_none();
         self.drive(|master, now, out| master.on_event(now, event, out));
     }
 

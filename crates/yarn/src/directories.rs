@@ -1,31 +1,21 @@
-//! Where a job's masters keep the records by which they take over from each other.
+//! Where a user's jobs keep their records and checkpoints.
 
 use yarnflow_core::Config;
 use yarnflow_core::config::{Identity, keys};
 use yarnflow_storage::{JobDirectory, Storage, StoragePath};
 
-use super::staging::parse_path;
-use crate::{Error, YarnApplication};
+use crate::Error;
 
-/// The directory of the job that `application` runs with `config`.
-pub(crate) fn locate(
-    config: &Config,
-    application: &YarnApplication,
-) -> Result<JobDirectory, Error> {
-    let YarnApplication { id, user, staging, storage, .. } = application;
-    if let Some(identity) = config.identity() {
-        return of_identity(&identity, user, config, storage, &application.root());
-    }
-    let path = match configured_parent(config, storage)? {
-        Some(parent) => parent.join(&id.to_string()),
-        None => staging.join("job"),
-    };
-    Ok(JobDirectory::new(storage.clone(), path))
+/// Follows the name of a staging directory in that of the directory that outlasts a failed job.
+pub(crate) const FAILED_SUFFIX: &str = ".failed";
+
+pub(crate) fn parse_path(key: &str, text: &str) -> Result<StoragePath, Error> {
+    StoragePath::parse(text).map_err(|error| Error::setting(key, format!("is unusable: {error}")))
 }
 
 /// The directory that all applications of a key or a request share. `root` holds their staging
 /// directories.
-pub(super) fn of_identity(
+pub(crate) fn of_identity(
     identity: &Identity,
     user: &str,
     config: &Config,
@@ -40,11 +30,11 @@ pub(super) fn of_identity(
     Ok(JobDirectory::new(storage.clone(), all.join(identity.as_str())))
 }
 
-pub(super) fn keys_of(user: &str, parent: &StoragePath) -> StoragePath {
+pub(crate) fn keys_of(user: &str, parent: &StoragePath) -> StoragePath {
     parent.join(&format!("keys-{user}"))
 }
 
-pub(super) fn requests_of(user: &str, parent: &StoragePath) -> StoragePath {
+pub(crate) fn requests_of(user: &str, parent: &StoragePath) -> StoragePath {
     parent.join(&format!("requests-{user}"))
 }
 
@@ -58,7 +48,7 @@ pub(crate) fn checkpoints_of(user: &str, root: &StoragePath) -> StoragePath {
     root.join(&format!("checkpoints-{user}"))
 }
 
-pub(super) fn configured_parent(
+pub(crate) fn configured_parent(
     config: &Config,
     storage: &Storage,
 ) -> Result<Option<StoragePath>, Error> {

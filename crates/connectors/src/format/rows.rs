@@ -10,12 +10,13 @@ use yarnflow_core::{Failure, describe};
 use yarnflow_dataflow::{Error, Progress, Result};
 use yarnflow_storage::Storage;
 
-use super::{Compression, FileSplit, input};
-use crate::error::FileError;
-use crate::format::{FileReader, MAX_RECORD_BYTES, Undecodable, decode_text};
+use super::{FileReader, Undecodable, decode_text};
+use crate::error::{FileError, MAX_RECORD_BYTES};
+use crate::input;
+use crate::input::{Compression, FileSplit};
 
 /// Small enough that a chunk is still in the processor's cache when its rows are copied out.
-pub(super) const CHUNK_BYTES: usize = 64 << 10;
+pub(crate) const CHUNK_BYTES: usize = 64 << 10;
 pub(crate) const BOM: &str = "\u{feff}";
 
 /// A format of text, in which each record ends with a line break.
@@ -57,8 +58,8 @@ pub(crate) fn check_line_breaks(head: &[u8]) -> Result<()> {
 #[derive(Debug, Clone, Copy)]
 pub struct Extent {
     /// Up to the line break that ends the last row which has one.
-    pub(super) whole_rows: u64,
-    pub(super) all: u64,
+    pub(crate) whole_rows: u64,
+    pub(crate) all: u64,
 }
 
 /// Reads the rows of a [`FileSplit`].

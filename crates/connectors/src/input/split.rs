@@ -3,10 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use yarnflow_storage::StoragePath;
+use yarnflow_storage::{Status, StoragePath};
 
 use super::Compression;
-use super::version::Version;
 
 /// A file of up to this size is not worth opening twice.
 const MIN_GRAIN_BYTES: u64 = 64 << 10;
@@ -57,7 +56,7 @@ impl fmt::Display for FileSplit {
 /// A large file gives every reader one equal piece, and any other gives pieces too small to
 /// matter. Finer cuts would only delay watermarks, which wait for every split not yet begun.
 /// No file is cut into more than `max_pieces`, and a compressed one stays whole.
-pub(super) fn divide(files: &[FileSplit], readers: u32, max_pieces: u32) -> Vec<FileSplit> {
+pub(crate) fn divide(files: &[FileSplit], readers: u32, max_pieces: u32) -> Vec<FileSplit> {
     let readers = u64::from(readers.max(1));
     let total = files.iter().map(FileSplit::size).fold(0, u64::saturating_add);
     let grain = (total / readers / GRAINS_PER_READER).max(MIN_GRAIN_BYTES);
@@ -69,6 +68,21 @@ pub(super) fn divide(files: &[FileSplit], readers: u32, max_pieces: u32) -> Vec<
         (0..pieces).map(move |i| FileSplit { start: cut(i), end: cut(i + 1), ..file.clone() })
     };
     files.iter().flat_map(pieces_of).collect()
+}
+
+/// What a split's file was like when it was found. Checkpoints store this under its field names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    pub(crate) id: Option<u64>,
+    pub(crate) modified: u64,
+    /// Taken only of files that are expected to grow.
+    pub(crate) fingerprint: Option<u64>,
+}
+
+impl Version {
+    pub(crate) fn of(file: &Status, fingerprint: Option<u64>) -> Self {
+        Self { id: file.id, modified: file.modified_millis(), fingerprint }
+    }
 }
 
 #[cfg(test)]

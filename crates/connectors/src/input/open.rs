@@ -29,7 +29,7 @@ const SIGNATURES: &[(&[u8], &str)] = &[
 ];
 
 /// Refuses a file whose first bytes show that it is no text, which would be all undecodable.
-pub(super) fn check_signature(path: &StoragePath, head: &[u8]) -> Result<(), FileError> {
+pub(crate) fn check_signature(path: &StoragePath, head: &[u8]) -> Result<(), FileError> {
     let advice = match (head, SIGNATURES.iter().find(|(start, _)| head.starts_with(start))) {
         (_, Some((_, advice))) => advice,
         // Text can start with these letters too, but has no zero bytes.
@@ -46,7 +46,7 @@ pub(super) fn check_signature(path: &StoragePath, head: &[u8]) -> Result<(), Fil
 }
 
 /// The file of `split`, from `offset` on. A compressed one can be read only from 0.
-pub(super) fn open(
+pub(crate) fn open(
     storage: &Storage,
     split: &FileSplit,
     offset: u64,
