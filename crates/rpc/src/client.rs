@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
+use futures::future::BoxFuture;
 use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
+use yarnflow_core::protocol::{Call, Reply, Request, RpcError};
 use yarnflow_core::{Epoch, describe};
 
 use crate::Trust;
 use crate::gateway::GatewayRequest;
 use crate::wire::{EPOCH_HEADER, Wire};
-use yarnflow_core::protocol::{Call, Reply, Request, RpcError};
 
 /// A connection unused for this long leads to a peer that is gone, since the rest get heartbeats.
 const MAX_IDLE: Duration = Duration::from_secs(600);
@@ -38,8 +39,9 @@ impl Client {
     }
 
     /// Makes one call. It is never retried.
-    pub async fn call(&self, call: &Call) -> Result<Reply, RpcError> {
-        self.in_time(&call.to, self.send(call)).await
+    pub fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Reply, RpcError>> {
+        // As an `async fn`, every gateway's stub would be compiled again in each crate that calls this.
+        Box::pin(self.in_time(&call.to, self.send(call)))
     }
 
     /// Gives a call of `address` its deadline.

@@ -42,7 +42,11 @@ pub struct Inboxes {
 impl Server {
     /// Starts to serve callers on the terms of `trust`, on the current tokio runtime.
     pub fn start(bound: Bound, trust: impl Into<Trust>) -> (Self, Inboxes) {
-        let trust: Trust = trust.into();
+        Self::serve(bound, trust.into())
+    }
+
+    /// It is not generic, so that the server is compiled only once.
+    fn serve(bound: Bound, trust: Trust) -> (Self, Inboxes) {
         let (to_resource_manager, resource_manager) = Gateway::open();
         let (to_job_master, job_master) = Gateway::open();
         let (to_task_executor, task_executor) = Gateway::open();

@@ -56,6 +56,8 @@ impl<K: Ord + Clone> Timers<K> {
 }
 
 /// The pauses between tries of a call: short at first, because a peer is usually just starting.
+///
+/// Coordinators turn them into deadlines, which must be exact. `backon` multiplies in `f32`.
 #[derive(Debug, Default)]
 pub struct Backoff(Duration);
 

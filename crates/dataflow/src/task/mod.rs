@@ -110,6 +110,11 @@ impl<H: TaskHost> StreamTask<H> {
         &mut self.host
     }
 
+    /// Lets a task that has finished at a stop go on.
+    pub(crate) fn resume(&mut self) {
+        self.phase = Phase::Working;
+    }
+
     /// Handles one mail, and lets the chain do its own work. After an error there is no next step.
     pub fn step(&mut self) -> Result<Next, Halt> {
         let next = self.work();

@@ -33,8 +33,6 @@ pub(super) struct Stored {
 pub(super) struct Cluster {
     tasks: Vec<StreamTask<TestHost>>,
     checkpoint: CheckpointId,
-    /// The last checkpoint, once the job has ended.
-    last: Option<Stored>,
     positions: Positions,
 }
 
@@ -76,24 +74,18 @@ impl Cluster {
         };
         let tasks = graph.tasks().map(start).collect::<Result<_>>()?;
         let (checkpoint, positions) = (CheckpointId::default(), Positions::of(graph));
-        let mut cluster = Self { tasks, checkpoint, last: None, positions };
+        let mut cluster = Self { tasks, checkpoint, positions };
         cluster.run_until_idle()?;
         Ok(cluster)
     }
 
     /// Sends `item` to the input, and runs the job until it has nothing to do.
     pub(super) fn send(&mut self, item: Item<Parcel>) -> Result<Activity> {
-        if self.last.is_some() {
-            return Err("the job takes no more input after `finish`".into());
-        }
         self.tasks[0].host().inbox.borrow_mut().push(0, item);
         self.run_until_idle()
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
-        if self.last.is_some() {
-            return Ok(());
-        }
         let mut activity = self.send(Item::Event(Event::EndOfData))?;
         while activity != Activity::Exhausted {
             match activity {
@@ -104,19 +96,15 @@ impl Cluster {
             }
             activity = self.run_until_idle()?;
         }
-        // Unlike a final checkpoint, that of a drained job has the keyed state to resume from.
-        self.last = Some(self.checkpoint(BarrierKind::Stop)?);
-        Ok(())
+        self.savepoint().map(drop)
     }
 
-    /// The job's state. Sinks commit too, since a test has no periodic checkpoints.
+    /// Stops the job at a savepoint and commits it. So nothing is emitted after the barrier, until
+    /// the test's next call lets the same tasks go on.
     pub(super) fn savepoint(&mut self) -> Result<Stored> {
-        self.last.clone().map_or_else(|| self.checkpoint(BarrierKind::Savepoint), Ok)
-    }
-
-    fn checkpoint(&mut self, kind: BarrierKind) -> Result<Stored> {
         self.checkpoint = self.checkpoint.next();
-        let barrier = Barrier { id: self.checkpoint, kind, directory: String::new() };
+        let barrier =
+            Barrier { id: self.checkpoint, kind: BarrierKind::Stop, directory: String::new() };
         self.send(Item::Event(Event::Barrier(barrier)))?;
         let mut stored = Vec::new();
         for state in self.tasks.iter_mut().flat_map(|task| task.host().states.drain(..)) {
@@ -127,10 +115,12 @@ impl Cluster {
         let commit = Directive { committed: Some(self.checkpoint), ..Directive::default() };
         self.tasks.iter_mut().for_each(|task| task.host().directive = Some(commit.clone()));
         self.run_until_idle()?;
+        self.tasks.iter_mut().for_each(StreamTask::resume);
         Ok(Stored { state: stored, positions: self.positions.clone() })
     }
 
-    /// Steps each task until it waits, and returns when the first has work again.
+    /// Steps each task until it waits, and gives the most urgent of their activities. One pass is
+    /// enough, since a task comes after all that feed it.
     pub(super) fn run_until_idle(&mut self) -> Result<Activity> {
         let mut soonest = Activity::Exhausted;
         for task in &mut self.tasks {

@@ -120,7 +120,8 @@ impl<I: Data, O: Data> TestJob<I, O> {
         self.cluster.run_until_idle().map(drop)
     }
 
-    /// Takes a savepoint.
+    /// Takes a savepoint. To a sink it looks like that of a `stop`, and is committed, but the job
+    /// can go on.
     pub fn savepoint(&mut self) -> Result<TestSavepoint> {
         let clock = self.surroundings.clock.now();
         Ok(TestSavepoint { stored: self.cluster.savepoint()?, clock })

@@ -143,3 +143,19 @@ fn ordered_calls_keep_the_order_of_each_key_across_a_rescale() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_unordered_call_that_has_ended_unseen_before_a_restart_gives_one_result() -> Result<()> {
+    let service = Service::new();
+    let mut job = service.job(AsyncCalls::unordered(10, WAIT_TIMEOUT))?;
+    job.send(1)?;
+    service.open_from.send_replace(0);
+    let began = Instant::now();
+    while service.open_from.receiver_count() > 0 {
+        assert!(began.elapsed() < WAIT_TIMEOUT, "the call has not ended");
+        thread::yield_now();
+    }
+    job.restart(1)?;
+    assert_eq!(job.finish()?, [1]);
+    Ok(())
+}
