@@ -53,6 +53,35 @@ mod readme {
     }
 }
 
+mod orders {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Serialize};
+    use yarnflow::files::FileSource;
+    use yarnflow::format::Json;
+    use yarnflow::prelude::*;
+
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Order { time: Timestamp, shop: String, cents: i64 }
+
+    fn main() -> std::process::ExitCode {
+        yarnflow::main(|env, _: yarnflow::NoArgs| {
+            let files = FileSource::new("hdfs:///orders", Json::<Order>::new()).watch(Duration::from_secs(10));
+            env.source(files)
+                .uid("orders")
+                .event_time(|order| order.time, Watermarks::bounded(Duration::from_secs(300)))
+                .key_by(|order| &order.shop)
+                .window(Windows::tumbling(Duration::from_secs(60)))
+                .sum(|order| order.cents)
+                .uid("revenue")
+                .map(|(window, shop, cents)| format!("{}\t{shop}\t{cents}", window.start))
+                .write_lines("hdfs:///revenue")
+                .uid("revenue-files");
+            Ok(())
+        })
+    }
+}
+
 mod first_job {
     use yarnflow::prelude::*;
 
