@@ -95,12 +95,19 @@ impl Play {
 
     /// Two copies would commit from the same state, and a job that has lost state from an older one.
     fn check_commits(&self) -> Result<(), Violation> {
-        let mut state = None;
+        let (mut state, mut earlier) = (None, BTreeSet::new());
         for commit in self.cluster.commits() {
-            if commit.from != state {
+            // A job that was withdrawn as it finished is resumed from its final checkpoint, which no
+            // commit names, and only ends again.
+            let repeats_end = earlier.contains(&None)
+                && state.is_none()
+                && commit.to.is_none()
+                && !earlier.contains(&commit.from);
+            if commit.from != state && !repeats_end {
                 let message = format!("{commit:?} does not follow {state:?}");
                 return Err(Violation::new(Invariant::OneCopyGoesOn, message));
             }
+            earlier.insert(commit.to.clone());
             state = commit.to;
         }
         Ok(())
