@@ -71,6 +71,13 @@ fn a_rollback_that_stalls_while_the_new_job_commits_leaves_a_job_running() {
 }
 
 #[test]
+fn a_resumed_final_commit_and_a_crash_loop_in_a_trial_period_break_no_invariant() {
+    for seed in [7110, 8126] {
+        run(Subject::Clients, seed..seed + 1).unwrap_or_else(|failed| panic!("{failed}"));
+    }
+}
+
+#[test]
 fn a_seed_of_clients_replays_exactly() {
     let story = |seed| {
         let mut story = Vec::new();

@@ -107,6 +107,7 @@ impl Master {
         }
         let interval = self.job.config.checkpoint_interval();
         let (mut due, mut runs) = (interval.map(|_| Instant::now()), true);
+        let mut may_restart = self.job.config.get(&keys::RESTART_BEFORE_CHECKPOINT);
         loop {
             let tick = async {
                 match due.filter(|_| runs) {
@@ -120,6 +121,7 @@ impl Master {
                 () = tick => {
                     self.store(BarrierKind::Checkpoint, &self.checkpoints.clone()).await?;
                     due = interval.map(|interval| Instant::now() + interval);
+                    may_restart = true;
                     continue;
                 }
             };
@@ -128,6 +130,8 @@ impl Master {
                 Some(Command::Finish) => return self.reach_end().await.map(Some),
                 Some(Command::Fail(cause)) => return Ok(Some(failed(cause))),
                 Some(Command::Cancel) => return Ok(Some(JobOutcome::Canceled)),
+                // As on a real cluster, an upgrade's new job is not restarted before its first checkpoint.
+                Some(Command::CrashLoop(cause)) if !may_restart => return Ok(Some(failed(cause))),
                 Some(Command::CrashLoop(cause)) => {
                     runs = false;
                     self.world.update(self.id, |it| {
