@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::timeout;
+use yarnflow_core::TriggerId;
 use yarnflow_storage::UpgradeRecord;
 
 use super::builds::{self, directory_of, evict, successor_in};
@@ -39,21 +40,22 @@ pub(crate) async fn end_job<T, F>(job: &JobClient, end: impl Fn(JobClient) -> F)
 where
     F: Future<Output = Result<T>>,
 {
-    let mut interrupted = None;
+    let (mut seen_open, mut interrupted) = (None, None);
     let mut is_storage_away = false;
-    let successor = match timeout(LOOKUP_TIMEOUT, interrupt(job, &mut interrupted)).await {
-        Ok(Ok(successor)) => successor,
-        Ok(Err(error)) if interrupted.is_some() => return Err(error),
-        _ if job.result().await.is_ok_and(|result| result.is_none()) => {
-            is_storage_away = true;
-            None
-        }
-        _ => interrupt(job, &mut interrupted).await?,
-    };
+    let successor =
+        match timeout(LOOKUP_TIMEOUT, interrupt(job, &mut seen_open, &mut interrupted)).await {
+            Ok(Ok(successor)) => successor,
+            Ok(Err(error)) if interrupted.is_some() => return Err(error),
+            _ if job.result().await.is_ok_and(|result| result.is_none()) => {
+                is_storage_away = true;
+                None
+            }
+            _ => interrupt(job, &mut seen_open, &mut interrupted).await?,
+        };
     let first = successor.unwrap_or_else(|| job.clone());
     let mut outcome = end(first.clone()).await;
     // An upgrade may have gone on record meanwhile. It would take this end for its own.
-    let second_look = interrupt(job, &mut interrupted);
+    let second_look = interrupt(job, &mut seen_open, &mut interrupted);
     let successor = if is_storage_away {
         timeout(LOOKUP_TIMEOUT, second_look).await.ok().and_then(Result::ok).unwrap_or_else(|| {
             tracing::warn!(
@@ -73,8 +75,11 @@ where
 }
 
 /// Abandons the job's upgrade, and returns the job that the upgrade has running.
+///
+/// An upgrade that was `seen_open` may complete before it can be abandoned. Its job is then meant too.
 async fn interrupt(
     job: &JobClient,
+    seen_open: &mut Option<TriggerId>,
     interrupted: &mut Option<Interrupted>,
 ) -> Result<Option<JobClient>> {
     loop {
@@ -92,13 +97,16 @@ async fn interrupt(
             Input::Abandon(ErrorKind::Ended, cause + ", because the job was cancelled or stopped"),
         ) {
             Some(next) => {
+                *seen_open = Some(record.id);
                 if log.append(version, &next).await.map_err(in_storage(UNREADABLE))? {
                     *interrupted =
                         Some(Interrupted { savepoint: record.phase.savepoint().map(String::from) });
                     builds::remove(&job.backend, &record).await;
                 }
             }
-            None if record.phase.savepoint().is_some() => return Ok(None),
+            None if record.phase.savepoint().is_some() && *seen_open != Some(record.id) => {
+                return Ok(None);
+            }
             None => return successor(job, &record).await,
         }
     }
