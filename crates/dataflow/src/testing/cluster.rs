@@ -106,17 +106,21 @@ impl Cluster {
         let barrier =
             Barrier { id: self.checkpoint, kind: BarrierKind::Stop, directory: String::new() };
         self.send(Item::Event(Event::Barrier(barrier)))?;
-        let mut stored = Vec::new();
-        for state in self.tasks.iter_mut().flat_map(|task| task.host().states.drain(..)) {
+        let states: Vec<_> =
+            self.tasks.iter_mut().flat_map(|t| t.host().states.drain(..)).collect();
+        let encoded = states.into_iter().map(|state| {
             let mut bytes = Vec::new();
             (state.encode)(&mut bytes)?;
-            stored.push(RestoredState { label: state.label, bytes });
+            Ok(RestoredState { label: state.label, bytes })
+        });
+        let stored: Result<Vec<_>> = encoded.collect();
+        if stored.is_ok() {
+            let commit = Directive { committed: Some(self.checkpoint), ..Directive::default() };
+            self.tasks.iter_mut().for_each(|task| task.host().directive = Some(commit.clone()));
+            self.run_until_idle()?;
         }
-        let commit = Directive { committed: Some(self.checkpoint), ..Directive::default() };
-        self.tasks.iter_mut().for_each(|task| task.host().directive = Some(commit.clone()));
-        self.run_until_idle()?;
         self.tasks.iter_mut().for_each(StreamTask::resume);
-        Ok(Stored { state: stored, positions: self.positions.clone() })
+        Ok(Stored { state: stored?, positions: self.positions.clone() })
     }
 
     /// Steps each task until it waits, and gives the most urgent of their activities. One pass is

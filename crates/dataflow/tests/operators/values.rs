@@ -39,3 +39,30 @@ fn a_stored_sum_restores_at_another_scale_only_if_that_holds_it() -> Result<()> 
     assert!(refusal.contains("its type has changed"), "{refusal}");
     Ok(())
 }
+
+#[test]
+fn a_job_goes_on_after_a_savepoint_whose_state_cannot_be_encoded() -> Result<()> {
+    #[derive(Clone, serde::Serialize, serde::Deserialize)]
+    struct Total(#[serde(serialize_with = "all_but_three")] u64);
+
+    fn all_but_three<S: serde::Serializer>(total: &u64, to: S) -> Result<S::Ok, S::Error> {
+        match total {
+            3 => Err(serde::ser::Error::custom("three cannot be stored")),
+            _ => to.serialize_u64(*total),
+        }
+    }
+
+    let mut job = TestJob::new(|numbers: Stream<u64>| {
+        let all = numbers.key_by_value(|_| ()).at_end();
+        all.fold(Total(0), |total, number| total.0 += number).map(|((), total)| total.0)
+    })?;
+    job.send(1)?;
+    job.send(2)?;
+    let refusal = job.savepoint().unwrap_err().to_string();
+    assert!(refusal.contains("three cannot be stored"), "{refusal}");
+    job.send(4)?;
+    job.restart(2)?;
+    job.send(1)?;
+    assert_eq!(job.finish()?, [8]);
+    Ok(())
+}
