@@ -265,6 +265,13 @@ impl JobGraph {
         self.peers(edge, subtask, self.edge(edge).from)
     }
 
+    /// The edge and the producer's subtask of each input channel of `task`. A channel's number is
+    /// its position here.
+    pub fn input_channels(&self, task: TaskId) -> impl Iterator<Item = (EdgeId, u32)> {
+        let over = move |edge| self.producers(edge, task.subtask).map(move |from| (edge, from));
+        self.inputs(task.vertex).flat_map(over)
+    }
+
     fn peers(&self, edge: EdgeId, subtask: u32, other_end: VertexId) -> Range<u32> {
         match self.edge(edge).partitioning {
             Partitioning::Forward => subtask..subtask + 1,

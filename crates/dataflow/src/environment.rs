@@ -4,7 +4,7 @@ use std::cell::{RefCell, RefMut};
 use std::fmt;
 use std::rc::Rc;
 
-use yarnflow_state::codec::{Decoder, encode};
+use yarnflow_state::{from_stored, to_stored};
 
 use crate::plan::Draft;
 use crate::{Data, Error, Result};
@@ -32,11 +32,11 @@ impl Environment {
     /// ```
     pub fn planned<T: Data>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         if let Some(bytes) = self.replayed()? {
-            return Ok(Decoder::new(&bytes).value()?);
+            return from_stored(&bytes);
         }
         let position = self.draft().planned.len();
-        let (value, mut bytes) = (read()?, Vec::new());
-        encode(&mut bytes, &value)?;
+        let value = read()?;
+        let bytes = to_stored(&value)?;
         // Workers do not run `read`, so they will not ask for the values that it asked for.
         let mut draft = self.draft();
         draft.random_ids.retain(|index| *index < position);

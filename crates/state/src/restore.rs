@@ -39,15 +39,9 @@ impl Restore {
 
     /// This task's items: its own, or after a change of parallelism every n-th of everyone's.
     pub fn items<T: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<T>> {
-        let (mut items, mut rescaled) = (Vec::new(), false);
-        for state in self.claim(name, |scope| *scope == StateScope::Items)? {
-            rescaled |= state.label.parallelism != self.subtask.parallelism;
-            self.decode_each(&state.label, &state.bytes, |item| {
-                items.push(item);
-                Ok(())
-            })?;
-        }
-        if rescaled {
+        let states = self.claim(name, |scope| *scope == StateScope::Items)?;
+        let mut items = self.decode_all(&states)?;
+        if states.iter().any(|state| state.label.parallelism != self.subtask.parallelism) {
             let (first, step) = (self.subtask.index as usize, self.subtask.parallelism as usize);
             items = items.into_iter().skip(first).step_by(step).collect();
         }
@@ -56,27 +50,15 @@ impl Restore {
 
     /// The value that was the same in every task.
     pub fn broadcast<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
-        let mut value = None;
-        for state in self.claim(name, |scope| *scope == StateScope::Broadcast)? {
-            self.decode_each(&state.label, &state.bytes, |stored| {
-                value = Some(stored);
-                Ok(())
-            })?;
-        }
-        Ok(value)
+        let states = self.claim(name, |scope| *scope == StateScope::Broadcast)?;
+        Ok(self.decode_all(&states)?.pop())
     }
 
     /// The values that were stored for any of this task's key groups. One that is stored as a
     /// broadcast holds for all groups.
     pub fn for_key_groups<T: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<T>> {
-        let mut values = Vec::new();
-        for state in self.claim(name, |scope| *scope != StateScope::Items)? {
-            self.decode_each(&state.label, &state.bytes, |value| {
-                values.push(value);
-                Ok(())
-            })?;
-        }
-        Ok(values)
+        let states = self.claim(name, |scope| *scope != StateScope::Items)?;
+        self.decode_all(&states)
     }
 
     /// Calls `take` with each entry of this task's key groups.
@@ -119,6 +101,17 @@ impl Restore {
             )),
             _ => Ok(()),
         }
+    }
+
+    fn decode_all<T: DeserializeOwned>(&self, states: &[RestoredState]) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        for state in states {
+            self.decode_each(&state.label, &state.bytes, |value| {
+                values.push(value);
+                Ok(())
+            })?;
+        }
+        Ok(values)
     }
 
     fn decode_each<T: DeserializeOwned>(

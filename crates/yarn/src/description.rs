@@ -10,7 +10,7 @@ use crate::deploy::{OUR_PREFIX, SHIP_DIRECTORY, USES_PREFIX, is_uploaded};
 use crate::directories::{FAILED_SUFFIX, parse_path};
 use crate::{Error, YarnApplication};
 
-/// A [`CheckpointPointer`] in that directory.
+/// A [`CheckpointPointer`] in the directory that outlasts a failed job.
 const CHECKPOINT_FILE: &str = "checkpoint";
 
 /// A job as it was uploaded.

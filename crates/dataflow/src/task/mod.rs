@@ -5,7 +5,6 @@ mod host;
 mod valve;
 mod watermark_alignment;
 
-use std::iter;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::checkpoint::Barrier;
@@ -68,8 +67,8 @@ pub struct StreamTask<H> {
 
 /// For each input channel of `task`, the position of its edge among the task's inputs.
 pub(crate) fn inputs_of(graph: &JobGraph, task: TaskId) -> Vec<usize> {
-    let channels = |(input, edge)| iter::repeat_n(input, graph.producers(edge, task.subtask).len());
-    graph.inputs(task.vertex).enumerate().flat_map(channels).collect()
+    let position = |(edge, _)| graph.inputs(task.vertex).take_while(|other| *other != edge).count();
+    graph.input_channels(task).map(position).collect()
 }
 
 impl<H: TaskHost> StreamTask<H> {

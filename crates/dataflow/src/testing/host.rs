@@ -80,8 +80,7 @@ impl LocalOutlet {
     ) -> Box<dyn Outlet> {
         let queue = |subtask| {
             let to = TaskId { vertex: graph.edge(edge).to, subtask };
-            let of_edge = |edge| graph.producers(edge, subtask).map(move |from| (edge, from));
-            let channels = graph.inputs(to.vertex).flat_map(of_edge);
+            let channels = graph.input_channels(to);
             let before = channels.take_while(|channel| *channel != (edge, from.subtask));
             (inboxes[&to].clone(), before.count())
         };

@@ -46,8 +46,8 @@ use cluster::{Cluster, Stored};
 
 /// A running pipeline from `I` to `O`, whose input and clock the test controls.
 ///
-/// It has the real operators and the real task loop, but runs them on the test's thread, and each call returns when its
-/// effects have passed through all of them. Watermarks from
+/// It has the real operators and the real task loop, but runs them on the test's thread, and each
+/// call returns when its effects have passed through all of them. Watermarks from
 /// [`event_time`](Stream::event_time) follow every record. The clock starts at 0. For a pipeline
 /// with several inputs or outputs, use [`Either`](crate::Either).
 pub struct TestJob<I, O> {

@@ -107,11 +107,8 @@ struct Wirer<'a> {
 impl Wirer<'_> {
     fn add(&mut self, task: TaskId) {
         let (graph, TaskId { vertex, subtask }) = (self.graph, task);
-        let inputs_over = |edge| {
-            let channel = move |producer| ChannelId { edge, producer, consumer: subtask };
-            graph.producers(edge, subtask).map(channel)
-        };
-        let channels: Vec<_> = graph.inputs(vertex).flat_map(inputs_over).collect();
+        let channel = |(edge, producer)| ChannelId { edge, producer, consumer: subtask };
+        let channels: Vec<_> = graph.input_channels(task).map(channel).collect();
         let mailbox = Arc::new(Mailbox::new(channels.len(), self.wiring.budget));
         let inputs = (0..).zip(channels).map(|(at, id)| self.input(id, &mailbox, at)).collect();
         let outputs = graph.outputs(vertex).map(|edge| self.outputs(edge, subtask)).collect();

@@ -19,6 +19,12 @@ impl Job {
         Self::recovered(settings, Recovery::default())
     }
 
+    /// The dropped records that the job would report if it finished now.
+    fn reported_drops(&self) -> u64 {
+        let termination = Termination::new(&config(PERIODIC));
+        termination.epilogue(&JobOutcome::Finished, &self.coordinator).dropped_records
+    }
+
     fn recovered(settings: &str, recovery: Recovery) -> Self {
         let mut coordinator =
             CheckpointCoordinator::new(&graph(&[2]), &config(settings), path("/root"), 0);
@@ -234,7 +240,7 @@ fn a_later_master_prefers_published_checkpoints_and_repeats_no_id() {
     assert_eq!(job.coordinator.stats().restored_from, Some(checkpoint(6, "/root/chk-6")));
     assert_eq!(job.take_periodic(), CheckpointId(8));
     assert_eq!(job.coordinator.stats().dropped_earlier, 100);
-    assert_eq!(job.coordinator.committed().dropped_records, 100 + 2 * 8);
+    assert_eq!(job.reported_drops(), 100 + 2 * 8);
 }
 
 #[test]
@@ -266,6 +272,6 @@ fn dropped_records_count_up_to_the_last_checkpoint_of_each_attempt() {
     job.coordinator.start_attempt();
     job.coordinator.advance(Progress::Running, job.now);
     let last = job.take_periodic();
-    let dropped = job.coordinator.committed().dropped_records;
+    let dropped = job.reported_drops();
     assert_eq!(dropped, 2 * (ids[1].0 + last.0));
 }
