@@ -10,6 +10,8 @@ mod dist;
 mod interrupt;
 mod plant;
 mod prerequisites;
+#[cfg(test)]
+mod protobuf;
 mod surface;
 mod test;
 mod workspace;

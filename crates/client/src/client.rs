@@ -268,6 +268,7 @@ impl Client {
     }
 
     /// Makes `fake` take the place of every cluster.
+    #[cfg(feature = "testing")]
     pub(crate) fn faked_by(self, fake: impl FnOnce(Arc<Context>) -> Arc<dyn Backend>) -> Self {
         Self { fake: Some(fake(self.context.clone())), ..self }
     }

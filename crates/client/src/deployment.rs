@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
+use async_recursion::async_recursion as boxed;
 use futures::Stream;
 use tokio::sync::{mpsc, oneshot};
 
@@ -149,6 +150,7 @@ impl Stream for Deployment {
     }
 }
 
+#[boxed]
 async fn deploy(
     backend: &Arc<dyn Backend>,
     job: &Job,

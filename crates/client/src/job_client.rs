@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use yarnflow_core::config::{Identity, keys};
@@ -42,10 +43,12 @@ impl JobClient {
         cluster: Arc<dyn Cluster>,
         identity: Option<Identity>,
     ) -> Self {
-        Self { backend, cluster, identity, address: Arc::default(), result: Arc::default() }
+        let (address, result) = Default::default();
+        Self { backend, cluster, identity, address, result }
     }
 
     /// The client of an application. Its owner gets one even if the job's files cannot be read.
+    #[boxed]
     pub(crate) async fn attach(backend: &dyn Backend, report: &ApplicationReport) -> Result<Self> {
         let backend = backend.beside(report).await?;
         let cluster = backend.application(report.id).await?;
@@ -75,6 +78,7 @@ impl JobClient {
     }
 
     /// Waits until the job's first master answers, or the job has ended by itself.
+    #[boxed]
     pub(crate) async fn await_master(&self, events: &Events) -> Result<()> {
         let (pace, mut last_contact) = (self.cluster.pace(), Instant::now());
         let timeout = self.backend.config().get(&keys::CLIENT_TIMEOUT);
@@ -127,6 +131,7 @@ impl JobClient {
         }
     }
 
+    #[boxed]
     pub(crate) async fn status(&self) -> Result<JobStatus> {
         if let Some(master) = self.master()
             && let Ok(status) = master.status().await
@@ -147,6 +152,7 @@ impl JobClient {
         })
     }
 
+    #[boxed]
     pub(crate) async fn wait(&self) -> Result<JobResult> {
         self.cluster.await_child().await;
         let mut pace = Pace::remote();
@@ -179,6 +185,7 @@ impl JobClient {
         }
     }
 
+    #[boxed]
     pub(crate) async fn cancel(&self) -> Result<JobResult> {
         self.request_cancellation().await?;
         let insist = async {

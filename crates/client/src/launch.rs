@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::config::keys;
 use yarnflow_core::{Config, Epoch};
 use yarnflow_storage::{FenceError, Hold, JobDirectory, owner_of};
@@ -82,6 +83,7 @@ impl UndoLog {
 
     /// Ends and removes the cluster, unless another deployment waits for it. It fails as
     /// [`ErrorKind::InDoubt`] if the job may still run.
+    #[boxed]
     pub(crate) async fn undo(&mut self) -> Result<()> {
         if let Some((hold, cluster, _)) = &self.held {
             let doubt =
@@ -117,6 +119,7 @@ async fn withdraw(
 }
 
 /// Takes `directory` from the application of `held` for good, unless that epoch has passed.
+#[boxed]
 pub(crate) async fn revoke(directory: &JobDirectory, held: Epoch) -> Result<bool> {
     match directory.revoke(held).await {
         Ok(records) => records.record_withdrawal().await.map(|()| true),
@@ -127,6 +130,7 @@ pub(crate) async fn revoke(directory: &JobDirectory, held: Epoch) -> Result<bool
 }
 
 /// Kills a cluster that `may_run`, and removes its files.
+#[boxed]
 pub(crate) async fn dispose(cluster: &dyn Cluster, may_run: bool) -> Result<()> {
     let killed = if may_run { cluster.kill("Its deployment was undone").await } else { Ok(()) };
     let removed = cluster.remove_files().await;

@@ -27,6 +27,7 @@
 //! # }
 //! ```
 
+#[cfg(feature = "testing")]
 pub mod testing;
 
 mod access;

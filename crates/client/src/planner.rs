@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
+use async_recursion::async_recursion as boxed;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tokio::fs::{self, File};
@@ -38,6 +39,7 @@ struct Run {
     stderr: Vec<u8>,
 }
 
+#[boxed]
 pub(crate) async fn plan(
     sandbox: &Sandbox,
     path: &Path,
@@ -89,6 +91,7 @@ pub(crate) async fn plan(
 }
 
 /// Has an executable that is known to plan restore a local savepoint, without running the job.
+#[boxed]
 pub(crate) async fn try_restore(
     sandbox: &Sandbox,
     path: &Path,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::Config;
 use yarnflow_core::config::{Key, Start, keys};
 
@@ -18,6 +19,7 @@ const PATH_KEYS: [Key<Option<String>>; 3] =
     [keys::CHECKPOINT_DIRECTORY, keys::SAVEPOINT_DIRECTORY, keys::RESTORE_PATH];
 
 /// Prepares `job` with the backend's settings, and returns the backend that has the submission's.
+#[boxed]
 pub(crate) async fn prepare(
     backend: &Arc<dyn Backend>,
     job: &Job,

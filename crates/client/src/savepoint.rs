@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::TriggerId;
 use yarnflow_core::config::keys;
 use yarnflow_core::rest::{
@@ -49,6 +50,7 @@ impl Request {
     }
 
     /// Returns the savepoint's path. The master bounds the wait by the job's checkpoint timeout.
+    #[boxed]
     pub(crate) async fn take(&self, job: &JobClient) -> Result<Answer<String>> {
         loop {
             return match job.ask(|master| self.poll(master)).await? {
@@ -114,6 +116,7 @@ pub(crate) fn unconfirmed(path: &str) -> impl FnOnce(Error) -> Error {
 }
 
 /// Takes a savepoint for a purpose that a job which has ended cannot meet.
+#[boxed]
 pub(crate) async fn take(
     job: &JobClient,
     purpose: Purpose,
@@ -123,6 +126,7 @@ pub(crate) async fn take(
 }
 
 /// Gives `None` if the job has finished without a savepoint.
+#[boxed]
 pub(crate) async fn stop(
     job: &JobClient,
     purpose: Purpose,

@@ -4,9 +4,11 @@ use std::future;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -92,14 +94,31 @@ impl Failover {
     /// is slow, so a hung server hides no other. Every server is asked at least once, and any may
     /// see the request more than once. A server that refuses the connection may be a broken
     /// standby, so the others still get their say.
-    pub(crate) async fn run<R, F>(&self, attempt: impl Fn(usize) -> F) -> Result<R, Error>
+    pub(crate) async fn run<R: Send, F>(
+        &self,
+        attempt: impl Fn(usize) -> F + Sync,
+    ) -> Result<R, Error>
     where
-        F: Future<Output = Result<R, Error>>,
+        F: Future<Output = Result<R, Error>> + Send,
     {
+        let (answer, attempt) = (&Mutex::new(None), &attempt);
+        let keeping_the_answer = |server| {
+            async move { attempt(server).await.map(|value| *answer.lock() = Some(value)) }.boxed()
+        };
+        self.until_answered(&keeping_the_answer).await?;
+        Ok(answer.lock().take().expect("the attempt that succeeded has left its answer"))
+    }
+
+    /// The loop of [`run`](Self::run), which is compiled once for all types of answers.
+    #[boxed]
+    async fn until_answered<'a>(
+        &self,
+        attempt: &(dyn Fn(usize) -> BoxFuture<'a, Result<(), Error>> + Sync),
+    ) -> Result<(), Error> {
         let (started, count) = (Instant::now(), self.addresses.len());
         let failures = self.addresses.iter().map(|_| None).collect();
         let progress = Progress { started, next_report: started + FIRST_REPORT, failures };
-        let (progress, attempt) = (&Mutex::new(progress), &attempt);
+        let progress = &Mutex::new(progress);
         let (first, released_rank) = (self.active.load(Ordering::Relaxed), &watch::Sender::new(0));
         let ask = |rank: usize| async move {
             let mut turn = released_rank.subscribe();

@@ -25,10 +25,10 @@ mod yarn;
 
 #[allow(unreachable_pub, reason = "generated")]
 mod proto {
-    include!(concat!(env!("OUT_DIR"), "/hadoop.rs"));
+    include!("../proto/generated/hadoop.rs");
 
     pub mod hdfs {
-        include!(concat!(env!("OUT_DIR"), "/hadoop.hdfs.rs"));
+        include!("../proto/generated/hadoop.hdfs.rs");
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use async_recursion::async_recursion as boxed;
 use dashmap::DashMap;
-use futures::future::BoxFuture;
 use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 use yarnflow_core::protocol::{Call, Reply, Request, RpcError};
@@ -39,9 +39,9 @@ impl Client {
     }
 
     /// Makes one call. It is never retried.
-    pub fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Reply, RpcError>> {
-        // As an `async fn`, every gateway's stub would be compiled again in each crate that calls this.
-        Box::pin(self.in_time(&call.to, self.send(call)))
+    #[boxed]
+    pub async fn call(&self, call: &Call) -> Result<Reply, RpcError> {
+        self.in_time(&call.to, self.send(call)).await
     }
 
     /// Gives a call of `address` its deadline.

@@ -4,6 +4,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use async_recursion::async_recursion as boxed;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 use yarnflow_core::metrics::WorkerSample;
@@ -74,18 +75,21 @@ impl pb::monitor_server::Monitor for MonitorGateway {
 
 impl Client {
     /// The metrics of the worker whose gateway is at `address`.
+    #[boxed]
     pub async fn sample(&self, address: &str) -> Result<WorkerSample, RpcError> {
         let call = |mut it: Stub, request| async move { it.sample(request).await };
         Wire::decode(self.look(address, pb::Empty {}, call).await?)
     }
 
     /// That worker's logs.
+    #[boxed]
     pub async fn logs(&self, address: &str) -> Result<Logs, RpcError> {
         let call = |mut it: Stub, request| async move { it.list_logs(request).await };
         Wire::decode(self.look(address, pb::Empty {}, call).await?)
     }
 
     /// See [`Monitored::read_log`].
+    #[boxed]
     pub async fn read_log(
         &self,
         address: &str,

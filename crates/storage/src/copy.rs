@@ -1,11 +1,13 @@
 //! Copies between file systems.
 
+use async_recursion::async_recursion as boxed;
 use futures::TryStreamExt;
 
 use crate::{CreateOptions, Error, Storage, StoragePath};
 
 impl Storage {
     /// Copies a file, or the files under a directory, to the free name `to`. They get `mode`.
+    #[boxed]
     pub async fn copy(&self, from: &StoragePath, to: &StoragePath, mode: u32) -> Result<(), Error> {
         let options = CreateOptions { mode, replication: None, parents: true };
         let mut pending = vec![(self.status(from).await?, to.clone())];

@@ -4,6 +4,7 @@
 //! application. From then on it is only renamed, to ever higher epochs, and records enter it only
 //! by a rename, or as an empty file. Whoever has lost it therefore has no name left to publish under.
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::liveness::SignOfLife;
 use yarnflow_core::{Epoch, Failure, JobResult};
 
@@ -58,6 +59,7 @@ impl JobDirectory {
     }
 
     /// The directory of the epoch that owns the job now.
+    #[boxed]
     pub async fn current(&self) -> Result<Option<EpochDirectory>, Error> {
         Ok(self.owner().await?.map(|owner| self.directory_of(owner.epoch)))
     }
@@ -65,12 +67,14 @@ impl JobDirectory {
     /// The owner's latest sign of life, at a moment when it could have given one.
     ///
     /// This makes the same kind of change first, because a NameNode in safe mode still answers reads.
+    #[boxed]
     pub async fn probe_owner(&self) -> Result<Option<SignOfLife>, Error> {
         self.storage.touch(&self.path).await?;
         self.owner().await
     }
 
     /// Where the master listens that has replaced that of `epoch`, once it has said so.
+    #[boxed]
     pub async fn successor_of(&self, epoch: Epoch) -> Result<Option<MasterAddress>, Error> {
         match self.current().await? {
             Some(directory) if directory.epoch.succeeds(epoch) => directory.address().await,
@@ -79,6 +83,7 @@ impl JobDirectory {
     }
 
     /// Makes the directory, private and owned by `epoch`. Of several callers, one succeeds.
+    #[boxed]
     pub async fn create(&self, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
         self.create_with(epoch, None).await
     }
@@ -109,6 +114,7 @@ impl JobDirectory {
     /// Passes the job to another application, which inherits its checkpoints and nothing else.
     ///
     /// The caller must know from YARN that the application of `ended` is over.
+    #[boxed]
     pub async fn succeed(&self, ended: Epoch, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
         if ended >= epoch {
             return Err(FenceError::Held(ended));
@@ -125,6 +131,7 @@ impl JobDirectory {
     }
 
     /// Deposes whichever earlier attempt of the same application owns the job.
+    #[boxed]
     pub async fn take_over(&self, epoch: Epoch) -> Result<EpochDirectory, FenceError> {
         let current = self.current().await?.ok_or_else(|| FenceError::Vacant(self.path.clone()))?;
         let mut owner = current.epoch;
@@ -139,11 +146,13 @@ impl JobDirectory {
     }
 
     /// Where the source with this id has started, if an attempt has put that on record.
+    #[boxed]
     pub async fn start_of(&self, source: u64) -> Result<Option<Vec<u8>>, Error> {
         found(self.storage.read(&self.start_path(source), MAX_START_BYTES).await)
     }
 
     /// Puts the start of a source on record. It fails if another one is there.
+    #[boxed]
     pub async fn publish_start(&self, source: u64, start: Vec<u8>) -> Result<(), Error> {
         self.storage.publish_bytes(start.into(), &self.path, &self.start_path(source)).await
     }
@@ -153,6 +162,7 @@ impl JobDirectory {
     }
 
     /// Removes the directory with all that it holds.
+    #[boxed]
     pub async fn delete(&self) -> Result<(), Error> {
         self.storage.delete(&self.path).await.map(drop)
     }
@@ -226,37 +236,44 @@ impl EpochDirectory {
     }
 
     /// Whether this epoch still owns the job.
+    #[boxed]
     pub async fn is_held(&self) -> Result<bool, Error> {
         Ok(self.job.storage.try_status(&self.path).await?.is_some())
     }
 
     /// Changes what [`JobDirectory::probe_owner`] finds. It needs no DataNode.
+    #[boxed]
     pub async fn show_life(&self) -> Result<(), Error> {
         self.job.storage.touch(&self.path).await
     }
 
     /// Where this epoch's master listens.
+    #[boxed]
     pub async fn address(&self) -> Result<Option<MasterAddress>, Error> {
         let address: Option<MasterAddress> = self.read(ADDRESS_FILE).await?;
         Ok(address.filter(|address| address.epoch == self.epoch))
     }
 
     /// How the job ended.
+    #[boxed]
     pub async fn result(&self) -> Result<Option<JobResult>, Error> {
         self.read(RESULT_FILE).await
     }
 
     /// The first thing that went wrong in this application.
+    #[boxed]
     pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
         self.read(FAILURE_FILE).await
     }
 
     /// The stop that a master has accepted and not given up.
+    #[boxed]
     pub async fn stop_order(&self) -> Result<Option<StopOrder>, Error> {
         self.read(STOP_FILE).await
     }
 
     /// The checkpoint from which a master would resume.
+    #[boxed]
     pub async fn newest_checkpoint(&self) -> Result<Option<CheckpointPointer>, Error> {
         match self.pointers().await?.into_iter().max() {
             Some((_, path)) => self.read(path.name()).await,
@@ -265,17 +282,20 @@ impl EpochDirectory {
     }
 
     /// Adds a checkpoint for the next master to find.
+    #[boxed]
     pub async fn publish_checkpoint(&self, pointer: &CheckpointPointer) -> Result<(), Error> {
         self.publish(pointer, &format!("{POINTER_PREFIX}{}", pointer.id)).await
     }
 
     /// Replaces the address of the master before.
+    #[boxed]
     pub async fn publish_address(&self, address: &MasterAddress) -> Result<(), Error> {
         self.job.storage.delete(&self.path.join(ADDRESS_FILE)).await?;
         self.publish(address, ADDRESS_FILE).await
     }
 
     /// Records `failure`, unless an earlier one is on record.
+    #[boxed]
     pub async fn publish_first_failure(&self, failure: &Failure) -> Result<(), Error> {
         match self.publish(failure, FAILURE_FILE).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
@@ -284,6 +304,7 @@ impl EpochDirectory {
     }
 
     /// Makes later masters stop the job, in place of any earlier order.
+    #[boxed]
     pub async fn publish_stop_order(&self, order: &StopOrder) -> Result<(), Error> {
         if self.stop_order().await?.as_ref() == Some(order) {
             return Ok(());
@@ -293,16 +314,19 @@ impl EpochDirectory {
     }
 
     /// Lets later masters run the job on.
+    #[boxed]
     pub async fn withdraw_stop_order(&self) -> Result<(), Error> {
         self.job.storage.delete(&self.path.join(STOP_FILE)).await.map(drop)
     }
 
     /// Makes later masters cancel the job.
+    #[boxed]
     pub async fn order_cancellation(&self) -> Result<(), Error> {
         self.mark(CANCEL_FILE).await
     }
 
     /// Whether a master has accepted a cancellation.
+    #[boxed]
     pub async fn is_cancelled(&self) -> Result<bool, Error> {
         self.is_marked(CANCEL_FILE).await
     }

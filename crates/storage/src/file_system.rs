@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use async_recursion::async_recursion as boxed;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
@@ -116,11 +117,13 @@ pub struct Writer {
 
 impl Writer {
     /// Appends `bytes`.
+    #[boxed]
     pub async fn write(&mut self, bytes: Bytes) -> Result<(), Error> {
         self.file.write(bytes).await.during("write", &self.path)
     }
 
     /// Returns once the file is on the local disk, or with all DataNodes of its pipeline.
+    #[boxed]
     pub async fn close(self) -> Result<(), Error> {
         self.file.close().await.during("finish writing", &self.path)
     }

@@ -1,5 +1,6 @@
 //! Records that appear whole or not at all.
 
+use async_recursion::async_recursion as boxed;
 use bytes::Bytes;
 use yarnflow_core::describe;
 
@@ -37,6 +38,7 @@ impl Storage {
         self.publish_bytes(bytes, scratch, target).await
     }
 
+    #[boxed]
     pub(crate) async fn publish_bytes(
         &self,
         bytes: Bytes,
@@ -60,6 +62,7 @@ impl Storage {
     }
 
     /// Fails unless a file could be written in `directory`, which need not exist. It leaves nothing.
+    #[boxed]
     pub async fn check_writable(&self, directory: &StoragePath) -> Result<(), Error> {
         let mut existing = directory.clone();
         while self.try_status(&existing).await?.is_none()

@@ -7,6 +7,7 @@
 use std::env;
 use std::path::Path;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::Secret;
 use yarnflow_hadoop::Credentials;
 
@@ -37,6 +38,7 @@ impl StagingKey {
     }
 
     /// The key that was [stored](Self::store) in `staging`.
+    #[boxed]
     pub async fn find(storage: &Storage, staging: &StoragePath) -> Result<Option<Self>, Error> {
         let entries = storage.list(staging).await?;
         let keys = entries.iter().filter_map(|entry| entry.path.name().strip_prefix(NAME_PREFIX));
@@ -49,6 +51,7 @@ impl StagingKey {
     }
 
     /// Leaves the key in the private directory `staging`, for later clients.
+    #[boxed]
     pub async fn store(&self, storage: &Storage, staging: &StoragePath) -> Result<(), Error> {
         storage.create_dir(&staging.join(&format!("{NAME_PREFIX}{}", self.0.expose())), 0o700).await
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Read, Write};
 
+use async_recursion::async_recursion as boxed;
 use futures::TryStreamExt;
 use yarnflow_core::checkpoint::StateData;
 
@@ -68,6 +69,7 @@ impl Storage {
     }
 
     /// Checks, by one listing, that `directory` has each file of `manifest` at its length.
+    #[boxed]
     pub async fn check_files(
         &self,
         directory: &StoragePath,
@@ -90,6 +92,7 @@ impl Storage {
     }
 
     /// Does what [`check_files`](Self::check_files) does, and then reads each file for its checksum.
+    #[boxed]
     pub async fn verify_files(
         &self,
         directory: &StoragePath,
@@ -115,6 +118,7 @@ impl Storage {
     ///
     /// Only an intact manifest and the files that it lists are removed, and the directory if that
     /// empties it, so a mistyped path deletes nobody's data.
+    #[boxed]
     pub async fn dispose_checkpoint(&self, path: &StoragePath) -> Result<(), Error> {
         let parent = path.parent().filter(|_| path.name() == MANIFEST_FILE);
         let directory = parent.as_ref().unwrap_or(path);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -109,11 +110,13 @@ impl Storage {
     }
 
     /// What is at `path`.
+    #[boxed]
     pub async fn status(&self, path: &StoragePath) -> Result<Status, Error> {
         self.file_system(path).status(path).await.during("look up", path)
     }
 
     /// What is at `path`, if anything.
+    #[boxed]
     pub async fn try_status(&self, path: &StoragePath) -> Result<Option<Status>, Error> {
         match self.status(path).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -122,11 +125,13 @@ impl Storage {
     }
 
     /// All that can be known of a file. The length of an open one counts what has been flushed.
+    #[boxed]
     pub async fn inspect(&self, file: &StoragePath) -> Result<Status, Error> {
         self.file_system(file).inspect(file).await.during("look up", file)
     }
 
     /// The entries of a directory, hidden ones too, in the order of their names.
+    #[boxed]
     pub async fn list(&self, directory: &StoragePath) -> Result<Vec<Status>, Error> {
         let mut entries: Vec<_> =
             self.scan(directory, Scan::default()).await?.try_collect().await?;
@@ -146,6 +151,7 @@ impl Storage {
     }
 
     /// Reads as much of `range` as the file has at this moment.
+    #[boxed]
     pub async fn open(&self, path: &StoragePath, range: Range<u64>) -> Result<Reader, Error> {
         let chunks = self.file_system(path).open(path, range).await.during("read", path)?;
         let path = path.clone();
@@ -153,6 +159,7 @@ impl Storage {
     }
 
     /// Reads a whole file, unless it has more than `limit` bytes.
+    #[boxed]
     pub async fn read(&self, path: &StoragePath, limit: u64) -> Result<Vec<u8>, Error> {
         let length = self.file_system(path).status(path).await.during("read", path)?.length;
         if length > limit {
@@ -167,6 +174,7 @@ impl Storage {
     }
 
     /// Creates a file, unless the name is taken.
+    #[boxed]
     pub async fn create(
         &self,
         path: &StoragePath,
@@ -193,6 +201,7 @@ impl Storage {
     ///
     /// When the NameNode's reply is lost, the rename counts as done if `from` is gone and `to` is
     /// there.
+    #[boxed]
     pub async fn rename(&self, from: &StoragePath, to: &StoragePath) -> Result<(), Error> {
         let renamed = if from.is_local() == to.is_local() {
             self.file_system(from).rename(from, to).await
@@ -203,16 +212,19 @@ impl Storage {
     }
 
     /// Makes this machine's time the modification time of `path`. It needs no DataNode.
+    #[boxed]
     pub async fn touch(&self, path: &StoragePath) -> Result<(), Error> {
         self.file_system(path).touch(path).await.during("touch", path)
     }
 
     /// Has HDFS keep so many copies of a file. It makes them in the background.
+    #[boxed]
     pub async fn set_replication(&self, path: &StoragePath, copies: u32) -> Result<(), Error> {
         self.file_system(path).set_replication(path, copies).await.during("replicate", path)
     }
 
     /// Deletes a file, or a directory with all that it holds. Returns whether it was there.
+    #[boxed]
     pub async fn delete(&self, path: &StoragePath) -> Result<bool, Error> {
         self.file_system(path).delete(path).await.during("delete", path)
     }
@@ -220,6 +232,7 @@ impl Storage {
     /// Creates a directory with `mode` less the umask, unless it exists.
     ///
     /// Missing parents are created too. Others may need them, so they get the umask's own mode.
+    #[boxed]
     pub async fn create_dir(&self, path: &StoragePath, mode: u32) -> Result<(), Error> {
         let file_system = self.file_system(path);
         let create = async {

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, fmt, future};
 
+use async_recursion::async_recursion as boxed;
 use jiff::Timestamp;
 use yarnflow_core::describe;
 use yarnflow_hadoop::{Credentials, Token};
@@ -140,6 +141,7 @@ impl Tokens {
     }
 
     /// Puts these where the workers look, in place of what was there.
+    #[boxed]
     pub async fn publish(&self, storage: &Storage) -> Result<(), Error> {
         // Listed first, so that two publishers never remove each other's.
         let predecessors = self.published(storage).await?;
@@ -163,6 +165,7 @@ impl Tokens {
 
     /// Keeps this container's token file up to date with what the master publishes. It returns
     /// only when the tokens have ended and HDFS no longer answers to them.
+    #[boxed]
     pub async fn follow(storage: Storage) -> Error {
         let file = env::var_os(Credentials::FILE_VARIABLE).map(PathBuf::from).unwrap_or_default();
         let Some(mut tokens) = Credentials::read(&file).ok().and_then(Self::of) else {

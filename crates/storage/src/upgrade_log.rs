@@ -3,6 +3,7 @@
 //! A version is published by a rename, which one client wins. So each step of an upgrade is decided
 //! once, however many clients work on it.
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::TriggerId;
 
 use crate::fence::{PRIVATE, found};
@@ -30,6 +31,7 @@ impl UpgradeLogs {
     }
 
     /// The upgrades that have not ended.
+    #[boxed]
     pub async fn open_upgrades(&self) -> Result<Vec<UpgradeRecord>, Error> {
         let mut open = Vec::new();
         for log in found(self.storage.list(&self.path).await)?.unwrap_or_default() {
@@ -49,12 +51,14 @@ pub struct UpgradeLog {
 
 impl UpgradeLog {
     /// The newest version, with its number.
+    #[boxed]
     pub async fn latest(&self) -> Result<Option<(u64, UpgradeRecord)>, Error> {
         let Some(version) = self.versions().await?.pop() else { return Ok(None) };
         Ok(self.read(version).await?.map(|record| (version, record)))
     }
 
     /// The newest version of the upgrade `id`, which a later upgrade may have followed.
+    #[boxed]
     pub async fn latest_of(&self, id: TriggerId) -> Result<Option<(u64, UpgradeRecord)>, Error> {
         for version in self.versions().await?.into_iter().rev() {
             if let Some(record) = self.read(version).await?.filter(|record| record.id == id) {
@@ -65,6 +69,7 @@ impl UpgradeLog {
     }
 
     /// Publishes `record` as the version after `last`. It returns false if another client was first.
+    #[boxed]
     pub async fn append(&self, last: u64, record: &UpgradeRecord) -> Result<bool, Error> {
         if last == 0 {
             self.storage.create_dir(&self.path, PRIVATE).await?;

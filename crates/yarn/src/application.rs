@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::{Instant, sleep};
 use yarnflow_core::config::{Retention, keys};
 use yarnflow_core::launch::{CONFIG_FILE, SEALED_SECRET_FILE};
@@ -44,6 +45,7 @@ impl YarnApplication {
     }
 
     /// What YARN knows now. The master's address in it is that of the REST endpoint.
+    #[boxed]
     pub async fn report(&self) -> Result<ApplicationReport, Error> {
         self.yarn.report(self.id).await.map_err(|error| match error.remote_kind() {
             Some(RemoteErrorKind::ApplicationNotFound) => Error::UnknownApplication(self.id),
@@ -67,6 +69,7 @@ impl YarnApplication {
     }
 
     /// The secret that the job's REST endpoint demands.
+    #[boxed]
     pub async fn read_secret(&self) -> Result<Secret, Error> {
         let (key, path) = (self.staging_key().await?, self.staging.join(SEALED_SECRET_FILE));
         let bytes = self.storage.read(&path, MAX_SECRET_BYTES).await?;
@@ -79,6 +82,7 @@ impl YarnApplication {
     }
 
     /// Returns once the application has ended, or if it was never submitted.
+    #[boxed]
     pub async fn kill(&self, reason: &str) -> Result<(), Error> {
         let started = Instant::now();
         while started.elapsed() < STALL_TIMEOUT {
@@ -94,6 +98,7 @@ impl YarnApplication {
     }
 
     /// The first failure that the application's masters have recorded, while its files last.
+    #[boxed]
     pub async fn first_failure(&self) -> Result<Option<Failure>, Error> {
         let Some(records) = self.records().await? else { return Ok(None) };
         Ok(records.first_failure().await?)
@@ -101,6 +106,7 @@ impl YarnApplication {
 
     /// The checkpoint or savepoint from which its next master would have started, while its files or
     /// its [description](Self::keep_description) last.
+    #[boxed]
     pub async fn last_checkpoint(&self) -> Result<Option<StoragePath>, Error> {
         match self.recorded_checkpoint().await? {
             Some(checkpoint) => Ok(Some(checkpoint)),
@@ -124,12 +130,14 @@ impl YarnApplication {
     }
 
     /// Whether a master has accepted a stop or a cancellation, and has not given it up.
+    #[boxed]
     pub async fn is_ending(&self) -> Result<bool, Error> {
         let Some(records) = self.records().await? else { return Ok(false) };
         Ok(records.stop_order().await?.is_some() || records.is_cancelled().await?)
     }
 
     /// Whether an upgrade that replaces this application is open.
+    #[boxed]
     pub async fn is_being_upgraded(&self) -> Result<bool, Error> {
         let logs = directories::upgrades_of(&self.user, &self.root());
         let open = UpgradeLogs::new(self.storage.clone(), logs).open_upgrades().await?;
@@ -137,6 +145,7 @@ impl YarnApplication {
     }
 
     /// The records of the application's masters, while its files last and it owns the job.
+    #[boxed]
     pub async fn records(&self) -> Result<Option<EpochDirectory>, Error> {
         let Some(config) = self.uploaded_config().await? else { return Ok(None) };
         let records = job_directory_of(&config, self)?.current().await?;
@@ -145,6 +154,7 @@ impl YarnApplication {
 
     /// Deletes the staging directory, if it is still there, and the directory of a job that
     /// has neither a key nor a request id.
+    #[boxed]
     pub async fn delete_staging(&self) -> Result<(), Error> {
         if let Some(config) = self.uploaded_config().await?
             && config.identity().is_none()
@@ -158,6 +168,7 @@ impl YarnApplication {
     /// Undoes a deployment, however far it got.
     ///
     /// The files go even if YARN cannot be reached: without them no container can start later.
+    #[boxed]
     pub async fn abort(&self, reason: &str) -> Result<(), Error> {
         let killed = self.kill(reason).await;
         killed.and(self.delete_staging().await)
@@ -169,6 +180,7 @@ impl YarnApplication {
     }
 
     /// The job's settings, which tell where its directory is. An upload that broke off has neither.
+    #[boxed]
     pub async fn uploaded_config(&self) -> Result<Option<Config>, Error> {
         self.config_in(&self.staging).await
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::HADOOP_CONFIG_FILE;
 use yarnflow_core::liveness::Attempts;
@@ -57,12 +58,14 @@ impl AttemptClient {
     }
 
     /// How things stand with the application that `epoch` belongs to.
+    #[boxed]
     pub async fn count(&self, epoch: Epoch) -> Result<Attempts, Error> {
         let reports = self.connect()?.attempts(owner_of(epoch)).await?;
         Ok(self.tally(&reports, SystemTime::now()))
     }
 
     /// Has YARN fail the attempt of `epoch`, and start the next.
+    #[boxed]
     pub async fn fail(&self, epoch: Epoch) -> Result<(), Error> {
         let attempt = AttemptId { application: owner_of(epoch), number: epoch.attempt };
         Ok(self.connect()?.fail_attempt(attempt).await?)

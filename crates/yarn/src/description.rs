@@ -1,5 +1,6 @@
 //! What it takes to deploy a job again: its plan, its settings and its uploaded files.
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::{CONFIG_FILE, JOB_GRAPH_FILE};
@@ -65,6 +66,7 @@ fn kept_directory(staging: &StoragePath) -> StoragePath {
 impl YarnApplication {
     /// Lets the [`description`](Self::description) of a job whose masters have crashed outlast its
     /// staging directory, and also the name of its last checkpoint, which YARN's report lacks.
+    #[boxed]
     pub async fn keep_description(&self, checkpoint: StoragePath) -> Result<(), Error> {
         keep(&self.storage, &self.staging).await?;
         let (id, kind, kept) =
@@ -83,6 +85,7 @@ impl YarnApplication {
     }
 
     /// The job that was uploaded for this application, while its files last.
+    #[boxed]
     pub async fn description(&self) -> Result<Option<Description>, Error> {
         for directory in [self.staging.clone(), kept_directory(&self.staging)] {
             let Some(mut config) = self.config_in(&directory).await? else { continue };

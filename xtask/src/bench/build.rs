@@ -7,7 +7,14 @@ use anyhow::{Context, Result, ensure};
 use crate::child::Run;
 use crate::workspace::Workspace;
 
-/// Builds it as its author would: outside the workspace, with Cargo's own profiles.
+/// Each build's name, its directory, and its arguments. The second has the guide's optional setting.
+const BUILDS: [(&str, &str, &[&str]); 3] = [
+    ("dev", "debug", &["build"]),
+    ("dev, lean", "debug", &["build", "--config", r#"profile.dev.package."*".debug=false"#]),
+    ("release", "release", &["build", "--release"]),
+];
+
+/// Builds it as its author would: outside the workspace, and so without the workspace's profiles.
 pub(super) fn run(yarnflow: &Workspace) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let job = Workspace { root: folder.path().into(), target: folder.path().join("target") };
@@ -22,10 +29,11 @@ pub(super) fn run(yarnflow: &Workspace) -> Result<()> {
 
     let edited = source.replace("{word}\\t{count}", "{count}\\t{word}");
     ensure!(edited != source, "the guide's job has no line to edit");
-    for (profile, directory) in [("dev", "debug"), ("release", "release")] {
+    for (name, directory, arguments) in BUILDS {
+        job.cargo(&["clean", "--quiet"]).run()?;
         let build = |source: &str| {
             fs::write(job.root.join("src/main.rs"), source)?;
-            anyhow::Ok(job.cargo(&["build", "--profile", profile]).capture()?.elapsed)
+            anyhow::Ok(job.cargo(arguments).capture()?.elapsed)
         };
         let (clean, incremental) = (build(source)?, build(&edited)?);
         let executable = job.target.join(directory).join("words");
@@ -33,7 +41,7 @@ pub(super) fn run(yarnflow: &Workspace) -> Result<()> {
         let size = megabytes()?;
         std::process::Command::new("strip").arg(&executable).run()?;
         println!(
-            "{profile:<8} clean {clean:.0?}, after an edit {incremental:.1?}; {size:.1} MB, or {:.1} MB stripped",
+            "{name:<10} clean {clean:.0?}, after an edit {incremental:.1?}; {size:.1} MB, or {:.1} MB stripped",
             megabytes()?
         );
     }

@@ -114,7 +114,7 @@ impl Backend for YarnBackend {
             let progress =
                 |UploadProgress { sent, total }| events.emit(Event::Uploading { sent, total });
             let uploaded =
-                events.with_waits_of(descriptor.storage(), descriptor.upload(prepared, progress));
+                events.with_waits_of(descriptor.storage(), descriptor.upload(prepared, &progress));
             let uploaded = uploaded.await.map_err(in_yarn(UNDEPLOYABLE))?;
             // It may hold the local copy of an executable.
             drop(job);

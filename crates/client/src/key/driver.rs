@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::Instant;
 use yarnflow_core::Epoch;
 use yarnflow_core::config::{Identity, keys};
@@ -71,6 +72,7 @@ impl<'a> Driver<'a> {
         }
     }
 
+    #[boxed]
     pub(super) async fn run(&mut self) -> Result<Deployed> {
         let pace = Pace::remote();
         loop {
@@ -93,6 +95,7 @@ impl<'a> Driver<'a> {
         }
     }
 
+    #[boxed]
     async fn upload(&mut self, origin: Origin, view: &View) -> Result<()> {
         let mut job = self.job.clone();
         self.uploads += 1;
@@ -140,6 +143,7 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
+    #[boxed]
     async fn claim(&mut self, held: Option<Epoch>, is_outdated: bool) -> Result<()> {
         let Some((id, _)) = self.machine.uploaded else { return Ok(()) };
         let directory = &self.observer.directory;
@@ -157,6 +161,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Gives `None` if the claim was lost meanwhile.
+    #[boxed]
     async fn submit(&mut self) -> Result<Option<JobClient>> {
         let (Some((id, origin)), Some((cluster, submit))) =
             (self.machine.uploaded.take(), self.uploaded.take())
@@ -198,6 +203,7 @@ impl<'a> Driver<'a> {
         self.undo_log.undo().await
     }
 
+    #[boxed]
     async fn withdraw(&mut self, held: Epoch) -> Result<()> {
         if revoke(&self.observer.directory, held).await? {
             let cluster = self.observer.cluster_of(owner_of(held)).await?;
@@ -211,6 +217,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Follows another deployment's application as if it were ours. It gives `None` if that is undone.
+    #[boxed]
     async fn join(
         &mut self,
         id: ApplicationId,
@@ -273,6 +280,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Gives `None` if the application has lost the directory, since its client seemed to be gone.
+    #[boxed]
     async fn follow(&mut self, job: JobClient, submitted: Result<()>) -> Result<Option<JobClient>> {
         let started = match submitted {
             Ok(()) => self.await_start(&job).await,

@@ -7,6 +7,7 @@ mod observer;
 
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::Instant;
 use yarnflow_core::Config;
 use yarnflow_core::config::keys;
@@ -30,6 +31,7 @@ use crate::submission::Submission;
 pub(crate) type Order = (UpgradeLog, u64);
 
 /// Starts `job`, or finds the one that stands for it. `undo_log` has what to undo, however this ends.
+#[boxed]
 pub(crate) async fn deploy(
     backend: &Arc<dyn Backend>,
     job: &Submission,

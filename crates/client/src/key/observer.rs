@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::config::Identity;
 use yarnflow_storage::{JobDirectory, Revocation, UpgradeLog, owner_of};
 use yarnflow_yarn::{ApplicationId, ApplicationReport, Ending};
@@ -45,6 +46,7 @@ impl Observer {
         Ok(Self { backend, identity, directory, is_ordered: log.is_some(), log, newest: None })
     }
 
+    #[boxed]
     pub(super) async fn observe(&mut self) -> Result<View> {
         let mut reports = self.backend.applications_of(&self.identity).await?;
         let records = self.directory.key_records().await.map_err(in_storage(UNRECORDED))?;

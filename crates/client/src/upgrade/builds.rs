@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::config::{Key, keys};
 use yarnflow_storage::{JobDirectory, KeyRecords, UpgradeRecord};
 use yarnflow_yarn::Description;
@@ -52,6 +53,7 @@ pub(super) async fn successor_in(
 }
 
 /// Takes the directory from its holder, and ends that. It returns false if `records` are outdated.
+#[boxed]
 pub(super) async fn evict(
     backend: &Arc<dyn Backend>,
     directory: &JobDirectory,
@@ -65,6 +67,7 @@ pub(super) async fn evict(
 }
 
 /// Removes the staged builds of an upgrade that is over. `gc` takes what this leaves.
+#[boxed]
 pub(super) async fn remove(backend: &Arc<dyn Backend>, record: &UpgradeRecord) {
     for files in [record.previous.files, record.next.files] {
         if let Err(error) = async { backend.application(files).await?.remove_files().await }.await {

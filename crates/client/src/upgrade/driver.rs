@@ -4,6 +4,7 @@ use std::future;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::{Instant, sleep};
 use yarnflow_core::TriggerId;
 use yarnflow_core::config::{Identity, keys};
@@ -54,6 +55,7 @@ pub(crate) struct Driver {
 }
 
 /// Brings the upgrade that a deployment has met to its end, whichever that is.
+#[boxed]
 pub(crate) async fn conclude(OpenUpgrade { backend, log }: OpenUpgrade) -> Result<()> {
     let Some((_, record)) = log.latest().await.map_err(in_storage(UNREADABLE))? else {
         return Ok(());
@@ -84,6 +86,7 @@ impl Driver {
     }
 
     /// The driver of the upgrade that replaces `job` or has started it.
+    #[boxed]
     pub(crate) async fn take_over(job: &JobClient, events: Events) -> Result<Self> {
         let Some((log, _, record)) = record::find(job).await? else {
             return Err(Error::new(ErrorKind::NotFound, "no upgrade of the job is on record"));
@@ -95,6 +98,7 @@ impl Driver {
     }
 
     /// Has the upgrade go back to the previous build, and finishes it.
+    #[boxed]
     pub(crate) async fn roll_back(mut self) -> Result<Completion> {
         loop {
             let (version, record) = self.read().await?;
@@ -128,6 +132,7 @@ impl Driver {
         Ok(successor_in(&directory, record).await?.is_some_and(|it| has_committed(&it, savepoint)))
     }
 
+    #[boxed]
     pub(crate) async fn finish(mut self) -> Result<Completion> {
         let record = self.drive().await.map_err(|error| {
             let message = "the upgrade is on record, and has not ended; finish it or roll it back";
@@ -161,6 +166,7 @@ impl Driver {
     }
 
     /// Returns the last record. It outlasts failures that may pass for `client.timeout`.
+    #[boxed]
     async fn drive(&mut self) -> Result<UpgradeRecord> {
         let timeout = self.backend.context().config.get(&keys::CLIENT_TIMEOUT);
         let (mut announced, mut trouble) = (None, None);
@@ -180,6 +186,7 @@ impl Driver {
         }
     }
 
+    #[boxed]
     async fn step(
         &mut self,
         announced: &mut Option<UpgradeRecord>,
@@ -312,6 +319,7 @@ impl Driver {
         Ok(Input::OldFails)
     }
 
+    #[boxed]
     async fn stop_old(&mut self, record: &UpgradeRecord) -> Result<Option<Input>> {
         let Some(old) = self.old_job(record).await? else {
             return Ok(Some(self.abandon_after(None)));
@@ -369,6 +377,7 @@ impl Driver {
         Ok(outlives_cancellation(&config) && last_checkpoint(old).await?.is_some())
     }
 
+    #[boxed]
     async fn cancel_old(&mut self, record: &UpgradeRecord) -> Result<Input> {
         let Some(old) = self.old_job(record).await? else { return Ok(self.abandon_after(None)) };
         let result = old.cancel().await?;
@@ -390,6 +399,7 @@ impl Driver {
     }
 
     /// Starts the wanted build, unless it has been. It gives `None` if the upgrade has gone on.
+    #[boxed]
     async fn deploy(
         &mut self,
         version: u64,
@@ -423,6 +433,7 @@ impl Driver {
         Ok(Some((successor, milestone)))
     }
 
+    #[boxed]
     async fn watch(
         &mut self,
         version: u64,
@@ -475,6 +486,7 @@ impl Driver {
     ///
     /// One that is seen to have committed loses it too, and is started again from its checkpoint:
     /// a slower client that saw no commit could otherwise evict it after the upgrade has ended.
+    #[boxed]
     async fn retire_next(
         &mut self,
         version: u64,

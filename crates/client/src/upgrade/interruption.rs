@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::timeout;
 use yarnflow_core::TriggerId;
 use yarnflow_storage::UpgradeRecord;
@@ -77,6 +78,7 @@ where
 /// Abandons the job's upgrade, and returns the job that the upgrade has running.
 ///
 /// An upgrade that was `seen_open` may complete before it can be abandoned. Its job is then meant too.
+#[boxed]
 async fn interrupt(
     job: &JobClient,
     seen_open: &mut Option<TriggerId>,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::config::keys;
 use yarnflow_core::{Config, TriggerId};
 use yarnflow_storage::{Build, UpgradeLog, UpgradePhase, UpgradeRecord};
@@ -54,6 +55,7 @@ impl Proposal {
     /// Checks both builds against the cluster, tries the next one on the job's state, and uploads
     /// both. Follow it with [`publish`](Self::publish) or [`withdraw`](Self::withdraw), also if it
     /// is dropped.
+    #[boxed]
     pub(crate) async fn prepare(&mut self, changes: &Changes) -> Result<Prepared> {
         let (application, log, version) = self.check_upgradable().await?;
         let (previous, next) = self.plan(changes, application).await?;
@@ -93,6 +95,7 @@ impl Proposal {
     }
 
     /// Puts the upgrade on record, and returns its log and its id.
+    #[boxed]
     pub(crate) async fn publish(
         mut self,
         Prepared(log, version, record): Prepared,
@@ -111,6 +114,7 @@ impl Proposal {
     }
 
     /// Removes what was written for the upgrade.
+    #[boxed]
     pub(crate) async fn withdraw(&mut self) -> Result<()> {
         let mut removed = self.remove_sample().await;
         for files in &self.staged {
@@ -156,6 +160,7 @@ impl Proposal {
     }
 
     /// The old job and the new one, each under its request id.
+    #[boxed]
     async fn plan(
         &self,
         changes: &Changes,
@@ -214,6 +219,7 @@ impl Proposal {
     }
 
     /// A savepoint of the old job, or its last checkpoint if it keeps failing or has failed.
+    #[boxed]
     async fn state(&mut self, sample: Request, config: &Config) -> Result<String> {
         let (old, sample) = (&self.old, self.sample.insert(sample));
         let is_kept = outlives_cancellation(config);
@@ -239,6 +245,7 @@ impl Proposal {
         }
     }
 
+    #[boxed]
     async fn stage(&mut self, backend: &dyn Backend, job: Submission) -> Result<Build> {
         let no_identity = || Error::new(ErrorKind::Refused, "the job cannot be staged");
         let directory =

@@ -1,5 +1,6 @@
 //! Finds the record of a job's upgrade, and names the builds in it.
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::TriggerId;
 use yarnflow_core::config::Identity;
 use yarnflow_storage::{Build, UpgradeLog, UpgradeRecord};
@@ -48,6 +49,7 @@ pub(super) async fn log_of(job: &JobClient, application: ApplicationId) -> Resul
 }
 
 /// The newest upgrade that replaces `job` or has started it, with its log and its version there.
+#[boxed]
 pub(super) async fn find(job: &JobClient) -> Result<Option<(UpgradeLog, u64, UpgradeRecord)>> {
     let Some(application) = job.cluster.application_id() else { return Ok(None) };
     let mut logs = vec![log_of(job, application).await?];

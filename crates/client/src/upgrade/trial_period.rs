@@ -3,6 +3,7 @@
 use std::future;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::{Instant, sleep};
 use yarnflow_core::Config;
 use yarnflow_core::config::{Retention, keys};
@@ -29,6 +30,7 @@ pub(super) enum Milestone {
 /// Returns once the job has reached `milestone`, or with its result if it ends before.
 ///
 /// The caller has no handle yet with which to keep the job's tokens fresh, and this may take days.
+#[boxed]
 pub(super) async fn reach(job: &JobClient, milestone: Milestone) -> Result<Option<JobResult>> {
     let push = async {
         // A client with a token file can get none, and its job may never need any.
@@ -81,6 +83,7 @@ async fn has_reached(master: &Master, milestone: Milestone) -> Result<bool> {
 }
 
 /// Returns once the job is seen to restart.
+#[boxed]
 pub(super) async fn await_failure(job: &JobClient) {
     let pace = Pace::remote();
     while !matches!(job.status().await, Ok(JobStatus::Restarting)) {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use async_recursion::async_recursion as boxed;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
@@ -93,6 +94,7 @@ impl Kms {
     }
 
     /// A new token, which only `renewer` may prolong.
+    #[boxed]
     pub async fn delegation_token(&self, renewer: &str) -> Result<Token, Error> {
         let resource = format!("?op=GETDELEGATIONTOKEN&renewer={}", escape(renewer));
         let reply = self.call(Method::GET, &resource, None).await?;
@@ -102,6 +104,7 @@ impl Kms {
     }
 
     /// Prolongs a token whose renewer we are, and tells until when it is now valid.
+    #[boxed]
     pub async fn renew(&self, token: &Token) -> Result<SystemTime, Error> {
         let resource = format!("?op=RENEWDELEGATIONTOKEN&token={}", token.to_url_string());
         let reply = self.call(Method::PUT, &resource, None).await?;
@@ -119,6 +122,7 @@ impl Kms {
     }
 
     /// `resource` has a query. No error repeats it, since it may hold a token.
+    #[boxed]
     async fn call(
         &self,
         method: Method,

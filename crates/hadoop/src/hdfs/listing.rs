@@ -1,5 +1,7 @@
 //! Lists a directory a page at a time.
 
+use async_recursion::async_recursion as boxed;
+
 use super::HdfsClient;
 use crate::proto::hdfs::{ListingRequest, ListingResponse, listing_response};
 use crate::{Error, RemoteError};
@@ -37,6 +39,7 @@ pub struct Page {
 impl HdfsClient {
     /// The first entries of `path` whose names follow `after`. To tell which files are open, the
     /// NameNode has to locate their blocks.
+    #[boxed]
     pub async fn list(&self, path: &str, after: &str, finds_open: bool) -> Result<Page, Error> {
         let request =
             ListingRequest { path: path.into(), after: after.into(), locates: finds_open };

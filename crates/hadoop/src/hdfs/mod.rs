@@ -20,6 +20,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use async_recursion::async_recursion as boxed;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{OnceCell, watch};
@@ -136,20 +137,25 @@ impl HdfsClient {
 
     /// Repeats `attempt` until the active NameNode has answered it. It gets a position in
     /// [`NameNodes::addresses`], must have a deadline, and may run for several NameNodes at once.
-    pub async fn on_active<R, F>(&self, attempt: impl Fn(usize) -> F) -> Result<R, Error>
+    pub async fn on_active<R: Send, F>(
+        &self,
+        attempt: impl Fn(usize) -> F + Sync,
+    ) -> Result<R, Error>
     where
-        F: Future<Output = Result<R, Error>>,
+        F: Future<Output = Result<R, Error>> + Send,
     {
         self.channel.failover.run(attempt).await
     }
 
     /// A new token, which only `renewer` may prolong.
+    #[boxed]
     pub async fn delegation_token(&self, renewer: &str) -> Result<Token, Error> {
         let service = self.name_nodes.token_service(&self.site).await?;
         self.channel.delegation_token(renewer, service).await
     }
 
     /// Prolongs a token whose renewer we are, and tells until when it is now valid.
+    #[boxed]
     pub async fn renew(&self, Token(token): &Token) -> Result<SystemTime, Error> {
         let request = proto::RenewRequest { token: token.clone() };
         let proto::RenewResponse { expires_ms } =
@@ -158,6 +164,7 @@ impl HdfsClient {
     }
 
     /// The server that holds the keys of the cluster's encryption zones, if it has one.
+    #[boxed]
     pub async fn kms(&self) -> Result<Option<Arc<Kms>>, Error> {
         let find = async || {
             let advertised = self.defaults().await?.key_provider();

@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
+use async_recursion::async_recursion as boxed;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::time::{Instant, timeout};
 
 use super::connection::{Call, Connection};
-use super::frames::ClientId;
+use super::frames::{ClientId, Reply};
 use super::{Identity, Protection, Protocol};
 use crate::failover::{Failover, RetryTimeouts};
 use crate::{Address, Error, Token, proto};
@@ -94,11 +95,15 @@ impl Channel {
     {
         // Negative ids belong to the handshake.
         let id = self.next_call_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
-        let call = Call::new(id, self.protocol, method, request);
+        self.send(Call::new(id, self.protocol, method, request)).await?.decode()
+    }
+
+    #[boxed]
+    async fn send(&self, call: Call) -> Result<Reply, Error> {
         self.failover.run(|server| self.attempt(server, &call)).await
     }
 
-    async fn attempt<R: Message + Default>(&self, server: usize, call: &Call) -> Result<R, Error> {
+    async fn attempt(&self, server: usize, call: &Call) -> Result<Reply, Error> {
         let mut connection = match self.take_idle(server) {
             Some(connection) => connection,
             None => {

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::frames::{AuthProtocol, ClientId, Frames};
+use super::frames::{AuthProtocol, ClientId, Frames, Reply};
 use super::{Protection, Protocol, sasl};
 use crate::kerberos::names::ServerPrincipal;
 use crate::proto::connection_context::User;
@@ -87,7 +87,7 @@ impl Connection {
         Ok(Self { frames })
     }
 
-    pub(super) async fn call<R: Message + Default>(&mut self, call: &Call) -> Result<R, Error> {
+    pub(super) async fn call(&mut self, call: &Call) -> Result<Reply, Error> {
         self.frames.send(call.id, &call.body).await?;
         self.frames.receive(call.id).await
     }

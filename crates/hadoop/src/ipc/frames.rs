@@ -86,22 +86,23 @@ impl<T: Transport> Frames<T> {
     }
 
     /// Reads the reply to the only call in flight.
-    pub(super) async fn receive<R: Message + Default>(&mut self, call_id: i32) -> Result<R, Error> {
+    pub(super) async fn receive(&mut self, call_id: i32) -> Result<Reply, Error> {
         let limit = if call_id == SASL_CALL_ID { MAX_SASL_BYTES } else { MAX_RESPONSE_BYTES };
         let Some(layer) = &mut self.layer else {
-            return decode_reply(&read_frame(&mut self.stream, limit).await?, call_id);
+            return Reply::of(&read_frame(&mut self.stream, limit).await?, call_id);
         };
         loop {
             if let Some((prefix, rest)) = self.unwrapped.split_first_chunk()
                 && let Some(frame) = rest.get(..checked_length(*prefix, limit)?)
             {
-                let (reply, used) = (decode_reply(frame, call_id), prefix.len() + frame.len());
+                let (reply, used) = (Reply::of(frame, call_id), prefix.len() + frame.len());
                 self.unwrapped.drain(..used);
                 return reply;
             }
             let frame = read_frame(&mut self.stream, limit).await?;
             // Anyone could have sent an exception that is not wrapped, so no caller may act on it.
-            let wrap: proto::Sasl = decode_reply(&frame, SASL_CALL_ID)
+            let wrap: proto::Sasl = Reply::of(&frame, SASL_CALL_ID)
+                .and_then(Reply::decode)
                 .map_err(|error| Error::Protocol(format!("a reply is unprotected: {error}")))?;
             self.unwrapped.extend(layer.unwrap(wrap.token())?);
         }
@@ -148,17 +149,26 @@ fn checked_length(prefix: [u8; 4], limit: usize) -> Result<usize, Error> {
     }
 }
 
-fn decode_reply<R: Message + Default>(mut frame: &[u8], call_id: i32) -> Result<R, Error> {
-    let header: proto::RpcResponseHeader = decode(&mut frame)?;
-    // A fatal error may carry any id.
-    if header.status != Status::Success as i32 {
-        let class = header.exception_class().to_owned();
-        return Err(RemoteError::new(class, header.message()).into());
+/// The message with which a call has succeeded, still encoded.
+pub(super) struct Reply(Vec<u8>);
+
+impl Reply {
+    fn of(mut frame: &[u8], call_id: i32) -> Result<Self, Error> {
+        let header: proto::RpcResponseHeader = decode(&mut frame)?;
+        // A fatal error may carry any id.
+        if header.status != Status::Success as i32 {
+            let class = header.exception_class().to_owned();
+            return Err(RemoteError::new(class, header.message()).into());
+        }
+        if header.call_id != call_id.cast_unsigned() {
+            return Err(Error::Protocol("the server answered a call that was not made".into()));
+        }
+        Ok(Self(frame.to_vec()))
     }
-    if header.call_id != call_id.cast_unsigned() {
-        return Err(Error::Protocol("the server answered a call that was not made".into()));
+
+    pub(super) fn decode<M: Message + Default>(self) -> Result<M, Error> {
+        decode(&mut &self.0[..])
     }
-    decode(&mut frame)
 }
 
 fn decode<M: Message + Default>(rest: &mut &[u8]) -> Result<M, Error> {

@@ -9,7 +9,7 @@ use tokio::io::{join, sink};
 
 use super::digest::Login;
 use super::digest_layer::{DigestLayer, TO_CLIENT, TO_SERVER};
-use super::frames::{AuthProtocol, ClientId, Frames};
+use super::frames::{AuthProtocol, ClientId, Frames, Reply};
 use super::protection::Layer;
 use super::{Protection, sasl};
 use crate::{Container, ContainerStatus, Credentials, Error, Token, proto};
@@ -46,7 +46,9 @@ pub fn ipc_frames(bytes: &[u8]) {
                     .ok()?;
             layer.into_iter().for_each(|layer| frames.protect(layer));
             let mut replies = Vec::new();
-            while let Ok(reply) = frames.receive::<proto::AllocateResponse>(0).await {
+            while let Ok(reply) =
+                frames.receive(0).await.and_then(Reply::decode::<proto::AllocateResponse>)
+            {
                 reply.allocated.iter().cloned().map(Container::decode).for_each(drop);
                 reply.completed.iter().cloned().map(ContainerStatus::decode).for_each(drop);
                 replies.push(reply);
@@ -172,7 +174,7 @@ mod tests {
             let mut frames =
                 Frames::open(join(&header[..], sink()), AuthProtocol::Sasl, ClientId::random())
                     .await?;
-            frames.receive::<proto::Sasl>(-33).await
+            frames.receive(-33).await?.decode::<proto::Sasl>()
         });
         assert!(outcome.unwrap_err().to_string().contains("over the limit of 1048576"));
     }

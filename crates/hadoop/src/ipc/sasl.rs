@@ -129,5 +129,5 @@ async fn exchange(
 
 async fn call(frames: &mut Frames<impl Transport>, message: Sasl) -> Result<Sasl, Error> {
     frames.send(SASL_CALL_ID, &message.encode_length_delimited_to_vec()).await?;
-    frames.receive(SASL_CALL_ID).await
+    frames.receive(SASL_CALL_ID).await?.decode()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, iter};
 
+use async_recursion::async_recursion as boxed;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response};
@@ -66,6 +67,7 @@ impl WebClient {
 
     /// Gives the whole reply, whatever its status. A server that we cannot trust is an
     /// [`Error::Authentication`], and any other failure an [`Error::Io`].
+    #[boxed]
     pub async fn send(
         &self,
         request: Request<Vec<u8>>,
@@ -105,6 +107,7 @@ fn certificate_fault(error: &(dyn StdError + 'static)) -> Option<String> {
 
 /// The `Authorization` header with which `client` proves itself to `HTTP/<host>`. A server takes
 /// each one only once.
+#[boxed]
 pub async fn negotiate(client: &Kerberos, host: &str) -> Result<HeaderValue, Error> {
     let (client, host) = (client.clone(), host.to_owned());
     let initiate = tokio::task::spawn_blocking(move || client.initiate_at("HTTP", &host));

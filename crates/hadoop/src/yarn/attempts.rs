@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use async_recursion::async_recursion as boxed;
+
 use crate::credentials::time_of;
 use crate::{
     ApplicationId, AttemptId, ConfigError, Configuration, Error, ResourceManagerClient, proto,
@@ -27,6 +29,7 @@ impl ResourceManagerClient {
     }
 
     /// The attempts of an application that YARN remembers, in any order.
+    #[boxed]
     pub async fn attempts(&self, id: ApplicationId) -> Result<Vec<AttemptReport>, Error> {
         let request = proto::ReportRequest { id: id.encode() };
         let proto::AttemptsResponse { reports } =
@@ -39,6 +42,7 @@ impl ResourceManagerClient {
     }
 
     /// Ends an attempt as failed, unless it has ended. YARN leaves its master's process running.
+    #[boxed]
     pub async fn fail_attempt(&self, id: AttemptId) -> Result<(), Error> {
         let request = proto::AttemptReportRequest { id: id.encode() };
         let proto::Empty {} = self.channel.call("failApplicationAttempt", &request).await?;

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
+use async_recursion::async_recursion as boxed;
+
 use super::addresses;
 use super::records::decode_node;
 use crate::credentials::time_of;
@@ -169,11 +171,13 @@ impl ResourceManagerClient {
     }
 
     /// A token with which a process that has no ticket can submit as our user.
+    #[boxed]
     pub async fn delegation_token(&self, site: &Configuration) -> Result<Token, Error> {
         self.delegation_token_for(site, &self.renewer(site)?).await
     }
 
     /// Such a token, which only `renewer` may prolong. YARN leaves alone one that names nobody.
+    #[boxed]
     pub async fn delegation_token_for(
         &self,
         site: &Configuration,
@@ -187,6 +191,7 @@ impl ResourceManagerClient {
     }
 
     /// Prolongs a token whose renewer we are, and tells until when it is now valid.
+    #[boxed]
     pub async fn renew(&self, Token(token): &Token) -> Result<SystemTime, Error> {
         let request = proto::RenewRequest { token: token.clone() };
         let proto::RenewResponse { expires_ms } =
@@ -205,6 +210,7 @@ impl ResourceManagerClient {
     }
 
     /// Draws an application id.
+    #[boxed]
     pub async fn new_application(&self) -> Result<NewApplication, Error> {
         let proto::NewApplicationResponse { id, maximum } =
             self.channel.call("getNewApplication", &proto::Empty {}).await?;
@@ -213,6 +219,7 @@ impl ResourceManagerClient {
 
     /// Hands the application over; repeating this is harmless. The scheduler may still reject it,
     /// which only a report shows.
+    #[boxed]
     pub async fn submit(&self, submission: &Submission) -> Result<(), Error> {
         let request = proto::SubmitRequest { context: submission.encode() };
         let proto::Empty {} = self.channel.call("submitApplication", &request).await?;
@@ -220,6 +227,7 @@ impl ResourceManagerClient {
     }
 
     /// The application's present state.
+    #[boxed]
     pub async fn report(&self, id: ApplicationId) -> Result<ApplicationReport, Error> {
         let request = proto::ReportRequest { id: id.encode() };
         let proto::ReportResponse { report } =
@@ -228,6 +236,7 @@ impl ResourceManagerClient {
     }
 
     /// The applications that match, oldest first.
+    #[boxed]
     pub async fn applications(
         &self,
         filter: ApplicationFilter,
@@ -248,6 +257,7 @@ impl ResourceManagerClient {
     }
 
     /// YARN's account of one attempt, which says how its master ended.
+    #[boxed]
     pub async fn attempt_diagnostics(&self, id: AttemptId) -> Result<String, Error> {
         let request = proto::AttemptReportRequest { id: id.encode() };
         let proto::AttemptReportResponse { report } =
@@ -256,6 +266,7 @@ impl ResourceManagerClient {
     }
 
     /// Starts to kill the application. Repeat it until it returns true.
+    #[boxed]
     pub async fn kill(&self, id: ApplicationId, reason: &str) -> Result<bool, Error> {
         let request = proto::KillRequest { id: id.encode(), diagnostics: reason.to_owned() };
         let proto::KillResponse { completed } =
@@ -264,6 +275,7 @@ impl ResourceManagerClient {
     }
 
     /// The nodes that take containers now.
+    #[boxed]
     pub async fn running_nodes(&self) -> Result<Vec<Node>, Error> {
         let request =
             proto::NodesRequest { states: vec![proto::nodes_request::State::Running.into()] };

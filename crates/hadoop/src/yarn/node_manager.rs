@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
+
 use crate::ipc::{Channel, Identity, Protection, Protocol};
 use crate::proto::start_request::Start;
 use crate::proto::start_response::{Exception, Failure};
@@ -30,6 +32,7 @@ impl NodeManagerClient {
     /// Starts the container that `container_token` grants. Success means accepted, not running.
     ///
     /// If a reply was lost, the container may run despite an error. So release it after any.
+    #[boxed]
     pub async fn start(
         &self,
         container_token: &Token,
@@ -48,6 +51,7 @@ impl NodeManagerClient {
     }
 
     /// Asks about a container, only to learn whether its NodeManager answers.
+    #[boxed]
     pub async fn probe(&self, container: ContainerId) -> Result<(), Error> {
         let request = proto::StatusRequest { ids: vec![container.encode()] };
         let proto::Empty {} = self.channel.call("getContainerStatuses", &request).await?;

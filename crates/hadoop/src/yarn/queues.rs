@@ -1,5 +1,7 @@
 //! What a submitter can learn about the scheduler's queues.
 
+use async_recursion::async_recursion as boxed;
+
 use super::client::ResourceManagerClient;
 use crate::proto::queue::State;
 use crate::{Error, LaunchContext, Resource, Submission, proto};
@@ -19,11 +21,13 @@ pub struct Queue {
 
 impl ResourceManagerClient {
     /// The queue of this full or short name, if there is one.
+    #[boxed]
     pub async fn queue(&self, name: &str) -> Result<Option<Queue>, Error> {
         Ok(self.queue_info(name, false).await?.map(Queue::decode))
     }
 
     /// The full names of the queues that have no children, sorted.
+    #[boxed]
     pub async fn leaf_queues(&self) -> Result<Vec<String>, Error> {
         let root = self.queue_info("root", true).await?.unwrap_or_default();
         let (mut pending, mut leaves) = (vec![("root".to_owned(), root.children)], Vec::new());
@@ -48,6 +52,7 @@ impl ResourceManagerClient {
     /// No call reports this before a master has registered. But a ResourceManager applies its
     /// placement rules and then names that size when it refuses a master for being too large, so
     /// this submits one of a size that none accepts. It creates no application.
+    #[boxed]
     pub async fn largest_container(
         &self,
         submission: &Submission,

@@ -1,5 +1,7 @@
 //! `ApplicationMasterProtocol`: what a master asks of the scheduler.
 
+use async_recursion::async_recursion as boxed;
+
 use super::addresses;
 use super::records::decode_node;
 use crate::ipc::{Channel, Identity, Protection, Protocol};
@@ -116,6 +118,7 @@ impl SchedulerClient {
 
     /// Announces the master, which makes the application `RUNNING`. Call it again after
     /// [`RemoteErrorKind::NotRegistered`].
+    #[boxed]
     pub async fn register(&self, at: &Address, tracking_url: &str) -> Result<Registration, Error> {
         let request = proto::RegisterRequest {
             host: at.host.clone(),
@@ -137,6 +140,7 @@ impl SchedulerClient {
     }
 
     /// The master's heartbeat. After an error, send the same request again or register again.
+    #[boxed]
     pub async fn allocate(&mut self, request: &AllocateRequest) -> Result<Allocation, Error> {
         let request = proto::AllocateRequest {
             response_id: request.response_id.0,
@@ -167,6 +171,7 @@ impl SchedulerClient {
     }
 
     /// Ends the application. Repeat it until it returns true: only then has YARN stored the outcome.
+    #[boxed]
     pub async fn finish(&self, status: FinalStatus, diagnostics: &str) -> Result<bool, Error> {
         let request = proto::FinishRequest {
             diagnostics: diagnostics.to_owned(),

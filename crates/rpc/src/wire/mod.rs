@@ -6,10 +6,9 @@ use yarnflow_core::protocol::RpcError;
 
 #[allow(unreachable_pub, clippy::all, reason = "generated code")]
 pub(crate) mod pb {
-    tonic::include_proto!("yarnflow");
+    include!("../../proto/generated/yarnflow.rs");
 }
 
-/// The header that carries the job's secret.
 /// The header that carries the caller's epoch.
 pub(crate) const EPOCH_HEADER: &str = "yarnflow-epoch";
 

@@ -13,7 +13,7 @@ pub use self::upgrade::{Build, UpgradePhase, UpgradeRecord};
 
 #[allow(unreachable_pub)]
 mod proto {
-    include!(concat!(env!("OUT_DIR"), "/yarnflow.formats.rs"));
+    include!("../../proto/generated/yarnflow.formats.rs");
 }
 
 /// The format version of every kind of file.

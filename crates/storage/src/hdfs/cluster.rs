@@ -32,9 +32,12 @@ impl Cluster {
     }
 
     /// Makes a call to the active NameNode, which may see it more than once.
-    pub(super) async fn call<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T, Fault>
+    pub(super) async fn call<T: Send, F>(
+        &self,
+        call: impl Fn(Client) -> F + Sync,
+    ) -> Result<T, Fault>
     where
-        F: Future<Output = Result<T, HdfsError>>,
+        F: Future<Output = Result<T, HdfsError>> + Send,
     {
         let call = &call;
         let attempt = |name_node| async move {

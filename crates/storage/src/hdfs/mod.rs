@@ -188,7 +188,7 @@ impl FileSystem for Hdfs {
 
     async fn open(&self, path: &StoragePath, range: Range<u64>) -> Result<Chunks, Fault> {
         let (cluster, there) = self.locate(path)?;
-        let file = cluster.client.open(&there, range).await?;
+        let file = cluster.client.clone().open(&there, range).await?;
         let chunks = stream::try_unfold(file, |mut file| async move {
             file.next().await.map(|chunk| chunk.map(|chunk| (chunk, file)))
         });
@@ -202,7 +202,11 @@ impl FileSystem for Hdfs {
     ) -> Result<Box<dyn OpenFile>, Fault> {
         let (cluster, there) = self.locate(path)?;
         Ok(Box::new(
-            cluster.client.create(&there, FileOptions { mode, replication, parents }).await?,
+            cluster
+                .client
+                .clone()
+                .create(&there, FileOptions { mode, replication, parents })
+                .await?,
         ))
     }
 

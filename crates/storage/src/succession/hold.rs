@@ -4,6 +4,7 @@
 //! list, since no file can be added afterwards. The application is given up if the closed list is
 //! empty, and is kept for good otherwise. A client that crashes leaves its file, and so the job.
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_hadoop::ApplicationId;
 
 use crate::fence::{PRIVATE, found};
@@ -48,12 +49,14 @@ impl Hold {
     }
 
     /// Takes the first hold, before the application is submitted.
+    #[boxed]
     pub async fn take_first(&self) -> Result<(), Error> {
         self.directory.storage.create_dir(&self.open_list(), PRIVATE).await?;
         self.take().await.map(drop)
     }
 
     /// Takes the hold. It returns false if the application has been given up.
+    #[boxed]
     pub async fn take(&self) -> Result<bool, Error> {
         let options = CreateOptions { parents: false, ..CreateOptions::default() };
         let file = self.open_list().join(&self.name);
@@ -64,6 +67,7 @@ impl Hold {
     }
 
     /// Keeps the application for good, and removes the lists of the key's earlier ones.
+    #[boxed]
     pub async fn keep(&self) -> Result<(), Error> {
         if !self.close().await? {
             return Ok(());
@@ -82,6 +86,7 @@ impl Hold {
     }
 
     /// Gives the hold up. It returns whether the application is now given up.
+    #[boxed]
     pub async fn release(&self) -> Result<bool, Error> {
         let storage = &self.directory.storage;
         storage.delete(&self.open_list().join(&self.name)).await?;

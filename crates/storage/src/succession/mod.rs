@@ -6,6 +6,7 @@ mod state;
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::{Epoch, JobResult};
 use yarnflow_hadoop::ApplicationId;
 
@@ -90,6 +91,7 @@ impl KeyRecords {
 
 impl JobDirectory {
     /// The directory's records, if it exists.
+    #[boxed]
     pub async fn key_records(&self) -> Result<Option<KeyRecords>, Error> {
         // Each round that is lost has seen a new epoch.
         while let Some(directory) = self.current().await? {
@@ -110,6 +112,7 @@ impl JobDirectory {
     ///
     /// The records stay [outdated](KeyRecords::is_outdated) until a master has started afresh, since
     /// YARN's list cannot show that once the directory has a newer holder.
+    #[boxed]
     pub async fn claim(
         &self,
         held: Option<Epoch>,
@@ -125,6 +128,7 @@ impl JobDirectory {
     }
 
     /// Takes the directory from the application of `held` for good. It fails if that epoch has passed.
+    #[boxed]
     pub async fn revoke(&self, held: Epoch) -> Result<EpochDirectory, FenceError> {
         let revocation = match (Revocation::of(held), held.attempt) {
             (Some(_), _) => return Ok(self.directory_of(held)),
@@ -137,6 +141,7 @@ impl JobDirectory {
 
 impl EpochDirectory {
     /// Notes that `application` answers the request `id`.
+    #[boxed]
     pub async fn remember_request(
         &self,
         id: &str,
@@ -146,12 +151,14 @@ impl EpochDirectory {
     }
 
     /// Whether it remembers a request that is younger than `age`.
+    #[boxed]
     pub async fn has_recent_request(&self, age: Duration) -> Result<bool, Error> {
         let is_recent = |entry: &Status| request_in(entry).is_some() && !is_older(entry, age);
         Ok(self.entries().await?.iter().any(is_recent))
     }
 
     /// Forgets the requests that are older than `age`, unless the holder answers them.
+    #[boxed]
     pub async fn forget_old_requests(&self, age: Duration) -> Result<(), Error> {
         let holder = owner_of(self.epoch());
         self.forget_requests(|entry, application| application != holder && is_older(entry, age))
@@ -160,6 +167,7 @@ impl EpochDirectory {
 
     /// Lets the requests of a [revoked](JobDirectory::revoke) application be made again, and from
     /// its state. A job that has come to its own end stays their answer.
+    #[boxed]
     pub async fn record_withdrawal(&self) -> Result<(), Error> {
         if Revocation::of(self.epoch()) == Some(Revocation::AfterStart) {
             if !self.awaits_fresh_start().await? {

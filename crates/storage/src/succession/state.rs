@@ -4,6 +4,7 @@
 //! job was started from. Records are added before they are removed, and the oldest go first, so a
 //! master that dies in between leaves the newest state on record.
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::checkpoint::BarrierKind;
 use yarnflow_core::{CheckpointId, Epoch, JobId, describe};
 
@@ -46,11 +47,13 @@ impl KeyState {
 impl EpochDirectory {
     /// Tells the next master to pass over the state on record. The state stays on record until that
     /// master starts, so an application that never runs costs the job nothing.
+    #[boxed]
     pub async fn order_fresh_start(&self) -> Result<(), Error> {
         self.mark(AFRESH_FILE).await
     }
 
     /// Tells the next master to go on from the newest checkpoint.
+    #[boxed]
     pub async fn order_resumption(&self) -> Result<(), Error> {
         self.job().storage.delete(&self.path().join(AFRESH_FILE)).await?;
         // A master that found the stop would only complete it.
@@ -65,11 +68,13 @@ impl EpochDirectory {
 
     /// Whether a fresh start was ordered and has not been made. The checkpoints on record are then
     /// those of an earlier application.
+    #[boxed]
     pub async fn awaits_fresh_start(&self) -> Result<bool, Error> {
         self.is_marked(AFRESH_FILE).await
     }
 
     /// Replaces the state on record by `origin`, if a fresh start was ordered and has not been made.
+    #[boxed]
     pub async fn start_as_ordered(&self, origin: Option<&StoragePath>) -> Result<(), Error> {
         let storage = &self.job().storage;
         if self.awaits_fresh_start().await? {
@@ -87,6 +92,7 @@ impl EpochDirectory {
     }
 
     /// Leaves the key without state.
+    #[boxed]
     pub async fn forget_state(&self) -> Result<(), Error> {
         self.forget_all_but("").await
     }

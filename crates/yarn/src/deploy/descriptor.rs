@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use async_recursion::async_recursion as boxed;
 use serde::Serialize;
 use yarnflow_core::config::{Identity, keys};
 use yarnflow_core::graph::SlotLayout;
@@ -127,6 +128,7 @@ impl YarnClusterDescriptor {
     }
 
     /// The applications that `filter` lets through, oldest first.
+    #[boxed]
     pub async fn applications(
         &self,
         filter: ApplicationFilter,
@@ -149,6 +151,7 @@ impl YarnClusterDescriptor {
     }
 
     /// Checks the job against the cluster, and draws an application id.
+    #[boxed]
     pub async fn prepare(&self, job: JobFiles) -> Result<PreparedCluster, Error> {
         StartupStep::Plan
             .log(format_args!("planned job {} and opened a YARN client", job.graph.id));
@@ -189,6 +192,7 @@ impl YarnClusterDescriptor {
     }
 
     /// Tries the job's directories and its queue, and leaves nothing in them.
+    #[boxed]
     pub async fn rehearse(&self, cluster: &PreparedCluster) -> Result<(), Error> {
         let staging = &cluster.application.staging;
         staging::create_in_root(&self.storage, &self.root, &[staging]).await?;
@@ -202,12 +206,13 @@ impl YarnClusterDescriptor {
     }
 
     /// Uploads the job's files. After a failure, [`YarnApplication::abort`] removes what was written.
+    #[boxed]
     pub async fn upload(
         &self,
         cluster: PreparedCluster,
-        on_progress: impl Fn(UploadProgress) + Send + Sync,
+        on_progress: &(dyn Fn(UploadProgress) + Send + Sync),
     ) -> Result<UploadedCluster, Error> {
-        let master = self.upload_files(&cluster, &on_progress).await?;
+        let master = self.upload_files(&cluster, on_progress).await?;
         let PreparedCluster { application, specification, job_name, demand, specified, .. } =
             cluster;
         let mut request = submission::build(
@@ -234,6 +239,7 @@ impl YarnClusterDescriptor {
     /// Submits the application, and returns once the scheduler has placed it in a queue.
     ///
     /// Follow a failure, or a dropped future, with [`YarnApplication::abort`].
+    #[boxed]
     pub async fn deploy_job_cluster(
         &self,
         cluster: UploadedCluster,

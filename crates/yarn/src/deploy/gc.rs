@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use async_recursion::async_recursion as boxed;
 use yarnflow_core::config::keys;
 use yarnflow_core::launch::{HADOOP_CONFIG_FILE, JOB_GRAPH_FILE};
 use yarnflow_core::{Epoch, JobGraph};
@@ -50,6 +51,7 @@ pub enum LeftoverKind {
 
 impl YarnClusterDescriptor {
     /// What may be removed. It changes nothing, and fails unless YARN answers.
+    #[boxed]
     pub async fn leftovers(&self) -> Result<Vec<Leftover>, Error> {
         let (user, application_type) =
             (Some(self.user.clone()), Some(self.config.get(&keys::YARN_TYPE)));
@@ -103,6 +105,7 @@ impl YarnClusterDescriptor {
 
     /// Removes one of the [`leftovers`](Self::leftovers), which must be taken in their order.
     /// Returns false if it has come into use since.
+    #[boxed]
     pub async fn remove(&self, leftover: &Leftover) -> Result<bool, Error> {
         match leftover.kind {
             LeftoverKind::Staging(id) => self.application(id).delete_staging().await.map(|()| true),

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io};
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::timeout;
 use yarnflow_core::launch::{HADOOP_CONFIG_FILE, NODE_HOST_VAR};
 use yarnflow_core::{Config, Epoch};
@@ -102,6 +103,7 @@ impl MasterContext {
     }
 
     /// How the application's first master ended, in as much detail as YARN gives promptly.
+    #[boxed]
     pub async fn first_attempt_end(&self) -> String {
         let ask = async {
             // The submission's token of the ResourceManager, if it had one, may have ended.
@@ -137,6 +139,7 @@ impl MasterContext {
     }
 
     /// Lets the description of a job that has failed outlast the staging directory.
+    #[boxed]
     pub async fn keep_description(&self) -> Result<(), yarnflow_storage::Error> {
         description::keep(&self.storage, self.staging_directory()).await
     }

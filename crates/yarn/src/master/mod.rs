@@ -7,6 +7,7 @@ mod ledger;
 mod reachable;
 mod web;
 
+use async_recursion::async_recursion as boxed;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -39,6 +40,7 @@ pub struct ApplicationMaster {
 
 impl ApplicationMaster {
     /// Registers with YARN, and starts to answer `commands` with `events`.
+    #[boxed]
     pub async fn register(
         context: &MasterContext,
         config: &Config,
@@ -61,6 +63,7 @@ impl ApplicationMaster {
 
     /// Ends the application. When this returns, YARN has stored the outcome and will start no
     /// further attempt, so the staging directory may go. YARN stops the remaining workers.
+    #[boxed]
     pub async fn unregister(self, status: FinalStatus, diagnostics: &str) -> Result<(), Error> {
         drop(self.stop);
         let mut driver = self.task.await.expect("the driver neither panics nor is aborted");

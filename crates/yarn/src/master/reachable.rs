@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use tokio::time::sleep;
 use yarnflow_core::describe;
 use yarnflow_core::launch::{CONFIG_FILE, JOB_GRAPH_FILE, SEALED_SECRET_FILE};
@@ -21,6 +22,7 @@ impl MasterContext {
     ///
     /// A master lives on for a moment after its client has killed it and removed the directory. So
     /// the files must be missing twice in a row.
+    #[boxed]
     pub async fn keep_reachable(&self) -> Infallible {
         let secret = self.staging_directory().join(SEALED_SECRET_FILE);
         let mut was_missing = false;

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{Request, Response, StatusCode, Uri};
@@ -32,6 +33,7 @@ impl ProxyClient {
     }
 
     /// The master's status and body in reply to `request`, whose host counts for nothing.
+    #[boxed]
     pub async fn send(
         &self,
         request: &Request<Vec<u8>>,

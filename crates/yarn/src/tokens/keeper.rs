@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, future, io};
 
+use async_recursion::async_recursion as boxed;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 use yarnflow_core::describe;
@@ -80,6 +81,7 @@ impl TokenKeeper {
 
     /// Waits until the master can open a connection to HDFS. YARN gives every attempt the tokens of
     /// the submission, so a late one depends on [`renew`](Self::renew) or on a push.
+    #[boxed]
     pub async fn usable(&self) -> Result<(), Error> {
         let (mut usable, end) = (self.0.usable.subscribe(), self.0.submitted.end().to_string());
         if self.0.submitted.remaining().is_zero() {
@@ -90,6 +92,7 @@ impl TokenKeeper {
     }
 
     /// Replaces the tokens in time, if the master has a keytab.
+    #[boxed]
     pub async fn renew(&self) -> Infallible {
         sleep(until_refresh(self.0.submitted.remaining()).min(FIRST_TRIAL)).await;
         loop {
@@ -108,11 +111,13 @@ impl TokenKeeper {
     }
 
     /// Takes what [`sealed_tokens`](crate::YarnApplication::sealed_tokens) made.
+    #[boxed]
     pub async fn accept(&self, sealed: &[u8]) -> Result<(), Error> {
         self.adopt(&self.0.renewal.open(sealed).ok_or(Error::ForeignTokens)?).await
     }
 
     /// The tickets of the master's keytab, if it has one.
+    #[boxed]
     pub async fn kerberos(&self) -> Result<Option<Kerberos>, yarnflow_hadoop::Error> {
         let Some((principal, keytab)) = self.0.renewal.keytab.clone() else { return Ok(None) };
         let log_in =

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use serde::{Deserialize, Serialize};
 use yarnflow_core::Secret;
 use yarnflow_hadoop::Credentials;
@@ -42,6 +43,7 @@ pub struct SealedTokens {
 
 impl YarnApplication {
     /// Fetches tokens for the job with this client's credentials. A job that has none needs none.
+    #[boxed]
     pub async fn sealed_tokens(&self) -> Result<Option<SealedTokens>, Error> {
         let path = self.staging.join(FILE);
         if self.storage.try_status(&path).await?.is_none() {

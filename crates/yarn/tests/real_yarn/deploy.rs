@@ -15,7 +15,7 @@ async fn deploy_watching(job: &Job<'_>) -> (YarnApplication, UploadProgress) {
     let (descriptor, progress) = (job.descriptor(), Mutex::default());
     let cluster = descriptor.prepare(job.files()).await.unwrap();
     let application = cluster.application().clone();
-    let cluster = descriptor.upload(cluster, |latest| *progress.lock() = latest).await.unwrap();
+    let cluster = descriptor.upload(cluster, &|latest| *progress.lock() = latest).await.unwrap();
     descriptor.deploy_job_cluster(cluster).await.unwrap();
     (application, progress.into_inner())
 }

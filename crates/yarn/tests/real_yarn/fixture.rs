@@ -84,7 +84,7 @@ impl<'a> Job<'a> {
         let cluster = descriptor.prepare(self.files()).await?;
         let application = cluster.application().clone();
         let deployed = async {
-            descriptor.deploy_job_cluster(descriptor.upload(cluster, |_| {}).await?).await
+            descriptor.deploy_job_cluster(descriptor.upload(cluster, &|_| {}).await?).await
         };
         match deployed.await {
             Ok(report) => Ok((application, report)),

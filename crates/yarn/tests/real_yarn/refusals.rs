@@ -82,7 +82,7 @@ async fn an_executable_that_is_rebuilt_meanwhile_is_not_shared() {
     let cluster = descriptor.prepare(job.files()).await.unwrap();
     let application = cluster.application().clone();
     job.write("master", "rebuilt");
-    let error = descriptor.upload(cluster, |_| {}).await.unwrap_err();
+    let error = descriptor.upload(cluster, &|_| {}).await.unwrap_err();
     assert!(matches!(error, Error::Changed(_)), "{error}");
     application.abort("Its upload failed.").await.unwrap();
     assert_only_shared_is_left(&job);

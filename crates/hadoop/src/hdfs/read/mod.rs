@@ -8,6 +8,7 @@ mod striped;
 use std::ops::Range;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use bytes::Bytes;
 
 use self::replicated::ReplicatedBlock;
@@ -38,16 +39,13 @@ enum BlockReader {
 
 impl HdfsClient {
     /// Opens as much of `range` as the file has, or as its writer has flushed.
-    pub async fn open(
-        self: &Arc<Self>,
-        path: &str,
-        range: Range<u64>,
-    ) -> Result<FileReader, Error> {
+    #[boxed]
+    pub async fn open(self: Arc<Self>, path: &str, range: Range<u64>) -> Result<FileReader, Error> {
         let file = self.locate(path, &range).await?;
         let mut cipher = self.file_cipher(file.encryption.as_ref()).await?;
         cipher.iter_mut().for_each(|cipher| cipher.seek(range.start));
         Ok(FileReader {
-            client: self.clone(),
+            client: self,
             path: path.to_owned(),
             unread: range.start..range.end.min(file.length),
             policy: file.policy.as_ref().map(Policy::of).transpose()?,
@@ -58,6 +56,7 @@ impl HdfsClient {
     }
 
     /// How many bytes of a file can be read, also while it is being written.
+    #[boxed]
     pub async fn readable_length(&self, path: &str) -> Result<u64, Error> {
         // The reply always has the last block.
         Ok(self.locate(path, &(u64::MAX..u64::MAX)).await?.length)
@@ -97,6 +96,7 @@ impl HdfsClient {
 
 impl FileReader {
     /// The next bytes, of which there is at least one. Dropping the future is safe.
+    #[boxed]
     pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         if self.unread.is_empty() {
             return Ok(None);

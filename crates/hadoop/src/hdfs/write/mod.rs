@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
+use async_recursion::async_recursion as boxed;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -50,8 +51,9 @@ pub struct FileWriter {
 
 impl HdfsClient {
     /// Creates a file, unless the name is taken.
+    #[boxed]
     pub async fn create(
-        self: &Arc<Self>,
+        self: Arc<Self>,
         path: &str,
         options: FileOptions,
     ) -> Result<FileWriter, Error> {
@@ -82,6 +84,7 @@ impl HdfsClient {
 
 impl FileWriter {
     /// Appends `bytes`. A failure may only show at a later call.
+    #[boxed]
     pub async fn write(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
         while !bytes.is_empty() {
             let (fitting, rest) = bytes.split_at(bytes.len().min(PACKET_BYTES - self.packet.len()));
@@ -95,6 +98,7 @@ impl FileWriter {
     }
 
     /// Returns once the DataNodes have every byte, and the NameNode has closed the file.
+    #[boxed]
     pub async fn close(mut self) -> Result<(), Error> {
         if !self.packet.is_empty() {
             self.send().await?;
