@@ -197,6 +197,8 @@ impl Client {
 
     /// Attaches to the user's job that runs under `key`, or else to the last that did, for as long
     /// as YARN remembers it.
+    ///
+    /// If an upgrade then replaces that job, a call that ends the job ends the new one.
     pub async fn attach_key(&self, key: &str) -> Result<JobHandle> {
         let key = JobKey::parse(key).map_err(|expected| {
             Error::new(ErrorKind::Configuration, format!("`{key}` is no job key: {expected}"))
@@ -207,7 +209,7 @@ impl Client {
             let message = format!("YARN knows no job of this user with the key `{key}`");
             return Err(Error::new(ErrorKind::NotFound, message));
         };
-        JobClient::attach(&*backend, report).await.map(JobHandle)
+        Ok(JobHandle(JobClient::attach(&*backend, report).await?.named_by_key()))
     }
 
     /// Attaches to a job that this account started on this machine, with the same `TMPDIR`.

@@ -27,6 +27,8 @@ pub(crate) struct JobClient {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) cluster: Arc<dyn Cluster>,
     pub(crate) identity: Option<Identity>,
+    /// Whether the caller has named the job by its key, which an upgrade passes to the new job.
+    pub(crate) is_named_by_key: bool,
     /// Where the master was last seen, which lets calls go on while YARN is away.
     address: Arc<Mutex<Option<String>>>,
     result: Arc<OnceLock<JobResult>>,
@@ -44,7 +46,7 @@ impl JobClient {
         identity: Option<Identity>,
     ) -> Self {
         let (address, result) = Default::default();
-        Self { backend, cluster, identity, address, result }
+        Self { backend, cluster, identity, is_named_by_key: false, address, result }
     }
 
     /// The client of an application. Its owner gets one even if the job's files cannot be read.
@@ -61,6 +63,10 @@ impl JobClient {
             return Err(Error::new(ErrorKind::PermissionDenied, message).because(cause));
         }
         Ok(Self::new(backend, cluster, Identity::from_tags(&report.tags)))
+    }
+
+    pub(crate) fn named_by_key(self) -> Self {
+        Self { is_named_by_key: true, ..self }
     }
 
     /// The client of a job whose result is known from elsewhere than its cluster.

@@ -79,7 +79,9 @@ fn a_resumed_final_commit_and_a_crash_loop_in_a_trial_period_break_no_invariant(
 
 #[test]
 fn a_cancellation_that_an_upgrade_overtakes_ends_the_new_job() {
-    run(Subject::Clients, 27_069..27_070).unwrap_or_else(|failed| panic!("{failed}"));
+    for seed in [27_069, 58_485] {
+        run(Subject::Clients, seed..seed + 1).unwrap_or_else(|failed| panic!("{failed}"));
+    }
 }
 
 #[test]

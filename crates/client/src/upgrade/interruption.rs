@@ -77,7 +77,8 @@ where
 
 /// Abandons the job's upgrade, and returns the job that the upgrade has running.
 ///
-/// An upgrade that was `seen_open` may complete before it can be abandoned. Its job is then meant too.
+/// An upgrade that was `seen_open` may complete before it can be abandoned. Its job is then meant too,
+/// as is that of any completed upgrade when the caller has named the job by its key.
 #[boxed]
 async fn interrupt(
     job: &JobClient,
@@ -106,7 +107,10 @@ async fn interrupt(
                     builds::remove(&job.backend, &record).await;
                 }
             }
-            None if record.phase.savepoint().is_some() && *seen_open != Some(record.id) => {
+            None if record.phase.savepoint().is_some()
+                && *seen_open != Some(record.id)
+                && !job.is_named_by_key =>
+            {
                 return Ok(None);
             }
             None => return successor(job, &record).await,
