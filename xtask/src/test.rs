@@ -19,6 +19,18 @@ use crate::workspace::Workspace;
 
 /// More applications at once would fill the cluster with masters that wait for workers.
 const CLUSTER_TEST_THREADS: &str = "2";
+/// The executables that tests run from the release build.
+const RELEASE_TARGETS: [&str; 9] = [
+    "--bin=entrypoint",
+    "--bin=fraud",
+    "--bin=job-service",
+    "--bin=ledger",
+    "--bin=taskexecutor",
+    "--bin=test-jobs",
+    "--bin=windows",
+    "--bin=wordcount",
+    "--bin=yarnflow",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Test {
@@ -42,7 +54,7 @@ impl Test {
         step("Chromium and Flink", prerequisites::for_monitoring)?;
         lint(&workspace)?;
         step("Public names", || crate::surface::check(&workspace))?;
-        let binaries = step("Release build", || workspace.build_release())?;
+        let binaries = step("Release build", || workspace.build_release_of(&RELEASE_TARGETS))?;
         let slow = step("Test build", || slow_tests(&workspace))?;
         let slow = if self.full { Vec::new() } else { slow };
         let on_hosts = if hosts.is_ok() { Vec::new() } else { tests_on_hosts(&workspace)? };

@@ -43,7 +43,12 @@ impl Workspace {
 
     /// Builds every executable as it is shipped, and returns their directory.
     pub(crate) fn build_release(&self) -> Result<PathBuf> {
-        self.cargo(&["build", "--release", "--workspace", "--bins", "--locked"]).run()?;
+        self.build_release_of(&["--bins"])
+    }
+
+    /// Builds those `targets` as they are shipped, and returns their directory.
+    pub(crate) fn build_release_of(&self, targets: &[&str]) -> Result<PathBuf> {
+        self.cargo(&["build", "--release", "--workspace", "--locked"]).args(targets).run()?;
         Ok(self.target.join("release"))
     }
 }

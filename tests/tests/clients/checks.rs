@@ -3,7 +3,7 @@
 use yarnflow_client::{ErrorKind, Job, Result, Start, Target};
 use yarnflow_testbed::binary;
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 #[tokio::test]
 #[ignore = "needs the testbed"]

@@ -5,8 +5,8 @@ use yarnflow_client::{ErrorKind, JobStatus, Result};
 use yarnflow_testbed::Signal;
 use yarnflow_tests::assert_ledger_so_far;
 
-use crate::promises::checkpointed;
-use crate::scene::{Scene, application_of, running};
+use crate::clients::promises::checkpointed;
+use crate::clients::scene::{Scene, application_of, running};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs the testbed"]

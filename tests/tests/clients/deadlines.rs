@@ -6,8 +6,8 @@ use yarnflow_client::{ErrorKind, Event, JobStatus};
 use yarnflow_testbed::{Signal, wait_for};
 use yarnflow_tests::Launch;
 
-use crate::relay::{Fault, Relay};
-use crate::scene::{Scene, application_of, endless, observe};
+use crate::clients::relay::{Fault, Relay};
+use crate::clients::scene::{Scene, application_of, endless, observe};
 
 /// With the master's 256 MB, all that the queue `etl` may hold.
 const WHOLE_QUEUE: &str = "3840m";

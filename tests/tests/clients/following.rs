@@ -3,7 +3,7 @@
 use yarnflow_client::JobStatus;
 use yarnflow_testbed::Signal;
 
-use crate::scene::{Scene, application_of, endless, running};
+use crate::clients::scene::{Scene, application_of, endless, running};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs the testbed"]

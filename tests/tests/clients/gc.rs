@@ -4,8 +4,8 @@ use yarnflow_client::{Client, ErrorKind, GarbageKind, Job, JobStatus, Target};
 use yarnflow_testbed::{Signal, binary, wait_for};
 use yarnflow_tests::Launch;
 
-use crate::relay::{Fault, Relay};
-use crate::scene::{Scene, application_of, endless, running};
+use crate::clients::relay::{Fault, Relay};
+use crate::clients::scene::{Scene, application_of, endless, running};
 
 fn ledger(scene: &Scene, count: u64, output: &str) -> Job {
     Job::new(binary("ledger"))

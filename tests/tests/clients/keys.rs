@@ -4,8 +4,8 @@ use yarnflow_client::{ErrorKind, Event, JobStatus};
 use yarnflow_testbed::{Signal, wait_for};
 use yarnflow_tests::{Launch, Run, assert_ledger_is_exact};
 
-use crate::relay::{Fault, Relay};
-use crate::scene::{Scene, endless, observe};
+use crate::clients::relay::{Fault, Relay};
+use crate::clients::scene::{Scene, endless, observe};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs the testbed"]

@@ -3,7 +3,7 @@
 use yarnflow_client::{JobFilter, JobStatus, Result};
 use yarnflow_tests::Launch;
 
-use crate::scene::{Scene, application_of, endless};
+use crate::clients::scene::{Scene, application_of, endless};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs the testbed"]

@@ -7,7 +7,7 @@ use yarnflow_client::{ErrorKind, Job, Plan, Result, Target};
 use yarnflow_testbed::binary;
 use yarnflow_tests::{assert_ledger_is_exact, hdfs_lines};
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 #[tokio::test]
 #[ignore = "needs the testbed"]

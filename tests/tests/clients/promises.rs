@@ -10,7 +10,7 @@ use yarnflow_client::{
 };
 use yarnflow_testbed::binary;
 
-use crate::scene::{Scene, running};
+use crate::clients::scene::{Scene, running};
 
 /// A backend, with jobs that suit it.
 struct Subject {

@@ -9,7 +9,7 @@ use std::{fs, thread};
 use tempfile::TempDir;
 use yarnflow_testbed::wait_for;
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 const ADDRESS: &str = "<name>yarn.resourcemanager.address</name><value>";
 const IMPATIENCE: &str = "<property><name>yarn.resourcemanager.connect.max-wait.ms</name>\

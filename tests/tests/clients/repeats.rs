@@ -3,8 +3,8 @@
 use yarnflow_client::testing::{FakeCluster, Operation};
 use yarnflow_client::{Deployment, ErrorKind, Event, Job, JobStatus, Result, Start};
 
-use crate::promises::checkpointed;
-use crate::scene::{Scene, endless, observe, running};
+use crate::clients::promises::checkpointed;
+use crate::clients::scene::{Scene, endless, observe, running};
 
 async fn until(deployment: &mut Deployment, is_awaited: impl Fn(&Event) -> bool) {
     while !is_awaited(&deployment.next_event().await.expect("the deployment goes on")) {}

@@ -3,7 +3,7 @@
 use yarnflow_testbed::{NO_SUCH_QUEUE, Signal, wait_for};
 use yarnflow_tests::{Launch, assert_ledger_is_exact, get_json};
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 const COUNT: u64 = 50_000;
 /// At this rate the ledger outlasts any test.

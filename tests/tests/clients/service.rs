@@ -2,7 +2,7 @@
 
 use yarnflow_tests::Service;
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 #[test]
 #[ignore = "needs the testbed"]

@@ -3,7 +3,7 @@
 use yarnflow_testbed::{Signal, binary};
 use yarnflow_tests::Launch;
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 /// `yarnflow run`, with a signal's handling as GNU's `env` sets it.
 fn run_with(handling: &str) -> Launch {

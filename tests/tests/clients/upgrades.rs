@@ -7,9 +7,9 @@ use yarnflow_client::{Job, JobStatus, Result, Target, Upgrade};
 use yarnflow_testbed::{Signal, binary, wait_for};
 use yarnflow_tests::{Launch, assert_ledger_so_far};
 
-use crate::promises::checkpointed;
-use crate::relay::{Fault, Relay};
-use crate::scene::{Scene, application_of, running};
+use crate::clients::promises::checkpointed;
+use crate::clients::relay::{Fault, Relay};
+use crate::clients::scene::{Scene, application_of, running};
 
 #[test]
 #[ignore = "needs the testbed"]

@@ -4,7 +4,7 @@ use serde_json::Value;
 use yarnflow_testbed::{Options, Signal, TemporaryTestbed, wait_for};
 use yarnflow_tests::{Launch, Run, assert_ledger_so_far, get_json};
 
-use crate::scene::Scene;
+use crate::clients::scene::Scene;
 
 const LEADER: &str = "/site/jobs/orders/leader";
 

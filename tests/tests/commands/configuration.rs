@@ -4,7 +4,7 @@ use tokio::net::TcpSocket;
 use yarnflow_testbed::{Testbed, unique_name};
 use yarnflow_tests::{Launch, hdfs_lines};
 
-use crate::support::{command, job_on_yarn, objects};
+use crate::commands::support::{command, job_on_yarn, objects};
 
 #[test]
 #[ignore = "needs the testbed"]

@@ -1,7 +1,7 @@
 use yarnflow_testbed::{Signal, Testbed, wait_for};
 use yarnflow_tests::get_json;
 
-use crate::support::{command, job_on_yarn, looking_away, objects};
+use crate::commands::support::{command, job_on_yarn, looking_away, objects};
 
 #[test]
 #[ignore = "needs the testbed"]

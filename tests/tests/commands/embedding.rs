@@ -4,7 +4,7 @@ use futures::{FutureExt, TryStreamExt};
 use yarnflow_client::{Client, Event, Job, JobHandle, JobStatus, Result, Target, Upgrade};
 use yarnflow_testbed::{Testbed, binary, unique_name};
 
-use crate::support::Named;
+use crate::commands::support::Named;
 
 pub(crate) fn endless() -> Job {
     Job::new(binary("test-jobs")).select("endless").set("taskmanager.memory.process.size", "256m")

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use yarnflow_testbed::{Testbed, binary, unique_name, wait_for};
 use yarnflow_tests::{Launch, hdfs_lines};
 
-use crate::support::{Named, command, job_on_yarn, objects};
+use crate::commands::support::{Named, command, job_on_yarn, objects};
 
 /// The message of the first finding of `kind`, once `status` has one.
 fn finding(kind: &str, status: impl Fn() -> Launch) -> String {

@@ -5,7 +5,7 @@ use std::io::Write;
 use yarnflow_testbed::{Testbed, binary, unique_name, wait_for};
 use yarnflow_tests::{Launch, assert_ledger_is_exact, hdfs_lines};
 
-use crate::support::{Named, command, job_on_yarn, parse};
+use crate::commands::support::{Named, command, job_on_yarn, parse};
 
 const COUNT: u64 = 100_000;
 

@@ -5,7 +5,7 @@ use std::fs;
 use yarnflow_testbed::{Signal, Testbed, binary, wait_for};
 use yarnflow_tests::{Launch, Streaming};
 
-use crate::masters::kill_master;
+use crate::failover::masters::kill_master;
 
 #[test]
 #[ignore = "needs the testbed"]

@@ -6,7 +6,7 @@ use std::path::Path;
 use yarnflow_testbed::{Pyarrow, Testbed};
 use yarnflow_tests::{hdfs_lines, local_lines};
 
-use crate::{checkpointed, job, merged_tree, time_of, tree, visits};
+use crate::formats::{checkpointed, job, merged_tree, time_of, tree, visits};
 
 const READ: &str = r#"
 import sys, pyarrow.dataset

@@ -5,7 +5,7 @@ use std::path::Path;
 use yarnflow_testbed::wait_for;
 use yarnflow_tests::{Launch, local_lines};
 
-use crate::{checkpointed, job, merged_tree, tree, visits};
+use crate::formats::{checkpointed, job, merged_tree, tree, visits};
 
 fn write(root: &Path, count: u64) -> Launch {
     let job = checkpointed(job("write-csv"), root.join("checkpoints").display());

@@ -5,7 +5,7 @@ use std::fs;
 
 use yarnflow_tests::local_lines;
 
-use crate::{checkpointed, job, visits};
+use crate::formats::{checkpointed, job, visits};
 
 #[test]
 #[ignore = "needs the built executables"]

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use yarnflow_testbed::{Signal, wait_for};
 use yarnflow_tests::{Launch, assert_ledger_is_exact};
 
-use crate::support::{Files, MIB, noise, timed, url};
+use crate::hdfs::support::{Files, MIB, noise, timed, url};
 
 /// More than a writer keeps in memory, so that it cannot begin the block again.
 const LONG: usize = 6 * MIB;

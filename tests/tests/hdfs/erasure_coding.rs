@@ -6,7 +6,7 @@ use std::time::Duration;
 use yarnflow_core::describe;
 use yarnflow_testbed::{Signal, Testbed};
 
-use crate::support::{Files, MIB, noise, url};
+use crate::hdfs::support::{Files, MIB, noise, url};
 
 const DIRECTORY: &str = "/tmp/striped";
 /// Empty, within a cell, within a stripe, whole stripes, and past a block group.

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use yarnflow_testbed::{Options, Pair, Testbed, wait_for};
 use yarnflow_tests::{Launch, Streaming, assert_ledger_is_exact, get_json, hdfs_lines};
 
-use crate::support::{Files, MIB, WORDS, assert_counts, noise, start, timed, url, wordcount};
+use crate::hdfs::support::{Files, MIB, WORDS, assert_counts, noise, start, timed, url, wordcount};
 
 /// The observer reads edits from a folder, and so is minutes behind.
 pub(crate) fn an_observer_gives_no_stale_answer(bed: &Testbed) {

@@ -6,8 +6,8 @@ use yarnflow_hadoop::{Credentials, Token};
 use yarnflow_testbed::{Options, Signal, Testbed, wait_for};
 use yarnflow_tests::{Launch, assert_ledger_is_exact};
 
-use crate::erasure_coding::set_policy;
-use crate::support::{Files, MIB, WORDS, noise, start, wordcount};
+use crate::hdfs::erasure_coding::set_policy;
+use crate::hdfs::support::{Files, MIB, WORDS, noise, start, wordcount};
 
 const COUNTS: &str = "be\t2\nnot\t1\nor\t1\nto\t2";
 

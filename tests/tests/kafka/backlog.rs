@@ -1,6 +1,6 @@
 //! A backlog in many partitions.
 
-use crate::scene::{INTERVAL, Scene};
+use crate::kafka::scene::{INTERVAL, Scene};
 
 #[test]
 #[ignore = "needs a broker"]

@@ -2,7 +2,7 @@
 
 use yarnflow_tests::{Launch, Topic};
 
-use crate::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
 
 const GO_ON: [&str; 2] = ["--property", "auto.offset.reset=earliest"];
 

@@ -7,7 +7,7 @@ use std::thread;
 use yarnflow_testbed::{Broker, Signal, Testbed, wait_for};
 use yarnflow_tests::{Launch, Run, get};
 
-use crate::scene::{INTERVAL, Scene, await_numbers};
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers};
 
 #[derive(Debug, Clone, Copy)]
 enum Victim {

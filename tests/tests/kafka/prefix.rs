@@ -6,8 +6,8 @@ use rdkafka::producer::{BaseProducer, Producer};
 use yarnflow_testbed::wait_for;
 use yarnflow_tests::{Launch, Topic};
 
-use crate::scene::{INTERVAL, Scene, await_numbers, resuming};
-use crate::sink::uncommitted;
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers, resuming};
+use crate::kafka::sink::uncommitted;
 
 /// Leaves a transaction open on `to`, as an attempt of `job` that has died would.
 fn leave_open(from: &Topic, to: &Topic, job: &str) -> BaseProducer {

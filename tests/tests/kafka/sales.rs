@@ -6,7 +6,7 @@ use rdkafka::producer::{BaseRecord, Producer};
 use yarnflow_testbed::{Pyarrow, Testbed, debug_binary, wait_for};
 use yarnflow_tests::{Launch, Topic};
 
-use crate::scene::{INTERVAL, Scene};
+use crate::kafka::scene::{INTERVAL, Scene};
 
 /// 2026-01-31 07:00 UTC.
 const SEVEN: i64 = 1_769_842_800_000;

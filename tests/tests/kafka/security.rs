@@ -5,8 +5,8 @@ use std::process::Command;
 use yarnflow_testbed::{Broker, REALM};
 use yarnflow_tests::{Launch, Topic};
 
-use crate::scene::{INTERVAL, LOG_LEVEL, Scene, await_numbers, resuming};
-use crate::sink::uncommitted;
+use crate::kafka::scene::{INTERVAL, LOG_LEVEL, Scene, await_numbers, resuming};
+use crate::kafka::sink::uncommitted;
 
 fn relay(scene: &Scene, (from, to): (&Topic, &Topic), protocol: &str, properties: &str) -> Launch {
     let (address, authority) = (scene.broker.address(protocol), scene.broker.tls_file("ca.pem"));

@@ -9,7 +9,7 @@ use rdkafka::producer::{BaseRecord, Producer};
 use yarnflow_testbed::wait_for;
 use yarnflow_tests::{Launch, Topic};
 
-use crate::scene::{INTERVAL, Scene, await_numbers, resuming};
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers, resuming};
 
 const ACCEPT_LOSS: &str = "yarnflow.kafka.accept-lost-transactions";
 

@@ -1,6 +1,6 @@
 //! Messages and batches against a topic's `max.message.bytes`.
 
-use crate::scene::{INTERVAL, Scene, await_numbers};
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers};
 
 #[test]
 #[ignore = "needs a broker"]

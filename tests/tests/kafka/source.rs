@@ -6,7 +6,7 @@ use rdkafka::producer::{BaseRecord, Producer};
 use yarnflow_testbed::{unique_name, wait_for};
 use yarnflow_tests::{Launch, Run, Topic};
 
-use crate::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
 
 #[track_caller]
 fn assert_reads(job: Launch, expected: impl IntoIterator<Item = i64>) {

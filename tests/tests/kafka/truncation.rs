@@ -4,7 +4,7 @@ use std::fs::File;
 
 use yarnflow_tests::{Launch, Topic};
 
-use crate::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
+use crate::kafka::scene::{INTERVAL, Scene, await_numbers, printed, resuming};
 
 const GO_ON: [&str; 2] = ["--property", "auto.offset.reset=earliest"];
 /// The broker holds the first fetch back, for want of so many bytes.

@@ -9,8 +9,8 @@ use rustix::process::{Pid, kill_process};
 use yarnflow_testbed::{Signal, Testbed, binary, wait_for};
 use yarnflow_tests::{Launch, hdfs_lines};
 
-use crate::secrets::{self, Secrets, shows};
-use crate::support::{Credentials, ledger, process, scratch};
+use crate::kerberos::secrets::{self, Secrets, shows};
+use crate::kerberos::support::{Credentials, ledger, process, scratch};
 
 /// The one node has the DataNode and all containers, so every way that a secret takes ends there.
 const NODE: &str = "node1";

@@ -3,7 +3,7 @@
 use yarnflow_testbed::{Testbed, binary, wait_for};
 use yarnflow_tests::{Launch, Service, hdfs_lines};
 
-use crate::support::{Credentials, ledger};
+use crate::kerberos::support::{Credentials, ledger};
 
 const EXPIRY: &str = "the job loses access to HDFS at 2";
 

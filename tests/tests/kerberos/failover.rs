@@ -6,9 +6,9 @@ use yarnflow_hadoop::Configuration;
 use yarnflow_testbed::{Pair, Process, Testbed, wait_for};
 use yarnflow_tests::Launch;
 
-use crate::logins;
-use crate::renewal::{goes_on, kill_master, kill_worker, stop_as, token_ends};
-use crate::support::{Credentials, ledger, process};
+use crate::kerberos::logins;
+use crate::kerberos::renewal::{goes_on, kill_master, kill_worker, stop_as, token_ends};
+use crate::kerberos::support::{Credentials, ledger, process};
 
 const NAME_SERVICE: &str = "ha-hdfs:testbed";
 const OUTPUT: &str = "/tmp/ledger";

@@ -7,7 +7,7 @@ use yarnflow_hadoop::{Credentials as TokenFile, Token};
 use yarnflow_testbed::{REALM, Signal, Testbed, binary, wait_for};
 use yarnflow_tests::{Ended, Launch, Run, hdfs_lines};
 
-use crate::support::{Credentials, scratch, ticket};
+use crate::kerberos::support::{Credentials, scratch, ticket};
 
 const EXPIRY: &str = "the job loses access to HDFS at 2";
 const NO_FALL_BACK: &str = "falling back to simple authentication is refused";

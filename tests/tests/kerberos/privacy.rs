@@ -9,8 +9,8 @@ use walkdir::WalkDir;
 use yarnflow_testbed::{Testbed, wait_for};
 use yarnflow_tests::{Launch, Run, hdfs_lines, request, secret_of};
 
-use crate::secrets::{self, shows};
-use crate::support::{Credentials, ledger, process, ticket};
+use crate::kerberos::secrets::{self, shows};
+use crate::kerberos::support::{Credentials, ledger, process, ticket};
 
 pub(crate) fn a_running_job_is_closed_to_others(bed: &Testbed) {
     let output = bed.hdfs().unique_path("ledger");

@@ -8,7 +8,7 @@ use yarnflow_hadoop::{Credentials as TokenFile, Token};
 use yarnflow_testbed::{Options, Process, Signal, Testbed, binary, wait_for};
 use yarnflow_tests::{Launch, assert_ledger_so_far, hdfs_lines};
 
-use crate::support::{Credentials, ledger, process, secure, ticket};
+use crate::kerberos::support::{Credentials, ledger, process, secure, ticket};
 
 const LIFETIME: Duration = Duration::from_secs(120);
 

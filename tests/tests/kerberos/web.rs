@@ -8,7 +8,7 @@ use std::path::Path;
 use yarnflow_testbed::{Testbed, wait_for};
 use yarnflow_tests::{Ended, Launch, secret_of};
 
-use crate::support::{scratch, ticket};
+use crate::kerberos::support::{scratch, ticket};
 
 const REST_PORT: u16 = 8081;
 const REST: &str = "node1.test:8081";

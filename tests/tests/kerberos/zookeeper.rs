@@ -3,7 +3,7 @@
 use yarnflow_testbed::{Signal, Testbed, wait_for};
 use yarnflow_tests::Launch;
 
-use crate::support::{Credentials, ledger, process, ticket};
+use crate::kerberos::support::{Credentials, ledger, process, ticket};
 
 const LEADER: &str = "/yarnflow/orders/leader";
 

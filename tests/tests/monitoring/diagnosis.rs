@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use yarnflow_testbed::{Signal, Testbed};
 
-use crate::job::{Job, small};
+use crate::monitoring::job::{Job, small};
 
 #[test]
 #[ignore = "needs the testbed"]

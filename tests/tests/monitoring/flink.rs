@@ -2,7 +2,7 @@
 
 use yarnflow_testbed::{Flink, Testbed};
 
-use crate::job::{Job, small};
+use crate::monitoring::job::{Job, small};
 
 fn start(bed: &Testbed, authentication: &str) -> Job {
     let launch = small(bed, "endless").set("yarnflow.single-container", true);

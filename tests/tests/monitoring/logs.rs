@@ -4,7 +4,7 @@ use std::fs;
 
 use yarnflow_testbed::{Testbed, wait_for};
 
-use crate::job::{Job, items, small};
+use crate::monitoring::job::{Job, items, small};
 
 const CAP: usize = 1 << 20;
 const FLOOD: u64 = 20_000_000;

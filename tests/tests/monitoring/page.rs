@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use yarnflow_testbed::{Testbed, wait_for};
 use yarnflow_tests::get;
 
-use crate::browser::Browser;
-use crate::job::{Job, items, small};
+use crate::monitoring::browser::Browser;
+use crate::monitoring::job::{Job, items, small};
 
 /// Names a directory for pictures of the page.
 const SCREENSHOTS_VAR: &str = "YARNFLOW_SCREENSHOTS";

@@ -3,7 +3,7 @@
 use yarnflow_testbed::{Signal, Testbed, wait_for};
 use yarnflow_tests::{Launch, Streaming, assert_ledger_is_exact, hdfs_lines};
 
-use crate::job::{Job, items};
+use crate::monitoring::job::{Job, items};
 
 #[test]
 #[ignore = "needs the testbed and the examples"]

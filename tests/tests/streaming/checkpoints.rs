@@ -4,7 +4,7 @@ use std::fs;
 
 use yarnflow_tests::Launch;
 
-use crate::site::{
+use crate::streaming::site::{
     INTERVAL, MANIFEST, RETENTION, Site, cancel, entries, resuming, wait_while_running,
 };
 

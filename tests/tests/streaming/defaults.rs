@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use yarnflow_testbed::{binary, wait_for};
 use yarnflow_tests::Launch;
 
-use crate::site::{Site, cancel, entries, local, name, resuming, savepoint_of};
+use crate::streaming::site::{Site, cancel, entries, local, name, resuming, savepoint_of};
 
 /// It has a `TMPDIR` of its own, so its default checkpoints go with the site.
 fn watching(site: &Site) -> Launch {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use yarnflow_tests::{Launch, assert_ledger_is_exact, local_lines};
 
-use crate::site::{Site, sorted};
+use crate::streaming::site::{Site, sorted};
 
 /// A time, a key and a value.
 type Event = (i64, String, i64);

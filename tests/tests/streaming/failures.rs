@@ -5,7 +5,7 @@ use std::fs;
 use yarnflow_testbed::wait_for;
 use yarnflow_tests::{Launch, assert_ledger_is_exact, assert_ledger_so_far};
 
-use crate::site::{Site, local, resuming};
+use crate::streaming::site::{Site, local, resuming};
 
 const COUNT: u64 = 3000;
 

@@ -3,9 +3,9 @@
 use yarnflow_testbed::{Signal, Testbed};
 use yarnflow_tests::{Launch, Run, assert_ledger_is_exact, assert_ledger_so_far, hdfs_lines};
 
-use crate::examples::{events, sliding, text};
-use crate::savepoints::WHOLE;
-use crate::site::{CHECKPOINTS, INTERVAL, savepoint_of, wait_while_running};
+use crate::streaming::examples::{events, sliding, text};
+use crate::streaming::savepoints::WHOLE;
+use crate::streaming::site::{CHECKPOINTS, INTERVAL, savepoint_of, wait_while_running};
 
 /// A test's directory on HDFS.
 struct Place {

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use yarnflow_tests::{Launch, Run};
 
-use crate::site::{
+use crate::streaming::site::{
     MANIFEST, Site, cancel, entries, local, name, resuming, savepoint_of, sorted,
     wait_while_running,
 };

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use yarnflow_tests::Launch;
 
-use crate::site::{Site, cancel, resuming, sorted};
+use crate::streaming::site::{Site, cancel, resuming, sorted};
 
 /// The rows for one record in each millisecond of `times`.
 fn full_windows(times: Range<u64>) -> Vec<String> {

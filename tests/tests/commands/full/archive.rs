@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use yarnflow_testbed::{Testbed, binary};
+use yarnflow_testbed::{Testbed, debug_binary};
 use yarnflow_tests::{Launch, hdfs_lines};
 
 use super::packages::{CHECKOUT, run};
@@ -13,7 +13,8 @@ use super::packages::{CHECKOUT, run};
 #[ignore = "needs the testbed, PyPI for Zig, and minutes"]
 fn the_archives_commands_and_a_job_built_with_zig_need_only_glibc_2_17() {
     let bed = Testbed::from_env();
-    let printed = run(Command::new(binary("xtask")).args(["dist", "--dev"]).current_dir(CHECKOUT));
+    let printed =
+        run(Command::new(debug_binary("xtask")).args(["dist", "--dev"]).current_dir(CHECKOUT));
     let archive = Path::new(printed.lines().last().unwrap());
     let scratch = tempfile::tempdir().unwrap();
     run(Command::new("tar")

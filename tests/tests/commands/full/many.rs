@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use yarnflow_client::{Client, ClientBuilder, JobHandle, JobStatus, Result, Target};
 use yarnflow_testbed::Options;
 
-use crate::embedding::{endless, running};
+use crate::commands::embedding::{endless, running};
 
 const JOBS: usize = 50;
 

@@ -3,7 +3,7 @@ use std::fs;
 use yarnflow_testbed::{Signal, Testbed, unique_name, wait_for};
 use yarnflow_tests::Launch;
 
-use crate::support::{Named, command, job_on_yarn, looking_away};
+use crate::commands::support::{Named, command, job_on_yarn, looking_away};
 
 #[test]
 #[ignore = "needs the testbed"]

@@ -1,7 +1,5 @@
 //! Formats, partitions and merged files, through whole jobs.
 
-#![cfg(test)]
-
 #[cfg(feature = "parquet")]
 mod parquet;
 mod partitions;

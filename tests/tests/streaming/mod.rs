@@ -1,6 +1,4 @@
 //! Time, state, checkpoints and savepoints, through the built executables.
-#![cfg(test)]
-
 mod checkpoints;
 mod defaults;
 mod examples;

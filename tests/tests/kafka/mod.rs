@@ -1,7 +1,5 @@
 //! The Kafka source and sink, against a real broker.
 
-#![allow(clippy::unwrap_used)]
-
 mod backlog;
 mod identity;
 mod on_yarn;

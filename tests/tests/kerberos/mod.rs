@@ -2,8 +2,6 @@
 //!
 //! Each test starts a KDC, HDFS and YARN of its own, and makes several checks on them.
 
-#![allow(clippy::unwrap_used, reason = "tests")]
-
 mod capture;
 mod commands;
 mod failover;

@@ -1,7 +1,5 @@
 //! A job on YARN loses workers, masters and Hadoop's daemons, and its output stays exact.
 
-#![allow(clippy::unwrap_used)]
-
 mod daemons;
 mod decommission;
 mod lost_hosts;

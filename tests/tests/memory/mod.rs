@@ -1,7 +1,5 @@
 //! A job stays inside its containers, or fails and says why.
 
-#![allow(clippy::unwrap_used)]
-
 use yarnflow_testbed::Testbed;
 use yarnflow_tests::{Ended, Launch};
 

@@ -4,8 +4,6 @@
 //! Each test starts a cluster of its own, and takes it through several cases in turn. What Yarnflow
 //! has written is read back by Hadoop's own client, inside a DataNode's WebHDFS.
 
-#![allow(clippy::unwrap_used, reason = "tests")]
-
 mod data_nodes;
 mod erasure_coding;
 mod name_nodes;

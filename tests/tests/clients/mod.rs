@@ -1,8 +1,6 @@
 //! What clients can count on while queues are full, replies get lost, and masters and other
 //! clients come and go.
 
-#![allow(clippy::unwrap_used, reason = "tests")]
-
 mod checks;
 mod damage;
 mod deadlines;
