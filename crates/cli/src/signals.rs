@@ -11,7 +11,7 @@ use crate::console::Console;
 use crate::failure::{Failure, Signal};
 
 /// `timeout` and many schedulers signal a process and then its group, which is one request.
-const ECHO: Duration = Duration::from_secs(1);
+const DUPLICATE_SIGNAL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Signals {
     interrupt: unix::Signal,
@@ -56,7 +56,7 @@ impl Signals {
         loop {
             match self.interrupt(&mut work).await {
                 Ok(done) => return Ok(done),
-                Err(_) if start.elapsed() < ECHO => {}
+                Err(_) if start.elapsed() < DUPLICATE_SIGNAL_INTERVAL => {}
                 Err(signal) => {
                     console.note("warning: the job may still run; `yarnflow cancel` ends it");
                     return Err(Failure::Interrupted(signal));

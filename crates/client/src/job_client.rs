@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use yarnflow_core::config::{Identity, keys};
 use yarnflow_yarn::ApplicationReport;
 
-use crate::backend::{Backend, Cluster, Whereabouts};
+use crate::backend::{Backend, Cluster, MasterLocation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Events};
 use crate::pace::{CONTACT_TIMEOUT, Pace};
@@ -92,11 +92,11 @@ impl JobClient {
         let name = self.cluster.application_id().map_or("the job".into(), |id| id.to_string());
         loop {
             match self.locate().await {
-                Ok(Whereabouts::Ended(_)) => return Ok(()),
-                Ok(Whereabouts::Lost(result)) => {
+                Ok(MasterLocation::Ended(_)) => return Ok(()),
+                Ok(MasterLocation::Lost(result)) => {
                     return Err(Error::new(ErrorKind::NotStarted, format!("{name} {result}")));
                 }
-                Ok(Whereabouts::At(address)) => match self.check_reachable().await {
+                Ok(MasterLocation::At(address)) => match self.check_reachable().await {
                     Ok(()) => {
                         events.emit(Event::Started { address });
                         return Ok(());
@@ -112,7 +112,7 @@ impl JobClient {
                     }
                     Err(_) => last_contact = Instant::now(),
                 },
-                Ok(Whereabouts::Starting(reason)) => {
+                Ok(MasterLocation::Starting(reason)) => {
                     (silent_since, last_contact) = (None, Instant::now());
                     if let Some(reason) = reason.filter(|it| Some(it) != last_reason.as_ref()) {
                         events.emit(Event::Waiting { reason: last_reason.insert(reason).clone() });
@@ -145,9 +145,9 @@ impl JobClient {
             return Ok(JobStatus::of(status));
         }
         match self.locate().await? {
-            Whereabouts::Starting(_) => return Ok(JobStatus::Initializing),
+            MasterLocation::Starting(_) => return Ok(JobStatus::Initializing),
             // Without the job's secret, YARN's word is all that there is.
-            Whereabouts::At(_) if self.cluster.connect().await.is_err() => {
+            MasterLocation::At(_) if self.cluster.connect().await.is_err() => {
                 return Ok(JobStatus::Running);
             }
             _ => {}
@@ -167,7 +167,7 @@ impl JobClient {
         let mut answering = false;
         loop {
             match self.locate().await {
-                Ok(Whereabouts::Ended(result) | Whereabouts::Lost(result)) => {
+                Ok(MasterLocation::Ended(result) | MasterLocation::Lost(result)) => {
                     return Ok(JobResult { runtime: runtime.or(result.runtime), ..result });
                 }
                 Ok(_) => last_contact = Instant::now(),
@@ -222,27 +222,27 @@ impl JobClient {
         if is_asked { Ok(()) } else { self.cluster.kill("Cancelled by its client").await }
     }
 
-    pub(crate) async fn locate(&self) -> Result<Whereabouts> {
+    pub(crate) async fn locate(&self) -> Result<MasterLocation> {
         if let Some(result) = self.result.get() {
-            return Ok(Whereabouts::Ended(result.clone()));
+            return Ok(MasterLocation::Ended(result.clone()));
         }
-        let whereabouts = self.cluster.locate().await?;
-        *self.address.lock() = match &whereabouts {
-            Whereabouts::At(address) => Some(address.clone()),
-            Whereabouts::Starting(_) => None,
-            Whereabouts::Ended(result) | Whereabouts::Lost(result) => {
+        let location = self.cluster.locate().await?;
+        *self.address.lock() = match &location {
+            MasterLocation::At(address) => Some(address.clone()),
+            MasterLocation::Starting(_) => None,
+            MasterLocation::Ended(result) | MasterLocation::Lost(result) => {
                 self.result.get_or_init(|| result.clone());
                 None
             }
         };
-        Ok(whereabouts)
+        Ok(location)
     }
 
     /// The job's result, if it has ended.
     pub(crate) async fn result(&self) -> Result<Option<JobResult>> {
         Ok(match self.locate().await? {
-            Whereabouts::Ended(result) | Whereabouts::Lost(result) => Some(result),
-            Whereabouts::Starting(_) | Whereabouts::At(_) => None,
+            MasterLocation::Ended(result) | MasterLocation::Lost(result) => Some(result),
+            MasterLocation::Starting(_) | MasterLocation::At(_) => None,
         })
     }
 
@@ -268,17 +268,17 @@ impl JobClient {
                 None => {}
             }
             match self.locate().await {
-                Ok(Whereabouts::Ended(result) | Whereabouts::Lost(result)) => {
+                Ok(MasterLocation::Ended(result) | MasterLocation::Lost(result)) => {
                     return Ok(Answer::Ended(result));
                 }
                 // A master puts back the files that a cleaner has removed.
-                Ok(Whereabouts::At(_)) => match self.cluster.connect().await {
+                Ok(MasterLocation::At(_)) => match self.cluster.connect().await {
                     Err(error) if error.is_retryable() || error.kind() == ErrorKind::NotFound => {
                         silence = error
                     }
                     connected => connected?,
                 },
-                Ok(Whereabouts::Starting(_)) => {}
+                Ok(MasterLocation::Starting(_)) => {}
                 Err(error) if error.is_retryable() => silence = error,
                 Err(error) => return Err(error),
             }

@@ -68,7 +68,7 @@ impl UndoLog {
         (self.own, self.held) = (None, Some((hold, cluster, config.clone())));
     }
 
-    /// Leaves the cluster for good. It stays even if this fails, since the hold does.
+    /// Makes the deployment permanent. If this fails, the hold stays on record, and so the cluster stays too.
     pub(crate) async fn keep(&mut self) {
         let Some((hold, _, config)) = std::mem::take(self).held else { return };
         let tidy = async {
@@ -118,7 +118,7 @@ async fn withdraw(
     dispose(cluster, may_run).await.and(revoked)
 }
 
-/// Takes `directory` from the application of `held` for good, unless that epoch has passed.
+/// Takes `directory` from the application of `held` permanently, unless that epoch has passed.
 #[boxed]
 pub(crate) async fn revoke(directory: &JobDirectory, held: Epoch) -> Result<bool> {
     match directory.revoke(held).await {

@@ -90,7 +90,7 @@ pub(crate) enum FileError {
 
 impl FileError {
     /// Fails the job without a restart, which would only meet the same files again.
-    pub(crate) fn for_good(self) -> Error {
+    pub(crate) fn unrecoverable(self) -> Error {
         self.into_failure().into()
     }
 

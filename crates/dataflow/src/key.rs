@@ -7,7 +7,7 @@ use crate::sealed::Sealed;
 
 /// Takes the key from a record. [`Stream::key_by`](crate::Stream::key_by) makes one of a closure.
 pub trait KeySelector<T>: Sealed + Clone + Send + Sync + 'static {
-    /// The key.
+    /// The type by which records are grouped.
     type Key: Key;
 
     #[doc(hidden)]

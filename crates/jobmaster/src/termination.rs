@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A cancellation waits for a last commit that has begun, because stopping that halfway would leave
-//! a part of the output visible for good.
+//! a part of the output visible permanently.
 
 use std::time::{Duration, Instant};
 

@@ -15,11 +15,11 @@ static TAKEN: Mutex<Vec<StepTaken>> = Mutex::new(Vec::new());
 /// When a step of the first start was taken. Some are taken once for each worker.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StepTaken {
-    /// The step.
+    /// Which of the 13 steps this is.
     pub step: StartupStep,
-    /// The first time.
+    /// When the step was first taken.
     pub first: SystemTime,
-    /// The last time.
+    /// When the step was last taken.
     pub last: SystemTime,
     /// What was logged the first time.
     pub detail: String,

@@ -49,7 +49,7 @@ pub(crate) struct Lifecycle {
     commands: Vec<WorkerCommand>,
 }
 
-/// A start failure ends a round. Workers of one round were requested in the same ignorance, so
+/// A start failure ends a round. Workers of one round were all requested before that failure was known, so
 /// they count as one try, and a large job gets as many tries as a small one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Round(u64);

@@ -332,14 +332,15 @@ async fn a_name_is_advertised_as_given_and_bound_only_where_it_resolves() {
 }
 
 #[tokio::test]
-async fn silent_strangers_are_hung_up_on_and_keep_no_peer_out() {
+async fn silent_unauthenticated_connections_are_hung_up_on_and_keep_no_peer_out() {
     let peer = Peer::answering(Err(RpcError::TooLarge)).await;
-    let mut strangers = Vec::new();
+    let mut unauthenticated_peers = Vec::new();
     for _ in 0..100 {
-        strangers.push(TcpStream::connect(peer.server.address()).await.unwrap());
+        unauthenticated_peers.push(TcpStream::connect(peer.server.address()).await.unwrap());
     }
     assert_eq!(peer.call(EPOCH, ping()).await, Err(RpcError::TooLarge));
     let mut greeting = Vec::new();
-    let hung_up = tokio::time::timeout(WAIT_TIMEOUT, strangers[0].read_to_end(&mut greeting));
+    let hung_up =
+        tokio::time::timeout(WAIT_TIMEOUT, unauthenticated_peers[0].read_to_end(&mut greeting));
     hung_up.await.unwrap().unwrap();
 }

@@ -70,7 +70,7 @@ impl Holdings {
         }
     }
 
-    /// Ends a lease for good, whether or not it is held. Returns whether it was in use.
+    /// Ends a lease permanently, whether or not it is held. Returns whether it was in use.
     pub(crate) fn end(&mut self, allocation: AllocationId) -> bool {
         self.ended.insert(allocation);
         self.version += 1;

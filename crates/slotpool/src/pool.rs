@@ -64,7 +64,7 @@ pub struct SlotPool {
     idle_timeout: Duration,
     demand: Demand,
     holdings: Holdings,
-    /// Workers that were given up for good, whose late messages must not bring them back.
+    /// Workers that were given up permanently, whose late messages must not bring them back.
     gone: Tombstones<WorkerId>,
     told: Told,
     timers: Timers<Timer>,
@@ -103,7 +103,7 @@ impl SlotPool {
     /// If the call is lost, the worker exits when it is next refused here.
     pub fn disconnect(&mut self, now: Instant, loss: WorkerLoss, calls: &mut Vec<Call>) {
         calls.push(self.demand.call(ResourceManagerRequest::DisconnectTaskExecutor(loss.clone())));
-        self.lose_for_good(loss);
+        self.lose_permanently(loss);
         self.reconcile(now);
     }
 
@@ -147,7 +147,7 @@ impl SlotPool {
             JobMasterRequest::FailSlots(failed) => {
                 self.lose_slots(failed.worker, failed.allocations, failed.cause);
             }
-            JobMasterRequest::WorkerLost(loss) => self.lose_for_good(loss),
+            JobMasterRequest::WorkerLost(loss) => self.lose_permanently(loss),
             JobMasterRequest::Heartbeat(supply) => {
                 reply = Reply::Required(self.demand.on_heartbeat(supply));
             }
@@ -177,7 +177,7 @@ impl SlotPool {
                     let _ = worker.liveness.record(now, reply);
                 }
             }
-            // A refusal may come from a stranger that has a dead worker's address, so only heartbeats
+            // A refusal may come from another process that has a dead worker's address, so only heartbeats
             // are believed.
             _ => {}
         }
@@ -250,7 +250,7 @@ impl SlotPool {
         }
     }
 
-    fn lose_for_good(&mut self, WorkerLoss { worker, cause }: WorkerLoss) {
+    fn lose_permanently(&mut self, WorkerLoss { worker, cause }: WorkerLoss) {
         self.gone.insert(worker.clone());
         self.lose_worker(worker, cause);
     }

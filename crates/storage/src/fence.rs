@@ -27,7 +27,7 @@ pub(crate) const PRIVATE: u32 = 0o700;
 /// Why an epoch did not get a job's directory.
 #[derive(Debug, thiserror::Error)]
 pub enum FenceError {
-    /// Someone else has it.
+    /// Another master holds the job's directory.
     #[error("the job belongs to the master of epoch {0}")]
     Held(Epoch),
     /// There is nothing to take over.
@@ -220,7 +220,7 @@ pub struct EpochDirectory {
 }
 
 impl EpochDirectory {
-    /// Whose it is.
+    /// The epoch of the master that owns this directory.
     pub fn epoch(&self) -> Epoch {
         self.epoch
     }

@@ -100,8 +100,8 @@ impl Tokens {
         self.times_left().min().unwrap_or_default()
     }
 
-    /// The pause between attempts to replace them, which come faster as an end nears. One that has
-    /// passed makes no hurry, since its cluster may be gone for good.
+    /// The pause between attempts to replace them, which come faster as an end nears. A token that has
+    /// already expired does not shorten the pause, since its cluster may be gone.
     pub fn pause(&self) -> Duration {
         let yarn = self.yarn_expiry().and_then(|at| at.duration_since(SystemTime::now()).ok());
         let next_end = self.times_left().chain(yarn).filter(|left| !left.is_zero()).min();

@@ -68,7 +68,7 @@ impl Engine {
         Self { job_directory, ..self }
     }
 
-    /// Makes all tasks fail for good when the process's resident memory nears `limit`.
+    /// Makes all tasks fail the job, without a restart, when the process's resident memory nears `limit`.
     ///
     /// That is reported at once, also for tasks that are blocked and have yet to stop.
     #[must_use]

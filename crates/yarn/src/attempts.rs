@@ -39,7 +39,7 @@ pub(crate) fn limit_if_replaceable(
     Ok((limit > 1 && !config.get(&keys::SINGLE_CONTAINER)).then_some(limit))
 }
 
-/// A worker's line to YARN's ResourceManager. It reads and opens nothing until it is used.
+/// A worker's client of YARN's ResourceManager. It reads and opens nothing until it is used.
 #[derive(Debug, Clone)]
 pub struct AttemptClient {
     /// The container's working directory.
@@ -57,7 +57,7 @@ impl AttemptClient {
         Self { directory: directory.to_owned(), limit, validity }
     }
 
-    /// How things stand with the application that `epoch` belongs to.
+    /// Counts the attempts of the application that `epoch` belongs to.
     #[boxed]
     pub async fn count(&self, epoch: Epoch) -> Result<Attempts, Error> {
         let reports = self.connect()?.attempts(owner_of(epoch)).await?;

@@ -27,7 +27,7 @@ fn quoted_line_breaks_survive_a_parallel_read() {
 
 #[test]
 #[ignore = "needs the built executables"]
-fn a_bad_record_fails_the_job_for_good_or_goes_to_the_side_output() {
+fn a_bad_record_fails_the_job_without_a_restart_or_goes_to_the_side_output() {
     let root = tempfile::tempdir().unwrap();
     let path = |name| root.path().join(name);
     let mut lines = visits(5000);

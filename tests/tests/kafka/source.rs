@@ -114,7 +114,7 @@ fn a_start_at_latest_stays_where_it_was_for_a_restart_before_the_first_checkpoin
 
 #[test]
 #[ignore = "needs a broker"]
-fn offsets_that_have_expired_fail_the_job_for_good_unless_the_user_chose_otherwise() {
+fn offsets_that_have_expired_fail_the_job_without_a_restart_unless_the_user_chose_otherwise() {
     let scene = Scene::new();
     let topic = scene.topic(1);
     topic.put(0, 0..10);
@@ -131,7 +131,7 @@ fn offsets_that_have_expired_fail_the_job_for_good_unless_the_user_chose_otherwi
 
 #[test]
 #[ignore = "needs a broker"]
-fn a_deleted_topic_fails_the_job_for_good_unless_the_user_chose_otherwise() {
+fn a_deleted_topic_fails_the_job_without_a_restart_unless_the_user_chose_otherwise() {
     let (scene, family) = (Scene::new(), unique_name("family"));
     let [gone, kept] = [(); 2].map(|()| Topic::create(scene.brokers(), &family, 1));
     gone.put(0, 0..5);

@@ -234,7 +234,7 @@ pub(crate) trait Cluster: Send + Sync {
     }
 
     /// Where the master is. This also removes the files of a job that has ended.
-    async fn locate(&self) -> Result<Whereabouts>;
+    async fn locate(&self) -> Result<MasterLocation>;
 
     /// Whether the master has accepted a stop or a cancellation.
     async fn is_ending(&self) -> Result<bool> {
@@ -268,7 +268,7 @@ pub(crate) trait Cluster: Send + Sync {
 }
 
 /// What a cluster knows about its job, without asking the master.
-pub(crate) enum Whereabouts {
+pub(crate) enum MasterLocation {
     /// No master runs at the moment, perhaps for a known reason.
     Starting(Option<String>),
     /// The master's REST endpoint is at this `host:port`.
@@ -279,7 +279,7 @@ pub(crate) enum Whereabouts {
     Lost(JobResult),
 }
 
-impl Whereabouts {
+impl MasterLocation {
     pub(crate) fn of(report: &ApplicationReport) -> Self {
         let reason = Some(report.diagnostics.trim().to_owned()).filter(|it| !it.is_empty());
         match (report.state, &report.master) {

@@ -18,7 +18,7 @@ use yarnflow_yarn::{
 };
 
 use super::yarn_error::{in_yarn, kind};
-use super::{Backend, Cluster, Launch, Whereabouts, tokens};
+use super::{Backend, Cluster, Launch, MasterLocation, tokens};
 use crate::access::{Access, Call};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, in_storage};
@@ -239,7 +239,7 @@ impl Cluster for YarnCluster {
 
     /// A master that crashed or was killed has not removed its files, and one that ended well may
     /// not have yet.
-    async fn locate(&self) -> Result<Whereabouts> {
+    async fn locate(&self) -> Result<MasterLocation> {
         let (application, mut report) = (&self.application, self.report().await?);
         // YARN tells only of the last master that crashed.
         if report.state == ApplicationState::Failed
@@ -248,12 +248,12 @@ impl Cluster for YarnCluster {
         {
             report.diagnostics += &format!("\nThe job's first failure was: {first}");
         }
-        let mut whereabouts = Whereabouts::of(&report);
-        let tidied = match &mut whereabouts {
-            Whereabouts::Starting(_) | Whereabouts::At(_) => Ok(()),
-            Whereabouts::Ended(result) => self.tidy(result).await,
+        let mut location = MasterLocation::of(&report);
+        let tidied = match &mut location {
+            MasterLocation::Starting(_) | MasterLocation::At(_) => Ok(()),
+            MasterLocation::Ended(result) => self.tidy(result).await,
             // Such a master could not name its checkpoint, so its records stay until they are read.
-            Whereabouts::Lost(result) => {
+            MasterLocation::Lost(result) => {
                 async {
                     result.checkpoint =
                         application.last_checkpoint().await?.map(|it| it.to_string());
@@ -268,7 +268,7 @@ impl Cluster for YarnCluster {
         if let Err(error) = tidied {
             tracing::warn!("the files of {} remain: {}", report.id, describe(&error));
         }
-        Ok(whereabouts)
+        Ok(location)
     }
 
     async fn is_ending(&self) -> Result<bool> {

@@ -13,7 +13,7 @@ use yarnflow_storage::{
 };
 use yarnflow_yarn::ApplicationId;
 
-use super::machine::{Machine, Origin, Step, View};
+use super::machine::{Action, Machine, Origin, View};
 use super::messages::{explain, lost_records, warn_of_discarded_state};
 use super::observer::{Observer, OpenUpgrade};
 use crate::backend::{Cluster, Submit};
@@ -79,15 +79,15 @@ impl<'a> Driver<'a> {
             let view = self.observer.observe().await?;
             let mut found = None;
             match self.machine.next(&view, Instant::now()) {
-                Step::Upload(origin) => self.upload(origin, &view).await?,
-                Step::Claim { held, is_outdated } => self.claim(held, is_outdated).await?,
-                Step::Submit => found = self.submit().await?,
-                Step::Discard => self.discard().await?,
-                Step::Withdraw(held) => self.withdraw(held).await?,
-                Step::Wait => pace.sleep().await,
-                Step::Join(id) => found = self.join(id, view.records.as_ref()).await?,
-                Step::Yield => return Ok(Deployed::Upgrading(self.observer.upgrade().await?)),
-                Step::Refuse(refusal) => return Err(explain(refusal, &self.observer)),
+                Action::Upload(origin) => self.upload(origin, &view).await?,
+                Action::Claim { held, is_outdated } => self.claim(held, is_outdated).await?,
+                Action::Submit => found = self.submit().await?,
+                Action::Discard => self.discard().await?,
+                Action::Withdraw(held) => self.withdraw(held).await?,
+                Action::Wait => pace.sleep().await,
+                Action::Join(id) => found = self.join(id, view.records.as_ref()).await?,
+                Action::Yield => return Ok(Deployed::Upgrading(self.observer.upgrade().await?)),
+                Action::Refuse(refusal) => return Err(explain(refusal, &self.observer)),
             }
             if let Some(job) = found {
                 return Ok(Deployed::Job(job));
@@ -255,7 +255,7 @@ impl<'a> Driver<'a> {
         let hold = directory.hold_on(id);
         self.undo_log.hold(hold.clone(), job.cluster.clone(), &self.job.config);
         let mut is_held = hold.take().await.map_err(in_storage(UNRECORDED))?;
-        // An upgrade's deployment must not take a stranger's job for its own.
+        // An upgrade's deployment must not take another client's job for its own.
         let request = self.job.config.get(&keys::REQUEST_ID).filter(|_| !self.observer.is_ordered);
         if let Some(request) =
             request.filter(|it| is_held && holder.answer_to(it.as_str()).is_none())

@@ -58,7 +58,7 @@ pub(crate) enum Origin {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum Action {
     /// Upload the files of a new application.
     Upload(Origin),
     /// Take the directory from this epoch, or create it.
@@ -145,17 +145,17 @@ impl Machine {
         self.intent.upgrade
     }
 
-    pub(super) fn next(&mut self, view: &View, now: Instant) -> Step {
+    pub(super) fn next(&mut self, view: &View, now: Instant) -> Action {
         self.newest_at_start.get_or_insert(view.applications.last().map(|it| it.id));
         let step = self.give_way(view, now).unwrap_or_else(|| self.advance(view));
-        let is_last = matches!(step, Step::Join(_) | Step::Yield | Step::Refuse(_));
-        if is_last && self.uploaded.is_some() { Step::Discard } else { step }
+        let is_last = matches!(step, Action::Join(_) | Action::Yield | Action::Refuse(_));
+        if is_last && self.uploaded.is_some() { Action::Discard } else { step }
     }
 
     /// What the key's other applications, and its upgrade, demand of this deployment.
-    fn give_way(&mut self, view: &View, now: Instant) -> Option<Step> {
+    fn give_way(&mut self, view: &View, now: Instant) -> Option<Action> {
         if self.intent.upgrade.is_some() && view.upgrade != self.intent.upgrade {
-            return Some(Step::Yield);
+            return Some(Action::Yield);
         }
         let own = self.uploaded.as_ref().map(|(id, _)| *id);
         let records = view.records.as_ref();
@@ -168,10 +168,10 @@ impl Machine {
         let answer =
             records.zip(self.intent.request.as_ref()).and_then(|(it, id)| it.answer_to(id));
         if let Some(answer) = answer.filter(|answer| Some(*answer) != own) {
-            return Some(Step::Join(answer));
+            return Some(Action::Join(answer));
         }
         if view.upgrade != self.intent.upgrade {
-            return Some(Step::Yield);
+            return Some(Action::Yield);
         }
         // An application from before the holder has lost the directory. One from after it has another.
         let counts = |id| {
@@ -183,7 +183,7 @@ impl Machine {
                 && self.intent.upgrade.is_none()
         };
         let joins = |it: &&Application| counts(it.id) && (!it.has_ended || ran_meanwhile(it.id));
-        view.applications.iter().rfind(joins).map(|it| Step::Join(it.id))
+        view.applications.iter().rfind(joins).map(|it| Action::Join(it.id))
     }
 
     /// Deals with a holder that is being undone, or that YARN has not got.
@@ -192,8 +192,8 @@ impl Machine {
         records: &KeyRecords,
         view: &View,
         now: Instant,
-    ) -> Option<Step> {
-        let (holder, withdraw) = (records.holder(), Step::Withdraw(records.epoch));
+    ) -> Option<Action> {
+        let (holder, withdraw) = (records.holder(), Action::Withdraw(records.epoch));
         if records.is_withdrawn {
             return (self.withdrawn != Some(holder)).then_some(withdraw);
         }
@@ -203,24 +203,24 @@ impl Machine {
         self.waiting = self.waiting.filter(|(epoch, _)| *epoch == records.epoch);
         let (_, since) = *self.waiting.get_or_insert((records.epoch, now));
         Some(if view.holder_has_files && now - since < CLAIM_TIMEOUT {
-            Step::Wait
+            Action::Wait
         } else {
             withdraw
         })
     }
 
     /// The next step towards an application of this deployment's own.
-    fn advance(&self, view: &View) -> Step {
+    fn advance(&self, view: &View) -> Action {
         let origin = match self.origin(view) {
             Ok(origin) => origin,
-            Err(refusal) => return Step::Refuse(refusal),
+            Err(refusal) => return Action::Refuse(refusal),
         };
-        let Some((id, uploaded)) = &self.uploaded else { return Step::Upload(origin) };
+        let Some((id, uploaded)) = &self.uploaded else { return Action::Upload(origin) };
         let (ours, held) = (epoch_of(*id, 0), view.records.as_ref().map(|records| records.epoch));
         match held {
-            _ if !uploaded.fits(&origin) || held > Some(ours) => Step::Discard,
-            Some(held) if held == ours => Step::Submit,
-            _ => Step::Claim { held, is_outdated: view.has_state_elsewhere() },
+            _ if !uploaded.fits(&origin) || held > Some(ours) => Action::Discard,
+            Some(held) if held == ours => Action::Submit,
+            _ => Action::Claim { held, is_outdated: view.has_state_elsewhere() },
         }
     }
 

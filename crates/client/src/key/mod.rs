@@ -16,7 +16,7 @@ use yarnflow_storage::{UpgradeLog, checkpoint_directory};
 pub(crate) use self::driver::Deployed;
 use self::driver::Driver;
 pub(crate) use self::machine::Origin;
-use self::machine::{Intent, Machine, Step, View};
+use self::machine::{Action, Intent, Machine, View};
 use self::messages::{explain, lost_records, warn_of_discarded_state};
 use self::observer::Observer;
 pub(crate) use self::observer::{OpenUpgrade, upgrade_log_name};
@@ -68,7 +68,7 @@ pub(crate) async fn predict(
     };
     let mut observer = Observer::new(backend.clone(), identity, None).await?;
     let view = observer.observe().await?;
-    if matches!(machine.next(&view, Instant::now()), Step::Join(_) | Step::Yield) {
+    if matches!(machine.next(&view, Instant::now()), Action::Join(_) | Action::Yield) {
         return Ok(None);
     }
     let origin = machine.origin(&view).map_err(|refusal| explain(refusal, &observer))?;

@@ -21,7 +21,7 @@ use yarnflow_yarn::{
 use super::world::{Application, Connection, Operation};
 use super::{master, rest};
 use crate::access::Call;
-use crate::backend::{Backend, Cluster, Launch, Whereabouts};
+use crate::backend::{Backend, Cluster, Launch, MasterLocation};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Events};
@@ -279,8 +279,8 @@ impl Cluster for FakeApplication {
         })
     }
 
-    async fn locate(&self) -> Result<Whereabouts> {
-        Ok(Whereabouts::of(&self.report().await?))
+    async fn locate(&self) -> Result<MasterLocation> {
+        Ok(MasterLocation::of(&self.report().await?))
     }
 
     async fn is_ending(&self) -> Result<bool> {

@@ -123,7 +123,7 @@ impl FakeCluster {
         self.0.command(job.0, Command::Finish);
     }
 
-    /// Has a job fail for good.
+    /// Makes a job fail without a restart.
     pub fn fail(&self, job: ApplicationId, cause: impl Into<String>) {
         self.0.command(job.0, Command::Fail(cause.into()));
     }

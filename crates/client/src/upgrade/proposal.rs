@@ -208,7 +208,7 @@ impl Proposal {
                 keys::CHECKPOINT_INTERVAL.name()
             ));
         }
-        // A job without checkpoints would lose its restart strategy for good.
+        // A job without checkpoints would lose its restart strategy permanently.
         if has_checkpoints || !next.config.is_set(&keys::RESTART_STRATEGY) {
             set(&mut next.config, &keys::RESTART_BEFORE_CHECKPOINT, "false")?;
         }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use yarnflow_core::Config;
 use yarnflow_core::config::{Retention, keys};
 
-use crate::backend::Whereabouts;
+use crate::backend::MasterLocation;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job_client::{Answer, JobClient};
 use crate::pace::{CONTACT_TIMEOUT, Pace};
@@ -50,7 +50,7 @@ pub(super) async fn reach(job: &JobClient, milestone: Milestone) -> Result<Optio
 async fn watch(job: &JobClient, milestone: Milestone) -> Result<Option<JobResult>> {
     let (pace, mut last_contact) = (Pace::remote(), Instant::now());
     loop {
-        if let Whereabouts::Ended(result) | Whereabouts::Lost(result) = job.locate().await? {
+        if let MasterLocation::Ended(result) | MasterLocation::Lost(result) = job.locate().await? {
             return Ok(Some(result));
         }
         job.cluster.connect().await.or_else(|error| {

@@ -44,7 +44,7 @@ pub trait Format: Clone + Send + Sync + 'static {
     /// The records.
     type Record: Data;
 
-    /// What a source makes of input that is no record. By default that fails the job for good.
+    /// What a source makes of input that is no record. By default that fails the job without a restart.
     fn undecodable(&self, input: Undecodable) -> Result<Self::Record> {
         Err(input.into_failure())
     }

@@ -134,13 +134,13 @@ impl<R: Rows> RowReader<R> {
 
     fn begin(&mut self, is_whole: bool) -> Result<()> {
         let (path, head) = (&self.split.path, &self.buffer[..self.filled]);
-        input::check_signature(path, head).map_err(FileError::for_good)?;
+        input::check_signature(path, head).map_err(FileError::unrecoverable)?;
         let preamble = match self.encoding != UTF_8 && head.starts_with(BOM.as_bytes()) {
             true => Err(format!("it is marked as UTF-8, not {}", self.encoding.name()).into()),
             false => self.rows.begin(head, is_whole, self.encoding),
         };
         let preamble = preamble.map_err(|error| {
-            FileError::Unreadable { path: path.clone(), reason: describe(&*error) }.for_good()
+            FileError::Unreadable { path: path.clone(), reason: describe(&*error) }.unrecoverable()
         })?;
         self.has_begun = true;
         self.consume(preamble);
@@ -196,7 +196,7 @@ impl<R: Rows> RowReader<R> {
                     let reason =
                         format!("in the row that starts in line {line}, a quote is never closed");
                     return Err(
-                        FileError::Unreadable { path: split.path.clone(), reason }.for_good()
+                        FileError::Unreadable { path: split.path.clone(), reason }.unrecoverable()
                     );
                 }
                 None if at_end => (bytes.len(), bytes.len()),
@@ -298,7 +298,7 @@ impl LineCount {
     #[cold]
     fn too_long(&mut self, split: &FileSplit, newline: u8, buffered: &[u8]) -> Error {
         match self.number(split, newline, buffered) {
-            Ok(line) => FileError::TooLong { path: split.path.clone(), line }.for_good(),
+            Ok(line) => FileError::TooLong { path: split.path.clone(), line }.unrecoverable(),
             Err(error) => error,
         }
     }

@@ -73,7 +73,7 @@ impl Field {
         columns.iter().map(|column| find(column).copied()).collect()
     }
 
-    /// A field that only a directory names. Each such name is kept once, for good.
+    /// A field that only a directory names. Each such name is stored once, and never freed.
     fn interned(name: &str) -> Self {
         static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
         let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);

@@ -139,7 +139,7 @@ impl Directory {
         }
         let (file, waiver) = (file.hidden.clone(), waiver(&file.hidden));
         if self.status(&waiver)?.is_none() {
-            return Err(FileError::Lost { file, waiver }.for_good());
+            return Err(FileError::Lost { file, waiver }.unrecoverable());
         }
         tracing::warn!("going on without the records of {file}, as {waiver} allows");
         Ok(false)
@@ -233,7 +233,7 @@ impl Directory {
             #[cfg(feature = "parquet")]
             Joint::Parquet => crate::format::merge_parquet(&self.storage, inputs, file),
             #[cfg(not(feature = "parquet"))]
-            Joint::Parquet => Err(FileError::NoParquet.for_good()),
+            Joint::Parquet => Err(FileError::NoParquet.unrecoverable()),
         }
     }
 

@@ -78,7 +78,7 @@ pub(super) fn check_others(directory: &Directory, lineage: u64, ended: Option<u6
             continue;
         };
         if Some(owner) != ended && is_renewed(directory, &lease)? {
-            return Err(FileError::StillRunning(directory.root.clone()).for_good());
+            return Err(FileError::StillRunning(directory.root.clone()).unrecoverable());
         }
         directory.delete(&lease.path)?;
     }

@@ -278,7 +278,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
 
 fn refuse_visible_files(Directory { storage, root, .. }: &Directory) -> Result<()> {
     check_empty(storage, root).map_err(|error| match error {
-        ListingError::NotEmpty { .. } => FileError::from(error).for_good(),
+        ListingError::NotEmpty { .. } => FileError::from(error).unrecoverable(),
         error => FileError::from(error).into(),
     })
 }

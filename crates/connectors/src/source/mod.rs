@@ -133,7 +133,7 @@ impl<F: ReadFormat> FileSource<F> {
         let list = |expect| {
             input_files(probe.storage, &path, expect, &self.filter).map_err(|error| match error {
                 ListingError::Table { .. } | ListingError::NoPartition { .. } => {
-                    FileError::from(error).for_good()
+                    FileError::from(error).unrecoverable()
                 }
                 error => FileError::from(error).into(),
             })
@@ -180,7 +180,7 @@ impl<F: ReadFormat> Source for FileSource<F> {
             None if storage.qualify(&path)? != storage.qualify(stored)? => format!("read {path}"),
             None => return Ok(()),
         };
-        Err(FileError::OtherInput { stored: stored.clone(), wish }.for_good())
+        Err(FileError::OtherInput { stored: stored.clone(), wish }.unrecoverable())
     }
 
     fn discover(

@@ -52,7 +52,7 @@ impl<F: ReadFormat> Probe<'_, F> {
     pub(super) fn advance(&self, file: &Status, taken: &mut Taken) -> Result<Option<FileSplit>> {
         let Status { path, .. } = file;
         if file.length < taken.length || !taken.is_start_of(self.storage, path)? {
-            return Err(FileError::Changed(path.clone()).for_good());
+            return Err(FileError::Changed(path.clone()).unrecoverable());
         }
         let ready = self.ready_length(file, taken.length)?;
         let mut split = None;
@@ -108,8 +108,8 @@ impl<F: ReadFormat> Probe<'_, F> {
         match self.reader(file, if is_plain { length } else { 0 }, length)?.measure()? {
             Some(Extent { whole_rows, all }) if whole_rows == all => Ok(all),
             Some(_) if is_plain && self.has_line_break_at(file, length)? => Ok(length),
-            Some(_) => Err(FileError::Continued(file.clone()).for_good()),
-            None => Err(FileError::Changed(file.clone()).for_good()),
+            Some(_) => Err(FileError::Continued(file.clone()).unrecoverable()),
+            None => Err(FileError::Changed(file.clone()).unrecoverable()),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::input::{FileSplit, Version};
 /// How many files that have gone are remembered, besides as many as one listing has ever had.
 const GONE_FILES: usize = 100_000;
 
-/// Checkpoints wait for a look, so it leaves the files that it has not reached by then to the next.
+/// Checkpoints wait for a discovery, so it leaves the files that it has not reached by then to the next.
 const LONGEST_LOOK: Duration = Duration::from_secs(60);
 
 /// The files that a [`FileSource`](super::FileSource) has found.

@@ -34,7 +34,7 @@ impl<F: ReadFormat> Probe<'_, F> {
         };
         let failure = match self.storage.block_on(self.storage.inspect(&split.path)) {
             Ok(file) if self.holds(&file, &split, version)? => return Ok(split),
-            Ok(_) => FileError::Changed(split.path.clone()).for_good(),
+            Ok(_) => FileError::Changed(split.path.clone()).unrecoverable(),
             Err(error) if error.kind() == ErrorKind::NotFound => error.into(),
             Err(error) => return Err(error.into()),
         };

@@ -74,7 +74,7 @@ pub struct JobOverview {
 /// How many tasks a job has.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskCounts {
-    /// All of them.
+    /// The number of tasks, in any state.
     pub total: u32,
     /// Those that run now.
     pub running: u32,

@@ -35,7 +35,7 @@ struct Track<G> {
     generator: G,
     /// The generator's last answer.
     watermark: Timestamp,
-    /// Since when every look for records has found none.
+    /// Since when every read has returned no record.
     quiet_since: Option<Instant>,
     /// Since when all of its records have been from the future.
     ahead_since: Option<Instant>,
@@ -65,7 +65,7 @@ impl<G> Track<G> {
         }
     }
 
-    /// Only looks that found nothing count, so time spent blocked never makes a split idle.
+    /// Only reads that found nothing count, so time spent blocked never makes a split idle.
     fn found_nothing(&mut self, idle_after: Option<Duration>) {
         let since = *self.quiet_since.get_or_insert_with(Instant::now);
         self.idle |= idle_after.is_some_and(|timeout| since.elapsed() >= timeout);
@@ -175,7 +175,7 @@ impl<T: Data, F, G: WatermarkGenerator<T>> EventTime<T, F, G> {
             SplitEvent::NoNewSplits => {
                 let (watermark, _) = self.progress();
                 if let Some(gate) = &mut self.gate {
-                    gate.looked(watermark);
+                    gate.found_no_split(watermark);
                     self.emit_watermark(out)?;
                 }
             }
@@ -283,7 +283,7 @@ where
             if !self.per_split {
                 let (idle_after, blocked) = (self.strategy.idle_after, now - self.due);
                 let track = self.current_track();
-                // Records may have waited for as long as this look is overdue.
+                // Records may have waited for as long as this poll is overdue.
                 track.quiet_since = track.quiet_since.map(|since| since + blocked);
                 track.found_nothing(idle_after);
             }

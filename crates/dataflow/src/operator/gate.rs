@@ -1,18 +1,18 @@
-//! Holds a watermark back until its source has looked for splits that could hold older records.
+//! Holds a watermark back until its source has run a discovery for splits that could hold older records.
 
 use crate::Timestamp;
 
-/// The watermarks at the last three looks that found no split, the oldest first.
+/// The watermarks at the last three discoveries that found no split, the oldest first.
 ///
-/// The look after a watermark may have begun before its records were read. So it is the look after
+/// The discovery after a watermark may have begun before its records were read. So it is the discovery after
 /// that one which lets the watermark pass.
 pub(super) struct Gate([Timestamp; 3]);
 
 impl Gate {
     pub(super) const CLOSED: Self = Self([Timestamp::MIN; 3]);
 
-    /// Notes a look that has found no split, and the `watermark` when the reader heard of it.
-    pub(super) fn looked(&mut self, watermark: Timestamp) {
+    /// Notes a discovery that has found no split, and the `watermark` when the reader heard of it.
+    pub(super) fn found_no_split(&mut self, watermark: Timestamp) {
         let [_, older, newer] = self.0;
         self.0 = [older, newer, watermark];
     }
@@ -28,10 +28,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_watermark_passes_at_the_second_look_after_it() {
+    fn a_watermark_passes_at_the_second_discovery_after_it() {
         let mut gate = Gate::CLOSED;
         let limits = [10, 20, 30, 40].map(|time| {
-            gate.looked(Timestamp::from_millis(time));
+            gate.found_no_split(Timestamp::from_millis(time));
             gate.limit().as_millis()
         });
         assert_eq!(limits, [i64::MIN, i64::MIN, 10, 20]);

@@ -25,10 +25,10 @@ pub(crate) struct Reader<S: Source> {
     records: Vec<S::Record>,
     /// Whether the first splits have been dealt out.
     assigned: bool,
-    /// Whether the enumerator has told of a look that the chain has not heard of.
-    has_looked: bool,
+    /// Whether a discovery has found no split, and the chain has yet to be told.
+    found_no_split: bool,
     /// Whether anything has come from the enumerator since the last poll, so that more may wait.
-    has_heard: bool,
+    had_input: bool,
     draining: bool,
     /// What the source wants done when each of these checkpoints is complete, oldest first.
     on_completion: VecDeque<(CheckpointId, Box<dyn FnOnce()>)>,
@@ -46,8 +46,8 @@ impl<S: Source> Reader<S> {
             next_id: SplitId::default(),
             records: Vec::new(),
             assigned: false,
-            has_looked: false,
-            has_heard: false,
+            found_no_split: false,
+            had_input: false,
             draining: false,
             on_completion: VecDeque::new(),
             backlog: None,
@@ -120,7 +120,7 @@ impl<S: Source> Operator for Reader<S> {
         splits: &mut Batch<S::Split>,
         out: &mut Collector<S::Record>,
     ) -> Result<()> {
-        self.has_heard = true;
+        self.had_input = true;
         splits.drain().try_for_each(|(split, _)| {
             out.signal(Signal::Split(SplitEvent::Added(self.enqueue(split))))
         })
@@ -129,7 +129,7 @@ impl<S: Source> Operator for Reader<S> {
     fn signal(&mut self, signal: Signal, out: &mut Collector<S::Record>) -> Result<()> {
         match signal {
             Signal::Source(SourceEvent::NoNewSplits) => {
-                (self.has_looked, self.has_heard) = (true, true);
+                (self.found_no_split, self.had_input) = (true, true);
                 Ok(())
             }
             Signal::Source(SourceEvent::SplitsAssigned) => {
@@ -141,12 +141,12 @@ impl<S: Source> Operator for Reader<S> {
     }
 
     fn poll(&mut self, out: &mut Collector<S::Record>) -> Result<Activity> {
-        // Looks pile up while the task is blocked. They say nothing about what it has read since, so
-        // all of them are taken before it reads on, and count as one.
-        if mem::take(&mut self.has_heard) && self.has_looked {
+        // Reports of empty discoveries pile up while the task is blocked. They predate the records
+        // that it reads next, so it takes all of them first, and counts them as one.
+        if mem::take(&mut self.had_input) && self.found_no_split {
             return Ok(Activity::Busy);
         }
-        if mem::take(&mut self.has_looked) {
+        if mem::take(&mut self.found_no_split) {
             out.signal(Signal::Split(SplitEvent::NoNewSplits))?;
         }
         // This is for an operator that assigns event time too far down to hear of splits.
@@ -190,7 +190,7 @@ impl<S: Source> Operator for Reader<S> {
     }
 
     fn snapshot(&mut self, snapshot: &mut Snapshot<'_>) -> Result<()> {
-        self.has_heard = true;
+        self.had_input = true;
         self.on_completion
             .extend(self.source.on_checkpoint().map(|it| (snapshot.barrier().id, it)));
         let begun: Vec<_> = self.open.iter().map(|(_, reader)| reader.remainder()).collect();

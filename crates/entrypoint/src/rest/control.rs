@@ -50,7 +50,7 @@ fn progress<T>(result: Option<&T>) -> Progress {
 }
 
 #[derive(Deserialize)]
-struct Termination {
+struct TerminationQuery {
     mode: Option<Mode>,
 }
 
@@ -67,9 +67,9 @@ async fn cancel(
     State(context): Shared,
     _: Authorized,
     Job(job): Job,
-    query: Result<Query<Termination>, QueryRejection>,
+    query: Result<Query<TerminationQuery>, QueryRejection>,
 ) -> Accepted<Empty> {
-    let Query(Termination { mode: None | Some(Mode::Cancel) }) = query?;
+    let Query(TerminationQuery { mode: None | Some(Mode::Cancel) }) = query?;
     if matches!(job.status, JobStatus::Finished | JobStatus::Failed) {
         return Err(Refusal::Ended(job.status));
     }

@@ -1,4 +1,4 @@
-//! Serves strangers: every connection has a bounded size and life, and so has their number.
+//! Serves unauthenticated peers: every connection has a bounded size and life, and so has their number.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use super::extract::MAX_WAIT;
 use super::tls::Tls;
 
-/// What strangers can take of the master.
+/// What unauthenticated peers can take of the master.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limits {
     pub(super) connections: usize,

@@ -298,7 +298,7 @@ impl CheckpointCoordinator {
         }
     }
 
-    /// Removes all that has settled, or all but the retained checkpoints.
+    /// Removes what the finished checkpoints have left, or all but the retained checkpoints.
     pub(crate) fn sweep(&self, keep_retained: bool) -> Sweep {
         self.janitor.sweep(keep_retained)
     }

@@ -35,7 +35,7 @@ pub(super) struct Janitor {
     retained: VecDeque<CheckpointId>,
     limit: usize,
     /// The newest id that is either published or given up.
-    settled: CheckpointId,
+    last_finished: CheckpointId,
     /// Abandoned savepoints that a task may still be writing to.
     abandoned: VecDeque<StoragePath>,
     /// Savepoints that need only one more removal.
@@ -49,10 +49,10 @@ impl Janitor {
         Self { limit, ..Self::default() }
     }
 
-    /// Takes over what earlier masters left: `retained`, and debris up to `settled`.
-    pub(super) fn adopt(&mut self, retained: Vec<CheckpointId>, settled: CheckpointId) {
+    /// Takes over what earlier masters left: `retained`, and debris up to `last_finished`.
+    pub(super) fn adopt(&mut self, retained: Vec<CheckpointId>, last_finished: CheckpointId) {
         self.retained = retained.into();
-        self.settled = settled;
+        self.last_finished = last_finished;
     }
 
     /// Notes a published checkpoint, which displaces the oldest if it is a point to recover from.
@@ -63,7 +63,7 @@ impl Janitor {
         }
         // Every task has answered a later barrier, so none still writes for an earlier one.
         self.obsolete.extend(self.abandoned.drain(..));
-        self.settled = id;
+        self.last_finished = id;
         self.dirty = true;
     }
 
@@ -73,7 +73,7 @@ impl Janitor {
         if self.abandoned.len() > MAX_ABANDONED {
             self.obsolete.extend(self.abandoned.pop_front());
         }
-        self.settled = id;
+        self.last_finished = id;
         self.dirty = true;
     }
 
@@ -104,7 +104,7 @@ impl Janitor {
 
     pub(super) fn sweep(&self, keep_retained: bool) -> Sweep {
         Sweep {
-            through: self.settled,
+            through: self.last_finished,
             keep: self.retained.iter().copied().filter(|_| keep_retained).collect(),
             savepoints: self.abandoned.iter().chain(&self.obsolete).cloned().collect(),
         }

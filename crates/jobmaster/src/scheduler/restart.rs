@@ -8,7 +8,7 @@ use yarnflow_core::config::{RestartStrategy, keys};
 
 /// Where Flink's exponential delay goes on for ever, ours ends after this many restarts in a row
 /// that complete no checkpoint. With the default pauses, that outlasts an outage of 90 minutes.
-const MAX_FRUITLESS_RESTARTS: u32 = 100;
+const MAX_RESTARTS_WITHOUT_CHECKPOINT: u32 = 100;
 
 /// Decides whether and when a failed job starts again. It is asked once for each failed attempt.
 #[derive(Debug, Clone)]
@@ -71,7 +71,7 @@ impl RestartPolicy {
     /// Notes that the job has completed a checkpoint.
     pub(super) fn on_progress(&mut self) {
         if let Self::ExponentialDelay(backoff) = self {
-            backoff.fruitless = 0;
+            backoff.restarts_without_checkpoint = 0;
         }
     }
 
@@ -93,7 +93,7 @@ pub(super) struct Backoff {
     random: fastrand::Rng,
     restarts: u32,
     /// Those of the restarts that no checkpoint has followed.
-    fruitless: u32,
+    restarts_without_checkpoint: u32,
     restarted_at: Option<Instant>,
 }
 
@@ -109,16 +109,16 @@ impl Backoff {
             max_restarts: config.get(&keys::BACKOFF_ATTEMPTS),
             random: fastrand::Rng::with_seed(seed),
             restarts: 0,
-            fruitless: 0,
+            restarts_without_checkpoint: 0,
             restarted_at: None,
         }
     }
 
     fn on_failure(&mut self, now: Instant) -> Option<Duration> {
         if self.restarted_at.is_some_and(|at| now - at >= self.reset_after) {
-            (self.restarts, self.fruitless) = (0, 0);
+            (self.restarts, self.restarts_without_checkpoint) = (0, 0);
         }
-        let is_stuck = self.fruitless >= MAX_FRUITLESS_RESTARTS;
+        let is_stuck = self.restarts_without_checkpoint >= MAX_RESTARTS_WITHOUT_CHECKPOINT;
         if self.max_restarts.map_or(is_stuck, |max| self.restarts >= max) {
             return None;
         }
@@ -128,7 +128,7 @@ impl Backoff {
         let pause = Duration::try_from_secs_f64(jittered.max(0.0)).unwrap_or(self.max);
         let pause = pause.clamp(self.initial, self.max);
         self.restarts = self.restarts.saturating_add(1);
-        self.fruitless = self.fruitless.saturating_add(1);
+        self.restarts_without_checkpoint = self.restarts_without_checkpoint.saturating_add(1);
         self.restarted_at = Some(now + pause);
         Some(pause)
     }
@@ -187,7 +187,7 @@ mod tests {
         let now = Instant::now();
         for _ in 0..2 {
             let granted = (0..1000).map_while(|_| policy.on_failure(now)).count();
-            assert_eq!(granted, MAX_FRUITLESS_RESTARTS as usize);
+            assert_eq!(granted, MAX_RESTARTS_WITHOUT_CHECKPOINT as usize);
             policy.on_progress();
         }
     }

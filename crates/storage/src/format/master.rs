@@ -24,7 +24,7 @@ pub struct MasterAddress {
     pub rest: String,
     /// The `host:port` of its gateways.
     pub gateways: String,
-    /// Which master it is.
+    /// The master's epoch.
     pub epoch: Epoch,
 }
 

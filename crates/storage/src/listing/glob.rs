@@ -13,11 +13,11 @@ pub(super) struct Glob {
     /// The longest part of the path that exists. It is literal, whatever characters it has: it
     /// may come from the working directory.
     base: Status,
-    steps: Vec<Step>,
+    components: Vec<Component>,
 }
 
 /// One component of a glob.
-enum Step {
+enum Component {
     /// The only kind that can name something hidden.
     Literal(String),
     AnyOf(Vec<Pattern>),
@@ -28,16 +28,16 @@ enum Step {
 impl Glob {
     /// Reads a path that does not exist as a glob.
     pub(super) fn new(storage: &Storage, path: &StoragePath) -> Result<Self, ListingError> {
-        let mut steps = Vec::new();
+        let mut components = Vec::new();
         let mut rest = path.clone();
         while let Some(parent) = rest.parent() {
-            let step = Step::parse(rest.name());
-            steps.insert(
+            let component = Component::parse(rest.name());
+            components.insert(
                 0,
-                step.map_err(|reason| ListingError::BadGlob { path: path.clone(), reason })?,
+                component.map_err(|reason| ListingError::BadGlob { path: path.clone(), reason })?,
             );
             if let Some(base) = storage.block_on(storage.try_status(&parent))? {
-                return Ok(Self { base, steps });
+                return Ok(Self { base, components });
             }
             rest = parent;
         }
@@ -49,14 +49,14 @@ impl Glob {
     }
 
     pub(super) fn starts_with_wildcard(&self) -> bool {
-        !matches!(self.steps.first(), Some(Step::Literal(_)))
+        !matches!(self.components.first(), Some(Component::Literal(_)))
     }
 
     pub(super) fn matches(&self, lister: Lister<'_>) -> Result<Vec<Status>, ListingError> {
-        self.steps.iter().try_fold(vec![self.base.clone()], |reached, step| {
+        self.components.iter().try_fold(vec![self.base.clone()], |reached, component| {
             let mut next = Vec::new();
             for directory in reached.into_iter().filter(|entry| entry.is_dir) {
-                next.extend(step.matches_in(lister, directory)?);
+                next.extend(component.matches_in(lister, directory)?);
             }
             next.sort_by(|a, b| a.path.cmp(&b.path));
             next.dedup_by(|a, b| a.path == b.path);
@@ -65,7 +65,7 @@ impl Glob {
     }
 }
 
-impl Step {
+impl Component {
     fn parse(component: &str) -> Result<Self, String> {
         if component == "**" {
             return Ok(Self::AnyDepth);

@@ -2,7 +2,7 @@
 //!
 //! Each of them has a file in `holds-<application>`. A rename to `closed-<application>` ends that
 //! list, since no file can be added afterwards. The application is given up if the closed list is
-//! empty, and is kept for good otherwise. A client that crashes leaves its file, and so the job.
+//! empty, and is kept permanently otherwise. A client that crashes leaves its file, and so the job.
 
 use async_recursion::async_recursion as boxed;
 use yarnflow_hadoop::ApplicationId;
@@ -66,7 +66,7 @@ impl Hold {
         }
     }
 
-    /// Keeps the application for good, and removes the lists of the key's earlier ones.
+    /// Keeps the application permanently, and removes the lists of the key's earlier ones.
     #[boxed]
     pub async fn keep(&self) -> Result<(), Error> {
         if !self.close().await? {

@@ -127,7 +127,7 @@ impl JobDirectory {
         self.succeed(held, epoch).await.map(drop)
     }
 
-    /// Takes the directory from the application of `held` for good. It fails if that epoch has passed.
+    /// Takes the directory from the application of `held` permanently. It fails if that epoch has passed.
     #[boxed]
     pub async fn revoke(&self, held: Epoch) -> Result<EpochDirectory, FenceError> {
         let revocation = match (Revocation::of(held), held.attempt) {

@@ -23,7 +23,7 @@ use yarnflow_storage::{
 
 use super::executable::Executable;
 use super::queue::Demand;
-use super::ship::Cargo;
+use super::ship::ShipFiles;
 use super::uploader::{UploadProgress, Uploader};
 use super::{election, staging, staging_tags, submission};
 use crate::account::Account;
@@ -71,7 +71,7 @@ pub struct PreparedCluster {
     job_name: String,
     /// The master's and the workers'.
     executables: [Executable; 2],
-    cargo: Cargo,
+    ship_files: ShipFiles,
     files: Vec<(&'static str, Vec<u8>)>,
     security: Submitted,
     key: StagingKey,
@@ -159,9 +159,9 @@ impl YarnClusterDescriptor {
         yarnflow_hadoop::SchedulerClient::check_site(&self.account.site)?;
         let has_keytab = self.account.master_keytab(&self.config).is_some();
         election::check(&self.config, self.account.site.is_kerberized()?, has_keytab)?;
-        let cargo = Cargo::collect(&self.config, &self.storage).await?;
+        let ship_files = ShipFiles::collect(&self.config, &self.storage).await?;
         let key = StagingKey::random();
-        let mut files = self.small_files(&job, &cargo, &key)?;
+        let mut files = self.small_files(&job, &ship_files, &key)?;
         let specification = ClusterSpecification::from_config(&self.config);
         let shared = self.executables();
         let (executables, (id, demand)) = tokio::try_join!(
@@ -172,7 +172,7 @@ impl YarnClusterDescriptor {
         StartupStep::Specify.log(specification);
         let application = self.application(id);
         let job_directory = job_directory_of(&self.config, &application)?;
-        let shipped = cargo.shipments.values().map(|shipment| &shipment.source.path);
+        let shipped = ship_files.shipments.values().map(|shipment| &shipment.source.path);
         let paths = shipped.chain([&application.staging, job_directory.path()]);
         let clusters =
             tokens::file_systems(&self.config, &self.account.site, &self.storage, paths)?;
@@ -186,7 +186,7 @@ impl YarnClusterDescriptor {
             specified: SystemTime::now(),
             job_name: job.graph.name,
             executables,
-            cargo,
+            ship_files,
             files,
         })
     }
@@ -310,7 +310,7 @@ impl YarnClusterDescriptor {
     fn small_files(
         &self,
         job: &JobFiles,
-        cargo: &Cargo,
+        ship_files: &ShipFiles,
         key: &StagingKey,
     ) -> Result<Vec<(&'static str, Vec<u8>)>, Error> {
         let mut files = vec![
@@ -319,7 +319,7 @@ impl YarnClusterDescriptor {
             (SEALED_SECRET_FILE, key.seal(job.secret.expose().as_bytes())),
         ];
         for role in [MASTER, WORKER] {
-            let script = role.script(&self.config, &cargo.links)?;
+            let script = role.script(&self.config, &ship_files.links)?;
             files.extend(script.map(|text| (role.script, text.into())));
         }
         Ok(files)
@@ -346,7 +346,7 @@ impl YarnClusterDescriptor {
             uploader.write([&cluster.files[..], files].concat()),
             uploader.write(master_files.clone()),
             uploader.share(&cluster.executables, &shared),
-            uploader.ship(&cluster.cargo),
+            uploader.ship(&cluster.ship_files),
             async { Ok(cluster.key.store(&self.storage, staging).await?) },
         )?;
 

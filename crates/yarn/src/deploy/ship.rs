@@ -52,14 +52,14 @@ pub(super) struct Shipment {
 
 /// All of the user's files.
 #[derive(Debug, Default)]
-pub(super) struct Cargo {
+pub(super) struct ShipFiles {
     /// By a path that is safe in YARN's launch script.
     pub(super) shipments: BTreeMap<String, Shipment>,
     /// The real names of those whose own was not.
     pub(super) links: Vec<Link>,
 }
 
-impl Cargo {
+impl ShipFiles {
     pub(super) async fn collect(config: &Config, storage: &Storage) -> Result<Self, Error> {
         let mut named = Named::default();
         for (key, kind, visibility) in [
@@ -73,7 +73,7 @@ impl Cargo {
                 setting.walk(storage, &path, &mut named).await?;
             }
         }
-        Ok(named.into_cargo())
+        Ok(named.into_ship_files())
     }
 }
 
@@ -164,19 +164,19 @@ impl Named {
             .or(below.filter(|(other, _)| other.starts_with(&directory)))
     }
 
-    fn into_cargo(self) -> Cargo {
-        let mut cargo = Cargo::default();
+    fn into_ship_files(self) -> ShipFiles {
+        let mut ship_files = ShipFiles::default();
         for (name, shipment) in self.0 {
             if is_plain(&name) {
-                cargo.shipments.insert(name, shipment);
+                ship_files.shipments.insert(name, shipment);
             } else {
                 let suffix = archive_suffix(&name).unwrap_or_default();
-                let localized = format!("{OUR_PREFIX}{}{suffix}", cargo.links.len());
-                cargo.shipments.insert(localized.clone(), shipment);
-                cargo.links.push(Link { localized, name });
+                let localized = format!("{OUR_PREFIX}{}{suffix}", ship_files.links.len());
+                ship_files.shipments.insert(localized.clone(), shipment);
+                ship_files.links.push(Link { localized, name });
             }
         }
-        cargo
+        ship_files
     }
 }
 
@@ -198,7 +198,7 @@ mod tests {
     use super::*;
 
     /// Makes `files` in a fresh directory, and sets `key` to `items` within it.
-    async fn collect(files: &[&str], key: &str, items: &[&str]) -> Result<Cargo, String> {
+    async fn collect(files: &[&str], key: &str, items: &[&str]) -> Result<ShipFiles, String> {
         let directory = tempfile::tempdir().unwrap();
         for file in files.iter().map(|file| directory.path().join(file)) {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
@@ -209,18 +209,18 @@ mod tests {
         let mut config = Config::default();
         config.set(key, items.join(";")).unwrap();
         let storage = Storage::new(Configuration::default(), "user");
-        let cargo = Cargo::collect(&config, &storage).await;
-        cargo.map_err(|error| error.to_string().replace(&prefix, "/"))
+        let ship_files = ShipFiles::collect(&config, &storage).await;
+        ship_files.map_err(|error| error.to_string().replace(&prefix, "/"))
     }
 
     #[tokio::test]
     async fn directories_keep_their_name_and_awkward_names_get_links() {
         let files = ["a/lib/x.so", "a/lib/deep/$y", "b/lib/z.so", "c/one"];
         let items = ["a/lib/", "b/lib", "c/one", "c/one"];
-        let cargo = collect(&files, "yarn.ship-files", &items).await.unwrap();
-        assert!(cargo.shipments.keys().eq([".yarnflow-0", "lib/x.so", "lib/z.so", "one"]));
+        let ship_files = collect(&files, "yarn.ship-files", &items).await.unwrap();
+        assert!(ship_files.shipments.keys().eq([".yarnflow-0", "lib/x.so", "lib/z.so", "one"]));
         assert_eq!(
-            cargo.links,
+            ship_files.links,
             [Link { localized: ".yarnflow-0".into(), name: "lib/deep/$y".into() }]
         );
     }

@@ -11,7 +11,7 @@ use yarnflow_hadoop::{Address, LocalResource, ResourceKind, ResourceUrl, Visibil
 use yarnflow_storage::{CreateOptions, ErrorKind, Status, Storage, StoragePath};
 
 use super::executable::Executable;
-use super::ship::{Cargo, Shipment, is_uploaded};
+use super::ship::{ShipFiles, Shipment, is_uploaded};
 use crate::Error;
 use crate::launch::Resources;
 
@@ -135,9 +135,9 @@ impl<'a> Uploader<'a> {
     }
 
     /// Uploads those of the user's files that cannot be used in place.
-    pub(super) async fn ship(&self, cargo: &Cargo) -> Result<Resources, Error> {
+    pub(super) async fn ship(&self, ship_files: &ShipFiles) -> Result<Resources, Error> {
         let mut directories = BTreeSet::new();
-        for (name, Shipment { source, .. }) in &cargo.shipments {
+        for (name, Shipment { source, .. }) in &ship_files.shipments {
             if self.uploads(source) {
                 directories.extend(self.staging.join(SHIP_DIRECTORY).join(name).parent());
                 self.advance(0, source.length);
@@ -147,7 +147,7 @@ impl<'a> Uploader<'a> {
             self.storage.create_dir(directory, 0o700).await?;
         }
         let uploads: Vec<_> =
-            cargo.shipments.iter().map(|(n, file)| self.ship_one(n, file)).collect();
+            ship_files.shipments.iter().map(|(n, file)| self.ship_one(n, file)).collect();
         stream::iter(uploads)
             .buffer_unordered(CONCURRENT_UPLOADS)
             .try_collect::<BTreeMap<_, _>>()

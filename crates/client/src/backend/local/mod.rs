@@ -18,7 +18,7 @@ use yarnflow_storage::StoragePath;
 
 use self::directory::JobDirectory;
 use self::process::{Exit, MasterProcess};
-use super::{Backend, Cluster, Launch, Whereabouts};
+use super::{Backend, Cluster, Launch, MasterLocation};
 use crate::access::{Access, Call};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Explain, Result};
@@ -153,7 +153,7 @@ impl Cluster for LocalCluster {
         self.access.as_ref().ok_or_else(gone)?.send(address, call).await
     }
 
-    async fn locate(&self) -> Result<Whereabouts> {
+    async fn locate(&self) -> Result<MasterLocation> {
         let master = self.master.get().filter(|master| master.is_supervised());
         let exit = match master {
             Some(master) => master.exit(),
@@ -166,18 +166,20 @@ impl Cluster for LocalCluster {
             None => match self.directory.address() {
                 Some(address) => {
                     master.inspect(|master| master.has_listened());
-                    Whereabouts::At(address)
+                    MasterLocation::At(address)
                 }
                 None if master.is_some_and(MasterProcess::is_overdue) => {
                     let key = keys::CLIENT_TIMEOUT.name();
                     let message = format!("the job's master did not start within `{key}`");
                     return Err(Error::new(ErrorKind::NotStarted, message));
                 }
-                None => Whereabouts::Starting(None),
+                None => MasterLocation::Starting(None),
             },
-            Some(Exit { result: Some(result), .. }) => Whereabouts::Ended(JobResult::of(&result)),
+            Some(Exit { result: Some(result), .. }) => {
+                MasterLocation::Ended(JobResult::of(&result))
+            }
             Some(Exit { status, result: None }) => {
-                Whereabouts::Lost(JobResult::new(JobStatus::Failed, None, &self.death(status)))
+                MasterLocation::Lost(JobResult::new(JobStatus::Failed, None, &self.death(status)))
             }
         })
     }

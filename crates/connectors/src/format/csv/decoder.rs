@@ -101,24 +101,26 @@ impl<T: Data> Decoder<T> {
         if is_short && count > 1 && self.syntax.dialect == Dialect::Hive {
             self.cells.resize(width.unwrap_or(count), (self.text.len(), Origin::Null));
             self.add_partitions();
-            match self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit)) {
+            match self.deserialize().or_else(|mismatch| self.retry_with_blanks(mismatch)) {
                 Ok(record) => return Ok(record),
                 Err(_) => self.cut(row, width)?,
             };
         }
         let adds_partitions = self.add_partitions();
-        self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit)).or_else(|misfit| {
-            if is_short && !adds_partitions {
-                Err(self.miscount(count, row).into())
-            } else if !misfit.is_about_names() {
-                Err(misfit.into())
-            } else if self.drop_partition(misfit.repeated()) {
-                self.decode(row)
-            } else {
-                Err(format!("{misfit}; the columns are `{}`", excerpt(&self.names.join(",")))
-                    .into())
-            }
-        })
+        self.deserialize().or_else(|mismatch| self.retry_with_blanks(mismatch)).or_else(
+            |mismatch| {
+                if is_short && !adds_partitions {
+                    Err(self.miscount(count, row).into())
+                } else if !mismatch.is_about_names() {
+                    Err(mismatch.into())
+                } else if self.drop_partition(mismatch.repeated()) {
+                    self.decode(row)
+                } else {
+                    Err(format!("{mismatch}; the columns are `{}`", excerpt(&self.names.join(",")))
+                        .into())
+                }
+            },
+        )
     }
 
     /// A row of empty cells is a record if each field can be `None`. Otherwise it is a gap between
@@ -208,18 +210,18 @@ impl<T: Data> Decoder<T> {
 
     /// Takes the cell that does not fit as a blank, if it is `""` or white space.
     #[cold]
-    fn retry_with_blanks(&mut self, misfit: ValueError) -> Result<T, ValueError> {
+    fn retry_with_blanks(&mut self, mismatch: ValueError) -> Result<T, ValueError> {
         let is_empty = |cell: Cell<'_>| {
             matches!(cell.origin, Origin::Text | Origin::Number) && cell.text.trim().is_empty()
         };
-        let place = misfit.position().or((self.settings.shape == Shape::Other).then_some(0));
+        let place = mismatch.position().or((self.settings.shape == Shape::Other).then_some(0));
         let Some(place) = place.filter(|place| self.cells().nth(*place).is_some_and(is_empty))
         else {
-            return Err(misfit);
+            return Err(mismatch);
         };
         self.takes_no_text.resize(self.takes_no_text.len().max(place + 1), false);
         self.takes_no_text[place] = true;
-        let outcome = self.deserialize().or_else(|misfit| self.retry_with_blanks(misfit));
+        let outcome = self.deserialize().or_else(|mismatch| self.retry_with_blanks(mismatch));
         self.takes_no_text[place] = outcome.is_ok();
         outcome
     }

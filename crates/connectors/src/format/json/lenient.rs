@@ -49,7 +49,7 @@ impl<'a> Lenient<'a> {
         self.cell().whole()
     }
 
-    fn misfit(self, wanted: &str) -> ValueError {
+    fn type_mismatch(self, wanted: &str) -> ValueError {
         if self.starts_with('n') {
             ValueError::null()
         } else {
@@ -66,7 +66,7 @@ impl<'a> Lenient<'a> {
     }
 
     fn object(self) -> Result<Members<'a>, ValueError> {
-        self.json.deserialize_map(MembersVisitor).map_err(|_| self.misfit("an object"))
+        self.json.deserialize_map(MembersVisitor).map_err(|_| self.type_mismatch("an object"))
     }
 
     fn members(
@@ -157,7 +157,7 @@ macro_rules! as_text {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
             if self.starts_with('{') || self.starts_with('[') {
-                Err(self.misfit("text"))
+                Err(self.type_mismatch("text"))
             } else if self.json.get().contains('\\') {
                 visitor.visit_string(self.text()?.into_owned())
             } else {
@@ -203,7 +203,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
         let items = serde_json::from_str::<Vec<&RawValue>>(self.json.get());
-        let (items, inner) = (items.map_err(|_| self.misfit("an array"))?, self.inner()?);
+        let (items, inner) = (items.map_err(|_| self.type_mismatch("an array"))?, self.inner()?);
         Entries::new(items.into_iter().map(|item| (None::<&str>, inner(item)))).visit_all(visitor)
     }
 
@@ -251,7 +251,7 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
     ) -> Result<V::Value, ValueError> {
         if self.starts_with('{') {
             if self.object()?.len() != 1 {
-                return Err(self.misfit("an object whose one member names a variant"));
+                return Err(self.type_mismatch("an object whose one member names a variant"));
             }
             visitor.visit_enum(Variant(self.members()?))
         } else if self.json.get().contains('\\') {

@@ -155,11 +155,12 @@ fn parse<T: Data>(json: &str, partitions: &Members<'_>) -> Result<T> {
         return Ok(record);
     }
     let json = serde_json::from_str(json).map_err(no_json)?;
-    T::deserialize(Lenient::new(json, partitions)).or_else(|misfit| {
+    T::deserialize(Lenient::new(json, partitions)).or_else(|mismatch| {
         // The line may name a partition's field by an alias, or with escapes.
-        let is_repeated = |name: &RawValue| Some(name.get().trim_matches('"')) == misfit.repeated();
+        let is_repeated =
+            |name: &RawValue| Some(name.get().trim_matches('"')) == mismatch.repeated();
         let rest = Members::from_iter(partitions.iter().copied().filter(|it| !is_repeated(it.0)));
-        if rest.len() < partitions.len() { parse(json.get(), &rest) } else { Err(misfit.into()) }
+        if rest.len() < partitions.len() { parse(json.get(), &rest) } else { Err(mismatch.into()) }
     })
 }
 

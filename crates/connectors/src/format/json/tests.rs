@@ -36,7 +36,7 @@ fn a_value_may_be_spelled_as_another_type() {
 
 #[test]
 fn a_value_that_does_not_fit_is_named_with_what_would() {
-    for (misfit, expected) in [
+    for (mismatch, expected) in [
         (read_as::<u8>("256").err(), "`n` has `256`, which is not a whole number from 0 to 255"),
         (read_as::<Vec<f32>>("[1, null]").err(), "`n[1]` has no value"),
         (read_as::<[u8; 1]>("[1, 2]").err(), "`n` has more values than 1"),
@@ -47,7 +47,10 @@ fn a_value_that_does_not_fit_is_named_with_what_would() {
         (read_as::<Event>(r#"{"Idle": null, "x": 1}"#).err(), "one member"),
         (read_as::<Timestamp>(r#""01/03/2026""#).err(), "not a time such as `2026-03-01 12:00:00`"),
     ] {
-        assert!(misfit.as_ref().is_some_and(|it| it.contains(expected)), "{expected}: {misfit:?}");
+        assert!(
+            mismatch.as_ref().is_some_and(|it| it.contains(expected)),
+            "{expected}: {mismatch:?}"
+        );
     }
 }
 
@@ -82,8 +85,8 @@ fn names_match_as_in_csv_at_any_depth() {
 fn endless_nesting_is_refused() {
     #[derive(Debug, Clone, Serialize, Deserialize)]
     struct Tree(Vec<Tree>);
-    let misfit = read_as::<Tree>(&("[".repeat(5000) + &"]".repeat(5000))).unwrap_err();
-    assert!(misfit.ends_with("is nested more than 128 deep"), "{misfit}");
+    let mismatch = read_as::<Tree>(&("[".repeat(5000) + &"]".repeat(5000))).unwrap_err();
+    assert!(mismatch.ends_with("is nested more than 128 deep"), "{mismatch}");
 }
 
 #[test]

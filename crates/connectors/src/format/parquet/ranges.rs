@@ -26,11 +26,11 @@ pub(super) struct Ranges {
     storage: Storage,
     path: StoragePath,
     length: u64,
-    windows: Arc<Mutex<Vec<Window>>>,
+    buffers: Arc<Mutex<Vec<BufferedRange>>>,
     storage_has_failed: Arc<AtomicBool>,
 }
 
-struct Window {
+struct BufferedRange {
     chunk: Range<u64>,
     start: u64,
     bytes: Bytes,
@@ -50,15 +50,16 @@ impl Ranges {
             storage: storage.clone(),
             path: path.clone(),
             length,
-            windows: Arc::default(),
+            buffers: Arc::default(),
             storage_has_failed: Arc::default(),
         }
     }
 
     /// The same file, ready for `chunks` to be read.
     pub(super) fn of_chunks(&self, chunks: &[ColumnChunkMetaData]) -> Self {
-        let window = |chunk| Window { chunk: range_of(chunk), start: 0, bytes: Bytes::new() };
-        Self { windows: Arc::new(Mutex::new(chunks.iter().map(window).collect())), ..self.clone() }
+        let buffer =
+            |chunk| BufferedRange { chunk: range_of(chunk), start: 0, bytes: Bytes::new() };
+        Self { buffers: Arc::new(Mutex::new(chunks.iter().map(buffer).collect())), ..self.clone() }
     }
 
     /// The job's error for a failed read. A restart is worth trying only if storage was at fault.
@@ -67,7 +68,7 @@ impl Ranges {
         if self.storage_has_failed.load(Ordering::Relaxed) {
             error.into()
         } else {
-            error.for_good()
+            error.unrecoverable()
         }
     }
 
@@ -84,19 +85,19 @@ impl Ranges {
         Ok(bytes.into())
     }
 
-    /// At least `least` bytes from `start` on, and whatever follows them in the same window.
+    /// At least `least` bytes from `start` on, and whatever follows them in the same buffer.
     fn at(&self, start: u64, least: usize) -> Result<Bytes> {
         let end = start.checked_add(least as u64).filter(|end| *end <= self.length);
         let end = end.ok_or_else(|| ParquetError::EOF("it points past its own end".into()))?;
-        let mut windows = self.windows.lock();
-        let Some(window) = windows.iter_mut().find(|window| window.chunk.contains(&start)) else {
+        let mut buffers = self.buffers.lock();
+        let Some(buffer) = buffers.iter_mut().find(|buffer| buffer.chunk.contains(&start)) else {
             return Ok(self.fetch(start..end)?);
         };
-        if start < window.start || end > window.start + window.bytes.len() as u64 {
-            let ahead = (start + WINDOW_BYTES).min(window.chunk.end).min(self.length);
-            (window.start, window.bytes) = (start, self.fetch(start..end.max(ahead))?);
+        if start < buffer.start || end > buffer.start + buffer.bytes.len() as u64 {
+            let ahead = (start + WINDOW_BYTES).min(buffer.chunk.end).min(self.length);
+            (buffer.start, buffer.bytes) = (start, self.fetch(start..end.max(ahead))?);
         }
-        Ok(window.bytes.slice((start - window.start) as usize..))
+        Ok(buffer.bytes.slice((start - buffer.start) as usize..))
     }
 }
 

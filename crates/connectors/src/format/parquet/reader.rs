@@ -51,7 +51,8 @@ struct RowGroup {
 
 impl<T: Data> ParquetReader<T> {
     pub(super) fn open(storage: &Storage, split: FileSplit) -> Result<Self> {
-        let refuse = |reason| FileError::Unreadable { path: split.path.clone(), reason }.for_good();
+        let refuse =
+            |reason| FileError::Unreadable { path: split.path.clone(), reason }.unrecoverable();
         let file = Ranges::new(storage, &split.path, split.file_length);
         let metadata = footer::load(&file).map_err(|error| match Compression::of(&split.path) {
             Some(_) => file.unreadable("Parquet that is compressed as a whole cannot be read"),
@@ -114,9 +115,9 @@ impl<T: Data> ParquetReader<T> {
     /// Only the record's type knows whether a column is a partition's field under another name.
     fn drop_aliased_partitions(&mut self, batch: &RecordBatch) {
         while !self.partitions.is_empty() && batch.num_rows() > 0 {
-            let misfit =
+            let mismatch =
                 T::deserialize(Value { column: &rows_of(batch, &self.partitions), row: 0 }).err();
-            let repeated = misfit.as_ref().and_then(ValueError::repeated);
+            let repeated = mismatch.as_ref().and_then(ValueError::repeated);
             match self.partitions.iter().position(|(field, _)| Some(field.name) == repeated) {
                 Some(index) => self.partitions.remove(index),
                 None => return,

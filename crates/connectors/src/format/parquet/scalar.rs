@@ -87,8 +87,8 @@ impl<'a> Scalar<'a> {
             Self::Double(number) if is_whole(number) => number as i128,
             other => return other.parse(|cell| cell.whole()),
         };
-        let misfit = |_| ValueError::of(&i128::to_string(&number), T::description());
-        T::try_from(number).map_err(misfit)
+        let mismatch = |_| ValueError::of(&i128::to_string(&number), T::description());
+        T::try_from(number).map_err(mismatch)
     }
 
     #[inline]

@@ -24,11 +24,13 @@ pub(super) fn schema_of<T: DeserializeOwned>(for_hive: bool) -> Result<Schema, S
     let mut pass = RefCell::new(Pass { for_hive, variant: 0, has_more_variants: true });
     let mut record = Node::default();
     while std::mem::take(&mut pass.get_mut().has_more_variants) {
-        T::deserialize(Tracer { node: &mut record, pass: &pass, depth: 0 }).map_err(|misfit| {
-            let cause =
-                if misfit.is_about_names() { ", as a field with an alias does" } else { "" };
-            format!("{misfit}{cause}")
-        })?;
+        T::deserialize(Tracer { node: &mut record, pass: &pass, depth: 0 }).map_err(
+            |mismatch| {
+                let cause =
+                    if mismatch.is_about_names() { ", as a field with an alias does" } else { "" };
+                format!("{mismatch}{cause}")
+            },
+        )?;
         pass.get_mut().variant += 1;
     }
     match record {

@@ -175,18 +175,20 @@ fn names_and_times_are_adapted_at_any_depth() {
     let group = || StructArray::try_from(vec![("AT", Arc::new(days.clone()) as ArrayRef)]).unwrap();
     let at = vec![Some(Timestamp::from(86_400_000)), None];
     assert_eq!(read_as(group()), Ok(At { at }));
-    let misfit = read_as::<At<Vec<Timestamp>>>(group()).unwrap_err();
+    let mismatch = read_as::<At<Vec<Timestamp>>>(group()).unwrap_err();
     let expected = r#"column `at.at[1]` has no value, which only an `Option` takes; {"at":{"AT":[86400000,null]}}"#;
-    assert_eq!(misfit, expected);
+    assert_eq!(mismatch, expected);
 }
 
 #[test]
 fn a_value_that_does_not_fit_is_named_with_what_would() {
-    let misfit = read_as::<u8>(Float64Array::from(vec![1.5])).unwrap_err();
-    assert!(misfit.starts_with("column `at` has `1.5`, which is not a whole number from 0 to 255"));
+    let mismatch = read_as::<u8>(Float64Array::from(vec![1.5])).unwrap_err();
+    assert!(
+        mismatch.starts_with("column `at` has `1.5`, which is not a whole number from 0 to 255")
+    );
     let interval = IntervalDayTimeArray::from(vec![IntervalDayTimeType::make_value(1, 0)]);
-    let misfit = read_as::<i64>(interval).unwrap_err();
-    assert!(misfit.starts_with("column `at` is of the type Interval"), "{misfit}");
+    let mismatch = read_as::<i64>(interval).unwrap_err();
+    assert!(mismatch.starts_with("column `at` is of the type Interval"), "{mismatch}");
 }
 
 #[test]

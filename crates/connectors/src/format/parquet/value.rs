@@ -39,7 +39,7 @@ impl<'c, 'a> Value<'c, 'a> {
             Values::Texts(texts) => Ok(Scalar::Text(texts.value(self.row))),
             Values::Scalars(read) => Ok(read(self.row)),
             Values::Partition(value) => Ok(Scalar::Text(value.unwrap_or_default())),
-            _ => Err(self.misfit("a plain value")),
+            _ => Err(self.type_mismatch("a plain value")),
         }
     }
 
@@ -49,7 +49,7 @@ impl<'c, 'a> Value<'c, 'a> {
     }
 
     #[cold]
-    fn misfit(self, wanted: &str) -> ValueError {
+    fn type_mismatch(self, wanted: &str) -> ValueError {
         match self.column.values {
             Values::Unsupported(kind) => {
                 ValueError::new(format_args!("is of the type {kind}, which no field can take"))
@@ -169,7 +169,9 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
         let (Scalar::Signed(_) | Scalar::Unsigned(_)) = self.scalar()? else {
             return self.deserialize_str(visitor);
         };
-        visitor.visit_char(char::from_u32(self.whole()?).ok_or_else(|| self.misfit("a character"))?)
+        visitor.visit_char(
+            char::from_u32(self.whole()?).ok_or_else(|| self.type_mismatch("a character"))?,
+        )
     }
 
     fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ValueError> {
@@ -215,9 +217,9 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
                 Scalar::Bytes(bytes) | Scalar::Uuid(bytes) => {
                     SeqDeserializer::new(bytes.iter().copied()).deserialize_seq(visitor)
                 }
-                _ => Err(self.misfit("a list")),
+                _ => Err(self.type_mismatch("a list")),
             },
-            _ => Err(self.misfit("a list")),
+            _ => Err(self.type_mismatch("a list")),
         }
     }
 
@@ -229,7 +231,7 @@ impl<'de> Deserializer<'de> for Value<'_, 'de> {
                 let entries = items_of(offsets, self.row).map(entry);
                 visitor.visit_map(Entries::<_, Self, Self>::new(entries))
             }
-            _ => Err(self.misfit("a group or a map")),
+            _ => Err(self.type_mismatch("a group or a map")),
         }
     }
 

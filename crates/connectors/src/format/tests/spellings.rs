@@ -57,7 +57,7 @@ fn a_date_may_be_a_number_a_directory_or_nothing() {
 #[test]
 fn a_value_that_does_not_fit_is_named_with_what_would() {
     let digits = "which is not a number with at most 20 digits before a `.` and 2 after it";
-    for (misfit, expected) in [
+    for (mismatch, expected) in [
         (from_csv::<Money>("0.125").err(), &*format!("column `n` has `0.125`, {digits}")),
         (from_json::<Vec<Money>>("[1e20]").err(), &format!("column `n[0]` has `1e20`, {digits}")),
         (from_csv::<Money>("\"1,50\"").err(), digits),
@@ -68,7 +68,10 @@ fn a_value_that_does_not_fit_is_named_with_what_would() {
         (from_csv::<Date>("01/03/2026").err(), "has `01/03/2026`, which is not a date that starts"),
         (from_json::<Date>(r#""2026-03-01 12:00""#).err(), "has no time of day"),
     ] {
-        assert!(misfit.as_ref().is_some_and(|it| it.contains(expected)), "{expected}: {misfit:?}");
+        assert!(
+            mismatch.as_ref().is_some_and(|it| it.contains(expected)),
+            "{expected}: {mismatch:?}"
+        );
     }
 }
 

@@ -98,7 +98,7 @@ impl<'a> Cell<'a> {
     }
 
     #[cold]
-    fn misfit(self, wanted: impl Display) -> ValueError {
+    fn type_mismatch(self, wanted: impl Display) -> ValueError {
         match self.origin {
             Origin::Blank | Origin::Null => ValueError::null(),
             _ => ValueError::of(self.text, wanted),
@@ -122,7 +122,7 @@ impl<'a> Cell<'a> {
             (_, Some(hex)) => i128::from_str_radix(hex, 16).ok().and_then(|it| it.try_into().ok()),
             _ => text.parse().ok(),
         };
-        number.ok_or_else(|| self.misfit(T::description()))
+        number.ok_or_else(|| self.type_mismatch(T::description()))
     }
 
     /// Refuses `12.500`, which in many countries is a number in the thousands.
@@ -133,13 +133,13 @@ impl<'a> Cell<'a> {
             return Ok(());
         }
         let fraction = self.text.trim().trim_end_matches('0').trim_end_matches('.');
-        Err(self.misfit(format_args!("clearly {fraction} or {thousands}{rest}")))
+        Err(self.type_mismatch(format_args!("clearly {fraction} or {thousands}{rest}")))
     }
 
     /// Refuses the decimals that a spreadsheet may have spoilt. Java's `0E-18` is not one of them.
     fn check_decimal(self, scale: u8) -> Result<(), ValueError> {
         if self.text.contains("E+") {
-            return Err(self.misfit("a number with all of its digits"));
+            return Err(self.type_mismatch("a number with all of its digits"));
         }
         if scale < 3 { self.check_thousands() } else { Ok(()) }
     }
@@ -151,7 +151,9 @@ impl<'a> Cell<'a> {
         };
         match self.text.trim().parse() {
             Ok(number) if !has_overflowed(number) => Ok(number),
-            _ => Err(self.misfit(format_args!("an `{}` such as `-1234.5`", type_name::<T>()))),
+            _ => {
+                Err(self.type_mismatch(format_args!("an `{}` such as `-1234.5`", type_name::<T>())))
+            }
         }
     }
 
@@ -164,7 +166,7 @@ impl<'a> Cell<'a> {
         match self.text.trim() {
             text if text.eq_ignore_ascii_case("true") => Ok(true),
             text if text.eq_ignore_ascii_case("false") => Ok(false),
-            _ => Err(self.misfit("`true` or `false`")),
+            _ => Err(self.type_mismatch("`true` or `false`")),
         }
     }
 
@@ -177,7 +179,7 @@ impl<'a> Cell<'a> {
             }
             _ => self.text.parse().ok().or_else(|| self.whole_or_time()),
         };
-        millis.ok_or_else(|| self.misfit(TIME_SPELLINGS))
+        millis.ok_or_else(|| self.type_mismatch(TIME_SPELLINGS))
     }
 
     fn whole_or_time(self) -> Option<i64> {

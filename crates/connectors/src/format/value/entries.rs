@@ -49,8 +49,8 @@ where
         mut self,
         visitor: T,
     ) -> Result<T::Value, ValueError> {
-        visitor.visit_map(&mut self).map_err(|misfit| {
-            misfit.at_name(self.pending.as_ref().map(|(_, (name, _))| name as &dyn Display))
+        visitor.visit_map(&mut self).map_err(|mismatch| {
+            mismatch.at_name(self.pending.as_ref().map(|(_, (name, _))| name as &dyn Display))
         })
     }
 }
@@ -79,7 +79,7 @@ where
     ) -> Result<S::Value, ValueError> {
         let early = || ValueError::custom("it asked for a value before its name");
         let (position, (name, value)) = self.pending.take().ok_or_else(early)?;
-        seed.deserialize(value).map_err(|misfit| misfit.within(position, Some(&name)))
+        seed.deserialize(value).map_err(|mismatch| mismatch.within(position, Some(&name)))
     }
 }
 
@@ -98,7 +98,7 @@ where
     ) -> Result<Option<S::Value>, ValueError> {
         let Some((position, (name, value))) = self.rest.next() else { return Ok(None) };
         let name = name.as_ref().map(|name| name as &dyn Display);
-        seed.deserialize(value).map(Some).map_err(|misfit| misfit.within(position, name))
+        seed.deserialize(value).map(Some).map_err(|mismatch| mismatch.within(position, name))
     }
 
     fn size_hint(&self) -> Option<usize> {

@@ -14,7 +14,7 @@ pub(crate) struct ValueError(Box<Details>);
 #[derive(Debug, Default)]
 struct Details {
     /// From the value outwards.
-    path: Vec<Step>,
+    path: Vec<PathSegment>,
     /// Completes a sentence about the value.
     problem: String,
     is_about_names: bool,
@@ -25,7 +25,7 @@ struct Details {
 }
 
 #[derive(Debug)]
-enum Step {
+enum PathSegment {
     Name(String),
     Index(usize),
 }
@@ -49,8 +49,8 @@ impl ValueError {
     /// The value is within the entry at `position`, which may have a name.
     #[cold]
     pub(super) fn within(mut self, position: usize, name: Option<&dyn Display>) -> Self {
-        let named = |name: &dyn Display| Step::Name(excerpt(&name.to_string()));
-        self.0.path.push(name.map_or(Step::Index(position), named));
+        let named = |name: &dyn Display| PathSegment::Name(excerpt(&name.to_string()));
+        self.0.path.push(name.map_or(PathSegment::Index(position), named));
         self.0.position = Some(position);
         self
     }
@@ -76,7 +76,7 @@ impl ValueError {
     }
 
     fn of_field(name: &str, problem: &str) -> Self {
-        let (path, problem) = (vec![Step::Name(excerpt(name))], problem.into());
+        let (path, problem) = (vec![PathSegment::Name(excerpt(name))], problem.into());
         Self(Box::new(Details { path, problem, is_about_names: true, ..Details::default() }))
     }
 }
@@ -85,15 +85,15 @@ impl Display for ValueError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { path, problem, .. } = &*self.0;
         let mut name = String::new();
-        for step in path.iter().rev() {
-            match step {
-                Step::Name(field) => write!(name, ".{field}")?,
-                Step::Index(index) => write!(name, "[{index}]")?,
+        for segment in path.iter().rev() {
+            match segment {
+                PathSegment::Name(field) => write!(name, ".{field}")?,
+                PathSegment::Index(index) => write!(name, "[{index}]")?,
             }
         }
         match path[..] {
             [] => write!(f, "it {problem}"),
-            [Step::Index(index)] => write!(f, "column {} {problem}", index + 1),
+            [PathSegment::Index(index)] => write!(f, "column {} {problem}", index + 1),
             _ => write!(f, "column `{}` {problem}", name.strip_prefix('.').unwrap_or(&name)),
         }
     }

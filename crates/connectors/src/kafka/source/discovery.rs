@@ -16,7 +16,7 @@ use super::{PartitionSplit, Position, Selection, Topics, means_latest};
 use crate::kafka::client::{Closing, REQUEST_TIMEOUT, Reports, create};
 use crate::kafka::{Kafka, unrecoverable};
 
-/// Checkpoints wait while the brokers are asked, so a look that can be repeated gives up sooner.
+/// Checkpoints wait while the brokers are asked, so a discovery that can be repeated gives up sooner.
 const LATER_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Partition = (String, i32);

@@ -16,7 +16,7 @@ use yarnflow_dataflow::{Context, Result};
 use super::budget::Share;
 use super::inbox::{Event, Inbox, Status};
 use super::log::{Described, describe};
-use super::turns::{Step, Turns};
+use super::turns::{Action, Turns};
 use super::{OUTAGE_TIMEOUT, PartitionSplit};
 use crate::kafka::Kafka;
 use crate::kafka::client::{
@@ -244,12 +244,12 @@ impl Fetcher {
         let is_waiting = |it: &Inbox| it.status == Status::Waiting && it.has_more(&self.consumer);
         let is_any_waiting = || self.inboxes.iter().any(is_waiting);
         match self.turns.after(bytes, is_dry, Instant::now(), is_any_waiting) {
-            Step::GoOn => {}
-            Step::Pause => {
+            Action::GoOn => {}
+            Action::Pause => {
                 let served = self.change(Status::Served, Status::Paused)?;
                 self.consumer.pause(&served)?;
             }
-            Step::Resume => {
+            Action::Resume => {
                 self.change(Status::Served, Status::Waiting)?;
                 let paused = self.change(Status::Paused, Status::Waiting)?;
                 self.consumer.resume(&paused)?;

@@ -5,8 +5,8 @@ mod discovery;
 mod fetcher;
 mod inbox;
 mod log;
-mod looks;
 mod reader;
+mod schedule;
 mod shortfall;
 mod start;
 mod turns;
@@ -25,8 +25,8 @@ use self::budget::Claim;
 use self::discovery::{Discovered, Finder};
 use self::fetcher::Fetcher;
 use self::log::LogId;
-use self::looks::Looks;
 use self::reader::PartitionReader;
+use self::schedule::DiscoverySchedule;
 use super::{Kafka, Message, check_topic, unrecoverable};
 use crate::format::Decode;
 
@@ -71,7 +71,7 @@ pub struct KafkaSource<F> {
     /// Tells this source from the job's others, and from those of other submissions.
     id: u64,
     _claim: Option<Arc<Claim>>,
-    looks: Looks,
+    schedule: DiscoverySchedule,
     /// The clients are made in the task that uses them, after it has got its clone.
     finder: Option<Arc<Finder>>,
     fetcher: Option<Arc<Mutex<Fetcher>>>,
@@ -156,7 +156,7 @@ impl<F> KafkaSource<F> {
             format,
             id: 0,
             _claim: None,
-            looks: Looks::default(),
+            schedule: DiscoverySchedule::default(),
             finder: None,
             fetcher: None,
         }
@@ -182,7 +182,7 @@ impl<F> KafkaSource<F> {
     /// first messages can then be late. New partitions are always looked for several times a second.
     #[must_use]
     pub fn discover_every(mut self, interval: Duration) -> Self {
-        self.looks.topics_every = interval;
+        self.schedule.topics_every = interval;
         self
     }
 }
@@ -241,7 +241,7 @@ impl<F: Decode> Source for KafkaSource<F> {
             splits
         };
         if !discovered.is_fresh() && selection.end.is_none() {
-            return self.looks.take(|with_topics| {
+            return self.schedule.discover(|with_topics| {
                 Ok(note(finder.later_splits(selection, discovered, with_topics)?, discovered))
             });
         }
@@ -251,7 +251,7 @@ impl<F: Decode> Source for KafkaSource<F> {
         };
         let splits = note(splits, discovered);
         if selection.end.is_none() {
-            return Ok(Looks::first(splits));
+            return Ok(DiscoverySchedule::first(splits));
         }
         self.finder = None;
         Ok(Discovery::last(splits))

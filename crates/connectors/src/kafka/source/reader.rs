@@ -261,7 +261,7 @@ impl Partition {
     }
 }
 
-/// Fails for good, unless the user has chosen to go on without messages that are gone.
+/// Fails the job without a restart, unless the user has chosen to go on without messages that are gone.
 fn accept_loss(loss: fmt::Arguments<'_>, fetcher: &Fetcher) -> Result<()> {
     if !fetcher.accepts_loss {
         return Err(unrecoverable(format!("{loss}. {HOW_TO_GO_ON}")));

@@ -61,11 +61,11 @@ impl<'a, F: ReadFormat> Watcher<'a, F> {
     }
 
     fn refusal(&mut self) -> String {
-        for_good(self.splits().unwrap_err())
+        unrecoverable(self.splits().unwrap_err())
     }
 }
 
-fn for_good(error: yarnflow_dataflow::Error) -> String {
+fn unrecoverable(error: yarnflow_dataflow::Error) -> String {
     let failure = error.downcast::<Failure>().unwrap();
     assert_eq!(failure.kind, FailureKind::Unrecoverable);
     failure.message
@@ -152,7 +152,7 @@ fn a_split_is_read_only_from_the_file_that_it_was_cut_from(place: &Place) {
         assert_eq!(watcher.read(&splits).unwrap(), ["a", "b"]);
         place.delete("file.1");
         place.put("file", "x\n");
-        assert!(for_good(watcher.read(&splits).unwrap_err()).contains("changed or replaced"));
+        assert!(unrecoverable(watcher.read(&splits).unwrap_err()).contains("changed or replaced"));
         place.delete("file");
         assert!(watcher.read(&splits).unwrap_err().to_string().contains(&place.url("file")));
     }
@@ -183,7 +183,7 @@ fn a_source_that_does_not_watch_notices_that_it_would_cut_a_line() {
     place.put("file", "bob,12");
     let splits = watcher.splits().unwrap();
     place.append("file", "345\n");
-    assert!(for_good(watcher.read(&splits).unwrap_err()).contains("has been continued"));
+    assert!(unrecoverable(watcher.read(&splits).unwrap_err()).contains("has been continued"));
 }
 
 /// What a watcher reads of a file that grows a byte at a time.

@@ -12,7 +12,7 @@ use yarnflow_yarn::WebTerms;
 
 use super::Peer;
 
-/// How long the addresses of the proxy's hosts are believed, and so how often a stranger can make
+/// How long the addresses of the proxy's hosts are believed, and so how often an unauthenticated peer can make
 /// us look them up.
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(30);
 

@@ -32,11 +32,11 @@ pub(super) async fn write_group(
     while !data.is_empty() {
         length += data.len() as u64;
         let cells = policy.encode(data);
-        group.each(|index| Step::Send(&cells[index])).await?;
+        group.each(|index| Action::Send(&cells[index])).await?;
         let is_full = length == stripes * policy.stripe_size();
         data = if is_full { Bytes::new() } else { group.read_stripe(input).await? };
     }
-    group.each(|_| Step::Close).await?;
+    group.each(|_| Action::Close).await?;
     Ok(Block { length: Some(length), ..block })
 }
 
@@ -49,7 +49,7 @@ struct Group<'a> {
     lost: usize,
 }
 
-enum Step<'a> {
+enum Action<'a> {
     Send(&'a [u8]),
     Heartbeat,
     Close,
@@ -63,7 +63,7 @@ impl Group<'_> {
             match input.next(self.policy.stripe_size() - stripe.len() as u64, last_sent).await {
                 Next::Bytes(bytes) => stripe.extend_from_slice(&bytes),
                 Next::Idle => {
-                    self.each(|_| Step::Heartbeat).await?;
+                    self.each(|_| Action::Heartbeat).await?;
                     last_sent = Instant::now();
                 }
                 Next::End => return Ok(stripe.into()),
@@ -88,13 +88,13 @@ impl Group<'_> {
         Ok(group.block)
     }
 
-    /// Takes a step on all pipelines at once, and drops those that fail.
-    async fn each<'s>(&mut self, step: impl Fn(usize) -> Step<'s>) -> Result<(), Error> {
+    /// Takes a action on all pipelines at once, and drops those that fail.
+    async fn each<'s>(&mut self, action: impl Fn(usize) -> Action<'s>) -> Result<(), Error> {
         let deadline = self.deadline();
         let steps = self.pipelines.drain(..).map(|(index, mut pipeline)| {
             pipeline.deadline = deadline;
-            let step = step(index);
-            async move { step.take(&mut pipeline).await.map(|()| (index, pipeline)) }
+            let action = action(index);
+            async move { action.take(&mut pipeline).await.map(|()| (index, pipeline)) }
         });
         let outcomes = join_all(steps).await;
         self.keep(outcomes.into_iter().map(|outcome| outcome.map_err(|failure| failure.error)))
@@ -128,7 +128,7 @@ impl Group<'_> {
     }
 }
 
-impl Step<'_> {
+impl Action<'_> {
     async fn take(self, pipeline: &mut Pipeline) -> Result<(), Failure> {
         match self {
             Self::Send(cell) => {

@@ -10,11 +10,11 @@ use yarnflow_rpc::Stream;
 use super::frame::Frame;
 use super::handshake;
 
-/// Reads `bytes` as a stranger's handshake, which must fail, and as a peer's frames, which must
+/// Reads `bytes` as an unauthenticated peer's handshake, which must fail, and as a peer's frames, which must
 /// survive being written again. It panics only where it has found a bug.
 pub async fn data_frames(mut bytes: &[u8]) {
-    let mut stranger: Stream = Box::new(join(Cursor::new(bytes.to_vec()), sink()));
-    assert!(handshake::accept(&mut stranger, &Secret::random()).await.is_err());
+    let mut peer: Stream = Box::new(join(Cursor::new(bytes.to_vec()), sink()));
+    assert!(handshake::accept(&mut peer, &Secret::random()).await.is_err());
 
     let read = async |bytes: &mut &[u8]| Frame::read(bytes, Duration::from_secs(60)).await.ok();
     loop {

@@ -5,7 +5,7 @@
 //! 2. The consumer sends a nonce of its own, and a tag over all so far.
 //! 3. The producer answers with another such tag, which a recorded connection cannot supply.
 //!
-//! Tags are HMAC-SHA-256. Every message has a fixed size, so a stranger makes us allocate nothing.
+//! Tags are HMAC-SHA-256. Every message has a fixed size, so an unauthenticated peer makes us allocate nothing.
 
 use std::io;
 

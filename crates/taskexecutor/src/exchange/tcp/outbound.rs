@@ -17,7 +17,7 @@ use super::Error;
 use super::frame::Frame;
 use crate::exchange::{ChannelId, Credits};
 
-/// What tasks have sent and the socket has not yet taken. Its batches are paid for.
+/// What tasks have sent and the socket has not yet taken. Its batches have already used their credit.
 #[derive(Default)]
 pub(crate) struct Outbox {
     queues: Mutex<Queues<Bytes>>,

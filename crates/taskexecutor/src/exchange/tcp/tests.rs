@@ -118,9 +118,9 @@ async fn opening_with(secret: &Secret) -> [u8; 80] {
 async fn a_caller_without_the_secret_gets_no_byte_and_disturbs_nothing() {
     let worker = Worker::deployed().await;
     for request in [&opening_with(&Secret::random()).await[..], &[0xff; 4096]] {
-        let mut stranger = TcpStream::connect(&worker.address).await.unwrap();
-        stranger.write_all(request).await.unwrap();
-        assert_eq!(rest_of(stranger).await, b"");
+        let mut unauthenticated_peer = TcpStream::connect(&worker.address).await.unwrap();
+        unauthenticated_peer.write_all(request).await.unwrap();
+        assert_eq!(rest_of(unauthenticated_peer).await, b"");
     }
     worker.assert_hears(&mut worker.dial(HELLO).await).await;
 }
@@ -131,8 +131,8 @@ async fn with_tls_a_caller_needs_both_tls_and_the_jobs_certificate() {
     config.set("security.ssl.internal.enabled", "true").unwrap();
     let mut worker = Worker::on_terms(Trust::new(secret.clone(), &config)).await;
     worker.deploy(BTreeMap::new(), "producer:1");
-    for stranger in [secret.into(), Trust::new(Secret::random(), &config)] {
-        assert!(dial(&worker.address, &stranger, HELLO).await.is_err());
+    for unauthenticated_peer in [secret.into(), Trust::new(Secret::random(), &config)] {
+        assert!(dial(&worker.address, &unauthenticated_peer, HELLO).await.is_err());
     }
     worker.assert_hears(&mut worker.dial(HELLO).await).await;
 }
@@ -140,12 +140,12 @@ async fn with_tls_a_caller_needs_both_tls_and_the_jobs_certificate() {
 #[tokio::test]
 async fn a_recorded_opening_does_not_pass_the_challenge() {
     let worker = Worker::deployed().await;
-    let mut stranger = TcpStream::connect(&worker.address).await.unwrap();
-    stranger.write_all(&opening_with(worker.trust.secret()).await).await.unwrap();
+    let mut unauthenticated_peer = TcpStream::connect(&worker.address).await.unwrap();
+    unauthenticated_peer.write_all(&opening_with(worker.trust.secret()).await).await.unwrap();
     let mut challenge = [0; 48];
-    stranger.read_exact(&mut challenge).await.unwrap();
-    stranger.write_all(&challenge[16..]).await.unwrap();
-    assert_eq!(rest_of(stranger).await, b"");
+    unauthenticated_peer.read_exact(&mut challenge).await.unwrap();
+    unauthenticated_peer.write_all(&challenge[16..]).await.unwrap();
+    assert_eq!(rest_of(unauthenticated_peer).await, b"");
     worker.assert_hears(&mut worker.dial(HELLO).await).await;
 }
 
@@ -161,7 +161,7 @@ async fn a_producer_sends_nothing_to_a_listener_without_the_secret() {
 }
 
 #[tokio::test]
-async fn silent_strangers_make_way_for_a_peer() {
+async fn silent_unauthenticated_connections_make_way_for_a_peer() {
     let worker = Worker::deployed().await;
     let oldest = TcpStream::connect(&worker.address).await.unwrap();
     let mut others = Vec::new();

@@ -1,6 +1,6 @@
 //! When a source looks for new partitions, and what it does when it cannot.
 //!
-//! The watermark waits for these looks, so they are frequent.
+//! The watermark waits for these discoveries, so they are frequent.
 
 use std::time::{Duration, Instant};
 
@@ -10,21 +10,21 @@ use super::{OUTAGE_TIMEOUT, PartitionSplit};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Listing a large cluster is work for its brokers, so a pause is so many times as long as a look.
-const PAUSE_PER_LOOK: u32 = 10;
+/// Listing a large cluster is work for its brokers, so a pause is so many times as long as a discovery.
+const PAUSE_PER_DISCOVERY: u32 = 10;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Looks {
-    /// The least time between two looks for a pattern's new topics.
+pub(super) struct DiscoverySchedule {
+    /// The least time between two discoveries for a pattern's new topics.
     pub(super) topics_every: Duration,
     topics_listed: Option<Instant>,
     last_took: Duration,
     failing_since: Option<Instant>,
 }
 
-impl Looks {
-    /// Takes a look through `find`, which is told whether to look for new topics too.
-    pub(super) fn take(
+impl DiscoverySchedule {
+    /// Runs a discovery through `find`, which is told whether to look for new topics too.
+    pub(super) fn discover(
         &mut self,
         find: impl FnOnce(bool) -> Result<Vec<PartitionSplit>>,
     ) -> Result<Discovery<PartitionSplit>> {
@@ -33,7 +33,7 @@ impl Looks {
         let found = find(with_topics);
         // One slow look, such as the first, does not lengthen the pause.
         let usual = began.elapsed().min(self.last_took);
-        let pause = (usual * PAUSE_PER_LOOK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let pause = (usual * PAUSE_PER_DISCOVERY).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         self.last_took = began.elapsed();
         match (found, self.failing_since) {
             (Ok(splits), _) => {
