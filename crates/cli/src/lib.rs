@@ -12,6 +12,8 @@ mod failure;
 mod gc;
 mod inspect;
 mod list;
+#[cfg(test)]
+mod manual_tests;
 mod options;
 mod preflight;
 mod run;
