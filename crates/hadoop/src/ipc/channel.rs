@@ -95,14 +95,12 @@ impl Channel {
     {
         // Negative ids belong to the handshake.
         let id = self.next_call_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
-        self.send(Call::new(id, self.protocol, method, request)).await?.decode()
+        let call = &Call::new(id, self.protocol, method, request);
+        // A reply that cannot be decoded fails its attempt, so that the next server is asked.
+        self.failover.run(|server| async move { self.attempt(server, call).await?.decode() }).await
     }
 
     #[boxed]
-    async fn send(&self, call: Call) -> Result<Reply, Error> {
-        self.failover.run(|server| self.attempt(server, &call)).await
-    }
-
     async fn attempt(&self, server: usize, call: &Call) -> Result<Reply, Error> {
         let mut connection = match self.take_idle(server) {
             Some(connection) => connection,
