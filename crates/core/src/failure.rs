@@ -60,6 +60,11 @@ impl Failure {
     pub fn in_operator(self, name: impl Into<String>) -> Self {
         Self { operator: Some(name.into()), ..self }
     }
+
+    /// The line of YARN's diagnostics that names this as the failure which began a job's troubles.
+    pub fn as_first(&self) -> String {
+        format!("The job's first failure was: {self}")
+    }
 }
 
 impl fmt::Display for Failure {

@@ -244,9 +244,9 @@ impl Cluster for YarnCluster {
         // YARN tells only of the last master that crashed.
         if report.state == ApplicationState::Failed
             && let Ok(Some(first)) = application.first_failure().await
-            && !report.diagnostics.contains(&format!("The job's first failure was: {first}"))
+            && !report.diagnostics.contains(&first.as_first())
         {
-            report.diagnostics += &format!("\nThe job's first failure was: {first}");
+            report.diagnostics += &format!("\n{}", first.as_first());
         }
         let mut location = MasterLocation::of(&report);
         let tidied = match &mut location {

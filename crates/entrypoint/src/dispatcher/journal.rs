@@ -56,7 +56,7 @@ impl Journal {
             }
         };
         // Should this master crash too, its shell hands this to YARN.
-        let _ = fs::write(FIRST_FAILURE_FILE, format!("The job's first failure was: {failure}\n"));
+        let _ = fs::write(FIRST_FAILURE_FILE, format!("{}\n", failure.as_first()));
         tracing::info!("the job's first failure was: {failure}");
         let inherited_failure = Some(failure);
         Ok(Self {
