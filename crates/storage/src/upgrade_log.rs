@@ -4,7 +4,6 @@
 //! once, however many clients work on it.
 
 use async_recursion::async_recursion as boxed;
-use yarnflow_core::TriggerId;
 
 use crate::fence::{PRIVATE, found};
 use crate::{Error, ErrorKind, Storage, StoragePath, UpgradeRecord};
@@ -57,11 +56,13 @@ impl UpgradeLog {
         Ok(self.read(version).await?.map(|record| (version, record)))
     }
 
-    /// The newest version of the upgrade `id`, which a later upgrade may have followed.
-    #[boxed]
-    pub async fn latest_of(&self, id: TriggerId) -> Result<Option<(u64, UpgradeRecord)>, Error> {
+    /// The newest version that `is_wanted`, among those that the log still keeps.
+    pub async fn latest_where(
+        &self,
+        is_wanted: impl Fn(&UpgradeRecord) -> bool,
+    ) -> Result<Option<(u64, UpgradeRecord)>, Error> {
         for version in self.versions().await?.into_iter().rev() {
-            if let Some(record) = self.read(version).await?.filter(|record| record.id == id) {
+            if let Some(record) = self.read(version).await?.filter(&is_wanted) {
                 return Ok(Some((version, record)));
             }
         }

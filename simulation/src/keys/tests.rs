@@ -5,7 +5,7 @@ use futures::future::join3;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 use yarnflow_client::testing::FakeCluster;
-use yarnflow_client::{ErrorKind, Start};
+use yarnflow_client::{ErrorKind, Job, JobHandle, JobStatus, Start, Target, Upgrade};
 
 use super::action::{Action, Outcome};
 use super::{Play, Turn, in_virtual_time, story};
@@ -82,6 +82,34 @@ fn a_cancellation_that_an_upgrade_overtakes_ends_the_new_job() {
     for seed in [27_069, 58_485] {
         run(Subject::Clients, seed..seed + 1).unwrap_or_else(|failed| panic!("{failed}"));
     }
+}
+
+#[test]
+fn a_handle_that_was_attached_by_key_ends_the_successors_of_its_job_and_no_other() {
+    in_virtual_time(async {
+        let client = FakeCluster::new().client();
+        let deploy = || {
+            client.deploy(
+                Job::new("job").target(Target::YarnPerJob).key("orders").start(Start::Discard),
+            )
+        };
+        let upgrade = async |job: JobHandle| job.upgrade(Upgrade::new()).await.unwrap().job;
+
+        let first = deploy().await.unwrap();
+        let by_key = client.attach_key("orders").await.unwrap();
+        let third = upgrade(upgrade(first.clone()).await).await;
+        assert!(first.cancel().await.unwrap().is_success());
+        assert!(!third.status().await.unwrap().is_terminal());
+        assert_eq!(by_key.cancel().await.unwrap().status(), JobStatus::Canceled);
+        assert_eq!(third.status().await.unwrap(), JobStatus::Canceled);
+
+        let ended = client.attach_key("orders").await.unwrap();
+        let unrelated = upgrade(deploy().await.unwrap()).await;
+        assert_eq!(ended.cancel().await.unwrap().status(), JobStatus::Canceled);
+        assert!(!unrelated.status().await.unwrap().is_terminal());
+        Ok(())
+    })
+    .unwrap();
 }
 
 #[test]

@@ -230,7 +230,8 @@ impl Driver {
     }
 
     async fn read(&self) -> Result<(u64, UpgradeRecord)> {
-        let latest = self.log.latest_of(self.id).await.map_err(in_storage(UNREADABLE))?;
+        let latest =
+            self.log.latest_where(|it| it.id == self.id).await.map_err(in_storage(UNREADABLE))?;
         latest
             .ok_or_else(|| Error::new(ErrorKind::NotFound, "the upgrade's record has been deleted"))
     }

@@ -86,7 +86,12 @@ async fn interrupt(
     interrupted: &mut Option<Interrupted>,
 ) -> Result<Option<JobClient>> {
     loop {
-        let found = match record::find(job).await {
+        let mut found = record::find_by_key(job).await;
+        let follows_key = matches!(found, Ok(Some(_)));
+        if matches!(found, Ok(None)) {
+            found = record::find(job).await;
+        }
+        let found = match found {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
             found => found?,
         };
@@ -109,7 +114,7 @@ async fn interrupt(
             }
             None if record.phase.savepoint().is_some()
                 && *seen_open != Some(record.id)
-                && !job.is_named_by_key =>
+                && !follows_key =>
             {
                 return Ok(None);
             }

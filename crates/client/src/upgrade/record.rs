@@ -67,3 +67,19 @@ pub(super) async fn find(job: &JobClient) -> Result<Option<(UpgradeLog, u64, Upg
     }
     Ok(None)
 }
+
+/// The newest upgrade under the key of `job`, if `job` was named by that key and an upgrade has
+/// replaced it or is replacing it. Further upgrades may have followed that one.
+pub(super) async fn find_by_key(
+    job: &JobClient,
+) -> Result<Option<(UpgradeLog, u64, UpgradeRecord)>> {
+    let application = job.cluster.application_id().filter(|_| job.is_named_by_key);
+    let Some(application) = application else { return Ok(None) };
+    let log = log_of(job, application).await?;
+    let replaces = |it: &UpgradeRecord| it.old == application && it.phase.savepoint().is_some();
+    if log.latest_where(replaces).await.map_err(in_storage(UNREADABLE))?.is_none() {
+        return Ok(None);
+    }
+    let latest = log.latest().await.map_err(in_storage(UNREADABLE))?;
+    Ok(latest.map(|(version, record)| (log, version, record)))
+}
