@@ -115,7 +115,15 @@ impl Place {
         for split in splits {
             let mut reader = source.open(&context, split.clone())?;
             let (mut count, mut restored) = (0, split.clone());
-            while reader.read(&mut records)? == Progress::More {
+            // Every test of a format also reads in small steps, as behind a slow operator.
+            let mut limits = [1, 3, usize::MAX, 2, usize::MAX].into_iter().cycle();
+            loop {
+                let (before, limit) = (records.len(), limits.next().unwrap());
+                let progress = reader.read_up_to(&mut records, limit)?;
+                assert!(records.len() - before <= limit);
+                if progress != Progress::More {
+                    break;
+                }
                 count += 1;
                 if count % reads == 0 && reader.remainder() != restored {
                     restored = reader.remainder();

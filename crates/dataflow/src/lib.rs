@@ -29,6 +29,7 @@ mod zone;
 // What runs in a task.
 mod channel;
 mod context;
+mod debloater;
 mod operator;
 mod task;
 

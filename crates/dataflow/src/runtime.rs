@@ -9,7 +9,7 @@ pub use yarnflow_state::{
 };
 
 pub use crate::channel::{
-    AnyBatch, Event, Item, MAX_RECORD_BYTES, Outlet, Payload, Queues, SourceEvent,
+    AnyBatch, Credit, Event, InFlight, Item, MAX_RECORD_BYTES, Outlet, Payload, Queues, SourceEvent,
 };
 pub use crate::context::{Interrupts, TaskSetup, metrics};
 pub use crate::halt::Halt;

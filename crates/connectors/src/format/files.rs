@@ -43,6 +43,7 @@ pub trait FileReader: Sized + 'static {
 
     fn read(
         &mut self,
+        limit: usize,
         take: impl FnMut(Result<Self::Record, Undecodable>) -> Result<()>,
     ) -> Result<Progress>;
 

@@ -69,9 +69,13 @@ pub struct RowReader<R> {
     /// Rows are found before they are decoded, so it must spell line breaks as ASCII does.
     encoding: &'static Encoding,
     input: Box<dyn Read>,
-    /// The first `filled` bytes have been read and not yet used. Between calls they hold no whole row.
+    /// The first `filled` bytes have been read and not yet used.
     buffer: Vec<u8>,
     filled: usize,
+    /// Whether the file has no bytes after those.
+    is_at_end: bool,
+    /// Whether the last read has stopped at its limit. Otherwise the buffer holds no whole row.
+    has_rows_left: bool,
     /// Where in the file the buffer starts. Rows that start before the split are passed over.
     offset: u64,
     has_begun: bool,
@@ -104,6 +108,8 @@ impl<R: Rows> RowReader<R> {
             input: input::open(storage, &split, offset)?,
             buffer: Vec::new(),
             filled: 0,
+            is_at_end: false,
+            has_rows_left: false,
             offset,
             has_begun: offset > 0,
             has_ended: split.start >= split.end,
@@ -166,12 +172,13 @@ impl<R: Rows> RowReader<R> {
         }
     }
 
-    /// Hands over the whole rows in the buffer, and returns how many bytes they took.
+    /// Hands over up to `limit` of the whole rows in the buffer, and returns how many bytes they took.
     fn take_rows(
         &mut self,
-        at_end: bool,
+        mut limit: usize,
         mut take: impl FnMut(Result<R::Record, Undecodable>) -> Result<()>,
     ) -> Result<usize> {
+        let at_end = self.is_at_end;
         let Self { rows, split, lines, offset, encoding, .. } = self;
         let (mut bytes, newline) = (&self.buffer[..self.filled], rows.newline());
         if !at_end {
@@ -188,7 +195,7 @@ impl<R: Rows> RowReader<R> {
         let mut start = 0;
         let mut from =
             if *offset == 0 && bytes.starts_with(BOM.as_bytes()) { BOM.len() } else { 0 };
-        while start < end && from < bytes.len() {
+        while start < end && from < bytes.len() && limit > 0 {
             let (to, next) = match rows.end_of_row(&bytes[from..]).map(|length| from + length) {
                 Some(to) => (to - usize::from(bytes[from..to].ends_with(b"\r")), to + 1),
                 None if at_end && bytes[from..].trim_ascii_end().contains(&newline) => {
@@ -206,6 +213,7 @@ impl<R: Rows> RowReader<R> {
                 return Err(lines.too_long(split, newline, &bytes[..start]));
             }
             if start >= first {
+                limit -= 1;
                 let record = match checked {
                     Some(all) => rows.parse(&all[from..to]),
                     None => {
@@ -214,7 +222,7 @@ impl<R: Rows> RowReader<R> {
                 };
                 match record {
                     Ok(Some(record)) => take(Ok(record))?,
-                    Ok(None) => {}
+                    Ok(None) => limit += 1,
                     Err(error) => {
                         let line = lines.number(split, newline, &bytes[..start])?;
                         let origin = format_args!("line {line} of {}", split.path);
@@ -226,6 +234,7 @@ impl<R: Rows> RowReader<R> {
             }
             (start, from) = (next, next);
         }
+        self.has_rows_left = limit == 0 && start < bytes.len();
         Ok(start)
     }
 }
@@ -235,21 +244,26 @@ impl<R: Rows> FileReader for RowReader<R> {
 
     fn read(
         &mut self,
+        limit: usize,
         take: impl FnMut(Result<R::Record, Undecodable>) -> Result<()>,
     ) -> Result<Progress> {
         if !self.has_ended {
-            let at_end = self.fill()?;
-            if !self.has_begun {
-                self.begin(at_end)?;
+            if !self.has_rows_left {
+                self.is_at_end = self.fill()?;
             }
-            let used = self.take_rows(at_end, take)?;
+            if !self.has_begun {
+                self.begin(self.is_at_end)?;
+            }
+            let used = self.take_rows(limit, take)?;
             self.consume(used);
-            self.has_ended = at_end || self.offset >= self.split.end;
+            self.has_ended = self.is_at_end && !self.has_rows_left || self.offset >= self.split.end;
         }
         if self.has_ended {
             return Ok(Progress::End);
         }
-        self.check_row_length()?;
+        if !self.has_rows_left {
+            self.check_row_length()?;
+        }
         Ok(Progress::More)
     }
 

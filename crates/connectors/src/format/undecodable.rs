@@ -101,9 +101,10 @@ impl<R: FileReader> FileReader for MainOutput<R> {
 
     fn read(
         &mut self,
+        limit: usize,
         mut take: impl FnMut(Result<Self::Record, Undecodable>) -> Result<()>,
     ) -> Result<Progress> {
-        self.0.read(|decoded| take(decoded.map(Either::Left)))
+        self.0.read(limit, |decoded| take(decoded.map(Either::Left)))
     }
 
     fn remainder(&self) -> FileSplit {

@@ -217,7 +217,11 @@ impl<F: ReadFormat> SplitReader for Reader<F> {
     type Split = FileSplit;
 
     fn read(&mut self, records: &mut Vec<F::Record>) -> Result<Progress> {
-        self.file.read(|decoded| {
+        self.read_up_to(records, usize::MAX)
+    }
+
+    fn read_up_to(&mut self, records: &mut Vec<F::Record>, limit: usize) -> Result<Progress> {
+        self.file.read(limit, |decoded| {
             records.push(decoded.or_else(|input| self.format.undecodable(input))?);
             Ok(())
         })

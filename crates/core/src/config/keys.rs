@@ -74,6 +74,9 @@ keys! {
     CHAINING: bool = "pipeline.operator-chaining.enabled" | "pipeline.operator-chaining", default "true";
     /// How long a busy task may hold a partly filled batch. A task that runs dry sends it at once.
     BUFFER_TIMEOUT: Duration = "execution.buffer-timeout.interval" | "execution.buffer-timeout", default "100ms";
+    /// How long a task may take over the records that wait in its input channels. A checkpoint takes about
+    /// this long for each task on its way that is under backpressure.
+    DEBLOAT_TARGET: Duration = "taskmanager.network.memory.buffer-debloat.target", default "500ms";
     /// How often watermarks are emitted, besides every 100,000 records. With 0, one follows every
     /// record that raises it.
     WATERMARK_INTERVAL: Duration = "pipeline.auto-watermark-interval", default "50ms";

@@ -2,6 +2,7 @@
 
 mod anatomy;
 mod batch;
+mod credit;
 mod queues;
 
 use yarnflow_core::checkpoint::Barrier;
@@ -9,6 +10,7 @@ use yarnflow_core::checkpoint::Barrier;
 pub(crate) use anatomy::Proofs;
 pub(crate) use batch::round_trip;
 pub use batch::{AnyBatch, Batch, MAX_RECORD_BYTES, Payload};
+pub use credit::{Credit, InFlight};
 pub use queues::{Item, Queues};
 
 use crate::Timestamp;
@@ -43,6 +45,9 @@ pub enum SourceEvent {
 pub trait Outlet {
     /// How many bytes of records make a full batch. A batch passes it by at most one record.
     fn batch_bytes(&self) -> usize;
+
+    /// How many records make a full batch on `channel`. It can change with each batch that is sent.
+    fn batch_records(&self, channel: usize) -> usize;
 
     /// Whether the batches of `channel` are handed over as they are, without being encoded.
     fn is_local(&self, channel: usize) -> bool;

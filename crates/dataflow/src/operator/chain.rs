@@ -14,22 +14,26 @@ pub struct Chain {
     pub(crate) head: Box<dyn Stage>,
     /// An empty batch of the head's input type, to decode into.
     pub(crate) inbox: Box<dyn AnyBatch>,
+    /// Whether the head is a source's reader, whose input is splits.
+    pub(crate) is_source: bool,
 }
 
 impl Chain {
-    /// Processes a batch from the input at this position. A typed batch comes back empty, for reuse.
+    /// Processes a batch from the input at this position, and returns how many records it had.
+    /// A typed batch comes back empty, for reuse.
     pub(crate) fn process(
         &mut self,
         input: usize,
         payload: Payload,
-    ) -> Result<Option<Box<dyn AnyBatch>>, Halt> {
-        match payload {
-            Payload::Typed(mut batch) => self.head.push(input, &mut *batch).map(|()| Some(batch)),
-            Payload::Encoded(bytes) => {
-                self.inbox.decode(&bytes)?;
-                self.head.push(input, &mut *self.inbox).map(|()| None)
-            }
-        }
+    ) -> Result<(usize, Option<Box<dyn AnyBatch>>), Halt> {
+        let mut typed = match payload {
+            Payload::Typed(batch) => Some(batch),
+            Payload::Encoded(bytes) => self.inbox.decode(&bytes).map(|()| None)?,
+        };
+        let batch = &mut **typed.as_mut().unwrap_or(&mut self.inbox);
+        let records = batch.count();
+        self.head.push(input, batch)?;
+        Ok((records, typed))
     }
 
     /// Takes in a signal that holds for all input channels together.

@@ -20,9 +20,6 @@ use crate::context::Activity;
 use crate::halt::Halt;
 use crate::{Data, Error, Key, KeySelector, Result, Timestamp};
 
-/// A barrier waits behind every record in a channel, so tiny records fill a batch early too.
-const MAX_RECORDS: usize = 4096;
-
 /// So many bytes of an exchange's first records are audited.
 const AUDITED_BYTES: usize = 256 << 10;
 /// After those, one record in about so many is.
@@ -196,7 +193,8 @@ pub(crate) struct Exchange<T, R> {
 /// The batch that is being filled for each channel.
 struct Channels<T> {
     outlet: Box<dyn Outlet>,
-    batches: Vec<Batch<T>>,
+    /// Each with the number of records that fills it.
+    batches: Vec<(Batch<T>, usize)>,
     batch_bytes: usize,
     /// Which records may move within the process as they are.
     proofs: Proofs<T>,
@@ -204,10 +202,11 @@ struct Channels<T> {
 
 impl<T: Data, R: Router<T>> Exchange<T, R> {
     pub(crate) fn open(router: R, setup: ExchangeSetup) -> Box<dyn Stage> {
+        let empty = |channel| (Batch::default(), setup.outlet.batch_records(channel));
         let channels = Channels::<T> {
+            batches: (0..setup.channels as usize).map(empty).collect(),
             batch_bytes: setup.outlet.batch_bytes(),
             outlet: setup.outlet,
-            batches: vec![Batch::default(); setup.channels as usize],
             proofs: Proofs::default(),
         };
         let (producer, routes, auditor) = (setup.producer, Vec::new(), Auditor::default());
@@ -243,10 +242,10 @@ impl<T: Data> Channels<T> {
     #[inline(always)]
     fn add(&mut self, channel: usize, record: T, time: Option<Timestamp>) -> Result<()> {
         let size = size_of_record(&record);
-        let batch = &mut self.batches[channel];
+        let (batch, batch_records) = &mut self.batches[channel];
         batch.push(record, time);
         batch.bytes += size;
-        if batch.bytes < self.batch_bytes && batch.records.len() < MAX_RECORDS {
+        if batch.bytes < self.batch_bytes && batch.records.len() < *batch_records {
             return Ok(());
         }
         self.send_full(channel, size)
@@ -259,27 +258,27 @@ impl<T: Data> Channels<T> {
                 format!("a record has {last_size} bytes; the limit is {MAX_RECORD_BYTES}");
             return Err(Failure::new(FailureKind::Unrecoverable, message).into());
         }
-        let records = self.batches[channel].records.len();
+        let records = self.batches[channel].0.records.len();
         self.send(channel)?;
-        self.batches[channel].claim_memory(records);
+        self.batches[channel].0.claim_memory(records);
         Ok(())
     }
 
     fn send(&mut self, channel: usize) -> Result<()> {
-        let mut batch = mem::take(&mut self.batches[channel]);
+        let mut batch = mem::take(&mut self.batches[channel].0);
         if self.outlet.is_local(channel) && !self.proofs.cover(&batch.records) {
             batch.records = round_trip(&batch.records).map_err(unnamed)?;
         }
         let spare = self.outlet.send(channel, Box::new(batch))?;
-        if let Some(Ok(spare)) = spare.map(|spare| (spare as Box<dyn Any>).downcast()) {
-            self.batches[channel] = *spare;
-        }
+        let spare = spare.and_then(|spare| (spare as Box<dyn Any>).downcast().ok());
+        self.batches[channel] =
+            (spare.map_or_else(Batch::default, |spare| *spare), self.outlet.batch_records(channel));
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
         for channel in 0..self.batches.len() {
-            if !self.batches[channel].records.is_empty() {
+            if !self.batches[channel].0.records.is_empty() {
                 self.send(channel)?;
             }
         }

@@ -86,7 +86,9 @@ impl Plan {
         let outlets = self.graph.outputs(vertex).zip(outlets).collect();
         let head = self.heads[vertex.0 as usize];
         let inbox = (self.steps[head].empty_input)();
-        Ok(Chain { head: self.open(head, &mut Parts { context, outlets, state })?, inbox })
+        let is_source = self.steps[head].is_reader;
+        let head = self.open(head, &mut Parts { context, outlets, state })?;
+        Ok(Chain { head, inbox, is_source })
     }
 
     fn context(&self, task: TaskSetup) -> Context {

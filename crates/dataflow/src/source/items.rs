@@ -110,11 +110,15 @@ impl<I: Iterator<Item: Data> + 'static> SplitReader for ItemReader<I> {
     type Split = Emitted;
 
     fn read(&mut self, records: &mut Vec<I::Item>) -> Result<Progress> {
-        let (began, mut bytes) = (Instant::now(), 0);
+        self.read_up_to(records, usize::MAX)
+    }
+
+    fn read_up_to(&mut self, records: &mut Vec<I::Item>, limit: usize) -> Result<Progress> {
+        let (began, mut bytes, limit) = (Instant::now(), 0, limit.min(READ_LIMIT));
         while let Some((item, size)) = self.next_item()? {
             bytes += size;
             records.push(item);
-            if records.len() >= READ_LIMIT || bytes >= READ_BYTES || began.elapsed() >= READ_TIME {
+            if records.len() >= limit || bytes >= READ_BYTES || began.elapsed() >= READ_TIME {
                 return Ok(Progress::More);
             }
         }

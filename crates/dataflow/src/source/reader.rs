@@ -2,19 +2,25 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use yarnflow_core::CheckpointId;
+use yarnflow_core::config::keys;
 use yarnflow_core::metrics::PENDING_RECORDS;
 use yarnflow_state::{Restore, Snapshot};
 
 use crate::channel::{Batch, SourceEvent};
 use crate::context::Activity;
 use crate::context::metrics::{Gauges, SplitId};
+use crate::debloater::Debloater;
 use crate::operator::{Collector, Operator, Signal, SplitEvent};
 use crate::{Context, Counter, Progress, Result, Source, SplitReader};
 
 const STATE: &str = "splits";
+/// The highest limit of a read. A source's own idea of a read is always smaller.
+const MOST_RECORDS: usize = 1 << 20;
+/// A barrier waits for a whole read and then for the channels, so a read gets only a part of the target.
+const READS_PER_TARGET: u32 = 4;
 
 pub(crate) struct Reader<S: Source> {
     source: S,
@@ -23,6 +29,8 @@ pub(crate) struct Reader<S: Source> {
     queued: VecDeque<(SplitId, S::Split)>,
     next_id: SplitId,
     records: Vec<S::Record>,
+    /// Limits the records between two chances of a checkpoint.
+    debloater: Debloater,
     /// Whether the first splits have been dealt out.
     assigned: bool,
     /// Whether a discovery has found no split, and the chain has yet to be told.
@@ -36,8 +44,17 @@ pub(crate) struct Reader<S: Source> {
     backlog: Option<Counter>,
 }
 
+/// The reads of one poll.
+#[derive(Default)]
+struct Round {
+    records: usize,
+    /// How long the operators after the reader have taken over the records.
+    downstream: Duration,
+}
+
 impl<S: Source> Reader<S> {
     pub(crate) fn open(source: S, context: &Context, restore: &mut Restore) -> Result<Self> {
+        let target = context.config.get(&keys::DEBLOAT_TARGET) / READS_PER_TARGET;
         let mut reader = Self {
             source,
             context: context.clone(),
@@ -45,6 +62,7 @@ impl<S: Source> Reader<S> {
             queued: VecDeque::new(),
             next_id: SplitId::default(),
             records: Vec::new(),
+            debloater: Debloater::new(target, 1..=MOST_RECORDS),
             assigned: false,
             found_no_split: false,
             had_input: false,
@@ -78,12 +96,20 @@ impl<S: Source> Reader<S> {
         Ok(true)
     }
 
-    fn read(&mut self, index: usize, out: &mut Collector<S::Record>) -> Result<Progress> {
+    fn read(
+        &mut self,
+        index: usize,
+        round: &mut Round,
+        out: &mut Collector<S::Record>,
+    ) -> Result<Progress> {
         let (id, reader) = &mut self.open[index];
-        let progress = reader.read(&mut self.records)?;
+        let progress = reader.read_up_to(&mut self.records, self.debloater.limit())?;
         if !self.records.is_empty() {
+            let began = Instant::now();
+            round.records += self.records.len();
             out.signal(Signal::Split(SplitEvent::Reading(*id)))?;
             out.emit_all(&mut self.records)?;
+            round.downstream += began.elapsed();
         }
         match progress {
             Progress::More | Progress::Fetching(_) => {}
@@ -152,11 +178,11 @@ impl<S: Source> Operator for Reader<S> {
         // This is for an operator that assigns event time too far down to hear of splits.
         out.signal(Signal::Idle(self.assigned && self.has_no_split()))?;
         let mut activity = Activity::Idle;
-        let mut index = 0;
+        let (mut index, mut round) = (0, Round::default());
         // Records that were read earlier would pass without watermarks.
         let may_read = self.assigned && !self.draining;
         while may_read && (index < self.open.len() || self.open_next()?) {
-            match self.read(index, out)? {
+            match self.read(index, &mut round, out)? {
                 Progress::More => {
                     activity = Activity::Busy;
                     index += 1;
@@ -177,6 +203,8 @@ impl<S: Source> Operator for Reader<S> {
                 break;
             }
         }
+        self.debloater.count(round.records, round.records >= self.debloater.limit());
+        self.debloater.spend(round.downstream);
         self.show_backlog();
         Ok(activity)
     }

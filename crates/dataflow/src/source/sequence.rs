@@ -107,9 +107,13 @@ impl SplitReader for StrideReader {
     type Split = Stride;
 
     fn read(&mut self, records: &mut Vec<u64>) -> Result<Progress> {
+        self.read_up_to(records, usize::MAX)
+    }
+
+    fn read_up_to(&mut self, records: &mut Vec<u64>, limit: usize) -> Result<Progress> {
         let Stride { next, step } = self.stride;
         let left = self.end.saturating_sub(next).div_ceil(step);
-        let wanted = left.min(READ_LIMIT as u64);
+        let wanted = left.min(limit.min(READ_LIMIT) as u64);
         let count = self.pace.as_mut().map_or(wanted, |pace| pace.take(wanted, Instant::now()));
         records.extend((0..count).map(|index| next + index * step));
         self.stride.next = next.saturating_add(count * step);

@@ -106,6 +106,14 @@ pub trait SplitReader: 'static {
     /// calls, so return [`Progress::Pending`] instead of waiting for long.
     fn read(&mut self, records: &mut Vec<Self::Record>) -> Result<Progress>;
 
+    /// As [`read`](Self::read), but appends about `limit` records at most. Behind a slow operator the
+    /// limit falls as low as 1, so that a checkpoint need not wait for a thousand records.
+    ///
+    /// The engine calls only this method. By default it calls `read`, and ignores the limit.
+    fn read_up_to(&mut self, records: &mut Vec<Self::Record>, _limit: usize) -> Result<Progress> {
+        self.read(records)
+    }
+
     /// The split that holds exactly the records which `read` has not yet returned.
     fn remainder(&self) -> Self::Split;
 

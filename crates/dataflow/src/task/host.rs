@@ -7,7 +7,7 @@ use yarnflow_core::checkpoint::Barrier;
 use yarnflow_core::task::Directive;
 use yarnflow_state::PendingState;
 
-use crate::channel::{AnyBatch, Item, Payload};
+use crate::channel::{AnyBatch, Credit, Item, Payload};
 
 /// A batch, and the credit that its consumer owes for it.
 pub struct Parcel {
@@ -45,7 +45,7 @@ pub trait TaskHost {
     fn release(&mut self);
 
     /// A batch of `channel` has been processed. `emptied` can be used again.
-    fn return_credit(&mut self, _channel: usize, _cost: u32, _emptied: Option<Box<dyn AnyBatch>>) {}
+    fn return_credit(&mut self, _channel: usize, _: Credit, _emptied: Option<Box<dyn AnyBatch>>) {}
 
     /// The task has sent all partly filled batches.
     fn flushed(&mut self) {}

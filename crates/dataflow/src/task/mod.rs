@@ -8,9 +8,10 @@ mod watermark_alignment;
 use std::time::{Duration, Instant};
 
 use yarnflow_core::checkpoint::Barrier;
+use yarnflow_core::config::keys;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::Directive;
-use yarnflow_core::{CheckpointId, JobGraph};
+use yarnflow_core::{CheckpointId, Config, JobGraph};
 
 use alignment::{Alignment, Verdict};
 pub use host::{Mail, Parcel, TaskHost};
@@ -18,8 +19,9 @@ use valve::WatermarkValve;
 use watermark_alignment::WatermarkAlignment;
 
 use crate::Timestamp;
-use crate::channel::{Event, Item};
+use crate::channel::{Credit, Event, InFlight, Item};
 use crate::context::Activity;
+use crate::debloater::Debloater;
 use crate::halt::Halt;
 use crate::operator::{Chain, Signal};
 
@@ -57,6 +59,9 @@ pub struct StreamTask<H> {
     watermarks: WatermarkValve,
     /// It holds channels only while the alignment holds none. A test has none, since it goes by the clock.
     watermark_alignment: Option<WatermarkAlignment>,
+    /// Limits the records in all input channels together. A source has none, since it only queues
+    /// the splits that it gets, and a test has none either.
+    debloater: Option<Debloater>,
     open_channels: usize,
     committed: Option<CheckpointId>,
     buffer_timeout: Duration,
@@ -72,19 +77,17 @@ pub(crate) fn inputs_of(graph: &JobGraph, task: TaskId) -> Vec<usize> {
 }
 
 impl<H: TaskHost> StreamTask<H> {
-    /// The task `id`, whose channels are numbered by edge and then by producer. While it is busy,
-    /// it sends its partly filled batches every `buffer_timeout`.
-    pub fn new(
-        chain: Chain,
-        host: H,
-        graph: &JobGraph,
-        id: TaskId,
-        buffer_timeout: Duration,
-    ) -> Self {
+    /// The task `id`, whose channels are numbered by edge and then by producer.
+    pub fn new(chain: Chain, host: H, graph: &JobGraph, id: TaskId, config: &Config) -> Self {
+        let inputs = inputs_of(graph, id);
+        let in_all = |each: InFlight| each.0 as usize * inputs.len();
+        let bounds = in_all(InFlight::LEAST)..=in_all(InFlight::MOST);
         Self {
             watermark_alignment: Some(WatermarkAlignment::new(Instant::now())),
-            buffer_timeout,
-            ..Self::repeatable(chain, host, inputs_of(graph, id))
+            debloater: (!chain.is_source && !inputs.is_empty())
+                .then(|| Debloater::new(config.get(&keys::DEBLOAT_TARGET), bounds)),
+            buffer_timeout: config.get(&keys::BUFFER_TIMEOUT),
+            ..Self::repeatable(chain, host, inputs)
         }
     }
 
@@ -96,6 +99,7 @@ impl<H: TaskHost> StreamTask<H> {
             alignment: Alignment::new(inputs.len()),
             watermarks: WatermarkValve::new(inputs.len()),
             watermark_alignment: None,
+            debloater: None,
             open_channels: inputs.len(),
             inputs,
             committed: None,
@@ -116,7 +120,11 @@ impl<H: TaskHost> StreamTask<H> {
 
     /// Handles one mail, and lets the chain do its own work. After an error there is no next step.
     pub fn step(&mut self) -> Result<Next, Halt> {
-        let next = self.work();
+        let began = Instant::now();
+        let next = self.work(began);
+        if let Some(debloater) = &mut self.debloater {
+            debloater.spend(began.elapsed());
+        }
         // A cancellation that struck in the middle of a batch may have brought a commit with it.
         if next == Err(Halt::Canceled)
             && let Some(directive) = self.host.take_directive()
@@ -126,8 +134,8 @@ impl<H: TaskHost> StreamTask<H> {
         next
     }
 
-    fn work(&mut self) -> Result<Next, Halt> {
-        let unflushed_since = *self.unflushed_since.get_or_insert_with(Instant::now);
+    fn work(&mut self, now: Instant) -> Result<Next, Halt> {
+        let unflushed_since = *self.unflushed_since.get_or_insert(now);
         match self.phase {
             Phase::Working => self.read_mail()?,
             Phase::Stopped(_) => match self.host.take_directive() {
@@ -145,12 +153,19 @@ impl<H: TaskHost> StreamTask<H> {
             Some(Mail::Directive(directive)) => self.obey(directive),
             Some(Mail::Broken(failure)) => Err(failure.into()),
             Some(Mail::Input(channel, Item::Event(event))) => self.on_event(channel, event),
-            Some(Mail::Input(channel, Item::Batch(parcel))) => {
-                let emptied = self.chain.process(self.inputs[channel], parcel.payload)?;
-                self.host.return_credit(channel, parcel.cost, emptied);
-                Ok(())
-            }
+            Some(Mail::Input(channel, Item::Batch(parcel))) => self.on_batch(channel, parcel),
         }
+    }
+
+    fn on_batch(&mut self, channel: usize, Parcel { payload, cost }: Parcel) -> Result<(), Halt> {
+        let (records, emptied) = self.chain.process(self.inputs[channel], payload)?;
+        let in_flight = self.debloater.as_mut().map_or(InFlight::MOST, |debloater| {
+            let in_flight = InFlight((debloater.limit() / self.inputs.len()) as u32);
+            debloater.count(records, records >= in_flight.batch_records());
+            in_flight
+        });
+        self.host.return_credit(channel, Credit { cost, in_flight }, emptied);
+        Ok(())
     }
 
     /// Lets the chain do its own work, and flushes it if nothing is left to do.

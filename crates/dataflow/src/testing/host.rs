@@ -11,7 +11,7 @@ use yarnflow_core::graph::{EdgeId, TaskId};
 use yarnflow_core::task::Directive;
 use yarnflow_state::PendingState;
 
-use crate::channel::{AnyBatch, Event, Item, Outlet, Payload, Queues};
+use crate::channel::{AnyBatch, Event, InFlight, Item, Outlet, Payload, Queues};
 use crate::halt::Halt;
 use crate::task::{Mail, Parcel, TaskHost};
 
@@ -91,6 +91,10 @@ impl LocalOutlet {
 impl Outlet for LocalOutlet {
     fn batch_bytes(&self) -> usize {
         64 * 1024
+    }
+
+    fn batch_records(&self, _: usize) -> usize {
+        InFlight::MOST.batch_records()
     }
 
     fn is_local(&self, _: usize) -> bool {

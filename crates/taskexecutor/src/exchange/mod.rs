@@ -2,7 +2,8 @@
 //!
 //! A *channel* leads from one task to another over one edge. A producer pays for each batch with
 //! credit from the channel's [`Credits`], and the consumer returns it when it has taken the batch.
-//! So memory is bounded, and a channel that is not read holds up only its own producer.
+//! So memory is bounded, and a channel that is not read holds up only its own producer. With the
+//! credit the consumer says how many records it wants in flight, which is few when it is slow.
 
 mod budget;
 mod credits;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use yarnflow_dataflow::runtime::{AnyBatch, Event, Halt, Item, Outlet, Parcel, Payload};
+use yarnflow_dataflow::runtime::{AnyBatch, Credit, Event, Halt, Item, Outlet, Parcel, Payload};
 
 use super::tcp::{CreditReturns, Outbox};
 use super::{Budget, ChannelId, Credits, Doorbells, Mailbox};
@@ -29,12 +29,12 @@ pub(crate) enum Origin {
 
 impl Origin {
     /// Pays back a batch that has been processed.
-    pub(crate) fn return_credit(&self, cost: u32, emptied: Option<Box<dyn AnyBatch>>) {
+    pub(crate) fn return_credit(&self, credit: Credit, emptied: Option<Box<dyn AnyBatch>>) {
         match self {
             // A batch that has grown beyond the budget is not worth its memory.
-            Self::Local(credits) => credits.release(cost, emptied.filter(|_| cost == 1)),
+            Self::Local(credits) => credits.release(credit, emptied.filter(|_| credit.cost == 1)),
             // If the connection has gone, the task hears of that through its mailbox.
-            Self::Remote(credit_returns, channel) => drop(credit_returns.send((*channel, cost))),
+            Self::Remote(credit_returns, channel) => drop(credit_returns.send((*channel, credit))),
         }
     }
 }
@@ -50,6 +50,10 @@ pub(crate) struct EdgeOutlet {
 impl Outlet for EdgeOutlet {
     fn batch_bytes(&self) -> usize {
         self.budget.batch_bytes
+    }
+
+    fn batch_records(&self, channel: usize) -> usize {
+        self.channels[channel].credits.batch_records()
     }
 
     fn is_local(&self, channel: usize) -> bool {

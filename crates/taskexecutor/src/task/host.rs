@@ -5,7 +5,7 @@ use std::time::Duration;
 use yarnflow_core::checkpoint::Barrier;
 use yarnflow_core::metrics::DROPPED_RECORDS;
 use yarnflow_core::task::{Directive, TaskState};
-use yarnflow_dataflow::runtime::{AnyBatch, Item, Mail, Payload, PendingState, TaskHost};
+use yarnflow_dataflow::runtime::{AnyBatch, Credit, Item, Mail, Payload, PendingState, TaskHost};
 
 use super::{SnapshotWriter, Task};
 use crate::exchange::{Doorbells, Mailbox, Origin};
@@ -46,8 +46,13 @@ impl TaskHost for WorkerHost<'_> {
         self.mailbox.release();
     }
 
-    fn return_credit(&mut self, channel: usize, cost: u32, emptied: Option<Box<dyn AnyBatch>>) {
-        self.inputs[channel].return_credit(cost, emptied);
+    fn return_credit(
+        &mut self,
+        channel: usize,
+        credit: Credit,
+        emptied: Option<Box<dyn AnyBatch>>,
+    ) {
+        self.inputs[channel].return_credit(credit, emptied);
     }
 
     fn flushed(&mut self) {

@@ -10,13 +10,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread;
-use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::TaskState;
-use yarnflow_core::{Failure, FailureKind, describe_panic};
+use yarnflow_core::{Config, Failure, FailureKind, describe_panic};
 use yarnflow_dataflow::runtime::{
     Chain, Halt, Interrupts, Next, Outlet, Plan, StateSizes, StreamTask, TaskSetup,
 };
@@ -45,7 +44,7 @@ pub(crate) struct Shared {
     pub(crate) restore: Option<Restore>,
     pub(crate) budget: Budget,
     pub(crate) state_sizes: Arc<StateSizes>,
-    pub(crate) buffer_timeout: Duration,
+    pub(crate) config: Config,
     pub(crate) interrupts: Arc<Interrupts>,
     pub(crate) oldest_live: Arc<OldestLiveCheckpoint>,
     /// The engine is idle when the last of these is dropped.
@@ -97,7 +96,7 @@ impl Task {
         let doorbells = Rc::default();
         let chain = self.open(&mailbox, outputs, &doorbells)?;
         self.reporter.state(TaskState::Running);
-        let Shared { plan, buffer_timeout, .. } = &*self.shared;
+        let plan = &self.shared.plan;
         let snapshots = SnapshotWriter::new(&self.shared, &self.reporter, &mailbox);
         let host = WorkerHost {
             task: self,
@@ -106,7 +105,7 @@ impl Task {
             doorbells: &doorbells,
             snapshots,
         };
-        let mut task = StreamTask::new(chain, host, plan.graph(), self.id, *buffer_timeout);
+        let mut task = StreamTask::new(chain, host, plan.graph(), self.id, &self.shared.config);
         let outcome = loop {
             match task.step() {
                 Ok(Next::Step) => {}

@@ -1,6 +1,8 @@
 //! Records, backpressure, cancellation and failure.
 
 use std::ops::Range;
+use std::thread;
+use std::time::Duration;
 
 use yarnflow_core::FailureKind;
 use yarnflow_core::checkpoint::BarrierKind;
@@ -67,6 +69,31 @@ fn a_blocked_channel_stays_small_holds_up_no_other_and_yields_to_cancellation() 
         cluster.wait_for_task(first_task_of(&cluster, "producer"), |it| it.state.is_terminal());
         drop(shut);
         cluster.expect(&TaskState::Canceled);
+    }
+}
+
+#[test]
+fn a_barrier_waits_behind_few_records_on_its_way_to_a_slow_operator() {
+    // The slow operator takes at most 200 records a second. Full buffers would hold 100,000.
+    const MOST_AHEAD: u64 = 1500;
+    for (shape, exchanges) in SHAPES.into_iter().zip([0, 1, 2]) {
+        let (produced, slow) = (Turnstile::default(), Ledger::new());
+        let probes = (produced.clone(), slow.clone());
+        let mut cluster = shape.with_parallelism(2).run(move |env| {
+            let (produced, sink) = probes.clone();
+            let mut numbers = env.source(Sequence::endless()).map(move |n| (produced.pass(), n).1);
+            for _ in 0..exchanges {
+                numbers = numbers.rebalance().map(|n| n);
+            }
+            numbers.map(|n| (thread::sleep(Duration::from_millis(10)), n).1).sink(sink);
+        });
+        for (id, progress) in [(1, 1), (2, 400)] {
+            wait_until("records arrive", || slow.turnstile.reached() >= progress);
+            let processed = slow.turnstile.reached();
+            cluster.checkpoint(id, BarrierKind::Checkpoint);
+            let ahead = produced.reached() - processed;
+            assert!(ahead <= MOST_AHEAD, "{shape:?}, checkpoint {id}: {ahead}");
+        }
     }
 }
 

@@ -40,6 +40,8 @@ pub struct ParquetReader<T> {
     groups: VecDeque<RowGroup>,
     /// Those of the first group.
     batches: Option<ParquetRecordBatchReader>,
+    /// The rows of a batch that were past the limit of the last read.
+    left_over: Option<RecordBatch>,
     records: PhantomData<fn() -> T>,
 }
 
@@ -97,6 +99,7 @@ impl<T: Data> ParquetReader<T> {
             partitions,
             groups,
             batches: None,
+            left_over: None,
             records: PhantomData,
         })
     }
@@ -148,6 +151,7 @@ impl<T: Data> FileReader for ParquetReader<T> {
 
     fn read(
         &mut self,
+        limit: usize,
         mut take: impl FnMut(Result<T, Undecodable>) -> Result<()>,
     ) -> Result<Progress> {
         let Some(&RowGroup { index, offset, rows_before }) = self.groups.front() else {
@@ -159,7 +163,8 @@ impl<T: Data> FileReader for ParquetReader<T> {
             None => self.open_group(index).map_err(|error| self.file.unreadable(error))?,
         };
         // The `parquet` crate panics at some kinds of damage, and does not know the file's name.
-        let next = catch_unwind(AssertUnwindSafe(|| batches.next()));
+        let next = || self.left_over.take().map(Ok).or_else(|| batches.next());
+        let next = catch_unwind(AssertUnwindSafe(next));
         let Some(batch) = next.map_err(|_| self.file.unreadable("it is damaged"))? else {
             self.groups.pop_front();
             (self.split.start, self.split.rows_taken) = (offset + 1, 0);
@@ -169,8 +174,10 @@ impl<T: Data> FileReader for ParquetReader<T> {
 
         let batch = batch.map_err(|error| self.file.unreadable(error))?;
         self.drop_aliased_partitions(&batch);
+        let (rows, taken) = (batch.num_rows(), batch.num_rows().min(limit));
+        self.left_over = (taken < rows).then(|| batch.slice(taken, rows - taken));
         let column = &rows_of(&batch, &self.partitions);
-        for row in (0..batch.num_rows()).map(|row| Value { column, row }) {
+        for row in (0..taken).map(|row| Value { column, row }) {
             self.split.rows_taken += 1;
             take(T::deserialize(row).map_err(|error| {
                 let number = rows_before.saturating_add(self.split.rows_taken);

@@ -125,11 +125,17 @@ impl Fetcher {
 
     /// Empties an inbox. `seen` is the last batch that its reader has had its part of.
     ///
-    /// Readers come in turn, so all inboxes are empty when one comes again, and are then refilled.
-    pub(super) fn take(&mut self, place: Place, seen: &mut Option<u64>) -> Result<Vec<Event>> {
+    /// Readers come in turn, so all inboxes are empty when one comes again, and are then refilled
+    /// with up to `limit` messages in all.
+    pub(super) fn take(
+        &mut self,
+        place: Place,
+        seen: &mut Option<u64>,
+        limit: usize,
+    ) -> Result<Vec<Event>> {
         if *seen == Some(self.batches) {
             self.assign_new()?;
-            self.sort_batch()?;
+            self.sort_batch(limit)?;
             // A report that the client has turned to another log precedes that log's messages.
             self.serve_reports()?;
         }
@@ -217,11 +223,11 @@ impl Fetcher {
         Ok(())
     }
 
-    fn sort_batch(&mut self) -> Result<()> {
+    fn sort_batch(&mut self, mut room: usize) -> Result<()> {
         self.batches += 1;
-        let limit = BATCH_BYTES.max(self.inboxes.len() * BATCH_BYTES_PER_PARTITION);
+        let most_bytes = BATCH_BYTES.max(self.inboxes.len() * BATCH_BYTES_PER_PARTITION);
         let (mut bytes, mut last) = (0, None::<Place>);
-        while bytes < limit {
+        while bytes < most_bytes && room > 0 {
             let Some(fetched) = self.queue.poll() else { break };
             let (topic, index) = fetched.origin();
             let is_same = |place: &Place| {
@@ -231,13 +237,15 @@ impl Fetcher {
             last = last.filter(is_same).or_else(|| self.places.get(topic)?.get(&index).copied());
             if let Some(place) = last {
                 bytes += self.inboxes[place.0].put(fetched, &self.consumer);
+                room -= 1;
             }
         }
-        if bytes >= limit {
+        let is_dry = bytes < most_bytes && room > 0;
+        if !is_dry {
             // The queue wakes the task only after it was empty.
             self.context.waker().wake_by_ref();
         }
-        self.take_turns(bytes, bytes < limit)
+        self.take_turns(bytes, is_dry)
     }
 
     fn take_turns(&mut self, bytes: usize, is_dry: bool) -> Result<()> {

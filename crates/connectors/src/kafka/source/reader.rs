@@ -93,9 +93,10 @@ impl Partition {
     fn read(
         &mut self,
         fetcher: &mut Fetcher,
+        limit: usize,
         mut emit: impl FnMut(Message<Vec<u8>>) -> Result<()>,
     ) -> Result<Progress> {
-        let events = fetcher.take(self.place, &mut self.seen)?;
+        let events = fetcher.take(self.place, &mut self.seen, limit)?;
         if self.checked != fetcher.log_changes
             && !self.split.is_empty()
             && self.check_log(fetcher)?
@@ -275,8 +276,13 @@ impl<F: Decode> SplitReader for PartitionReader<F> {
     type Split = PartitionSplit;
 
     fn read(&mut self, records: &mut Vec<Self::Record>) -> Result<Progress> {
+        self.read_up_to(records, usize::MAX)
+    }
+
+    /// The limit holds for the task's partitions together.
+    fn read_up_to(&mut self, records: &mut Vec<Self::Record>, limit: usize) -> Result<Progress> {
         let (fetcher, partition) = (&mut *self.fetcher.lock(), &mut self.partition);
-        let progress = partition.read(fetcher, |message| {
+        let progress = partition.read(fetcher, limit, |message| {
             records.push(decode(&mut self.format, message)?);
             Ok(())
         })?;

@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use yarnflow_core::CheckpointId;
 use yarnflow_core::checkpoint::{Barrier, BarrierKind};
 use yarnflow_core::graph::EdgeId;
-use yarnflow_dataflow::runtime::{Event, Item, MAX_RECORD_BYTES, SourceEvent};
+use yarnflow_dataflow::runtime::{Credit, Event, InFlight, Item, MAX_RECORD_BYTES, SourceEvent};
 
 use super::{Error, within};
 use crate::exchange::ChannelId;
@@ -35,8 +35,8 @@ const SOURCE_EVENT: u8 = 7;
 pub(super) enum Frame {
     /// The sender is alive.
     Ping,
-    /// The consumer has processed batches of this cost.
-    Credit(ChannelId, u32),
+    /// The consumer has processed a batch.
+    Credit(ChannelId, Credit),
     /// The next item of a channel.
     Item(ChannelId, Item<Bytes>),
 }
@@ -47,7 +47,9 @@ impl Frame {
             Self::Ping => {
                 (ChannelId { edge: EdgeId(0), producer: 0, consumer: 0 }, (PING, Bytes::new()))
             }
-            Self::Credit(channel, cost) => (channel, (CREDIT, cost.to_be_bytes().to_vec().into())),
+            Self::Credit(channel, Credit { cost, in_flight }) => {
+                (channel, (CREDIT, [cost, in_flight.0].map(u32::to_be_bytes).concat().into()))
+            }
             Self::Item(channel, Item::Batch(bytes)) => (channel, (BATCH, bytes)),
             Self::Item(channel, Item::Event(event)) => (channel, encode_event(&event)),
         };
@@ -89,7 +91,11 @@ impl Frame {
     fn decode(kind: u8, channel: ChannelId, body: Vec<u8>) -> Option<Self> {
         Some(match kind {
             PING => Self::Ping,
-            CREDIT => Self::Credit(channel, u32::from_be_bytes(body.try_into().ok()?)),
+            CREDIT => {
+                let (&[cost, in_flight], []) = body.as_chunks() else { return None };
+                let (cost, in_flight) = (u32::from_be_bytes(cost), u32::from_be_bytes(in_flight));
+                Self::Credit(channel, Credit { cost, in_flight: InFlight(in_flight) })
+            }
             BATCH => Self::Item(channel, Item::Batch(body.into())),
             _ => Self::Item(channel, Item::Event(decode_event(kind, &body)?)),
         })
@@ -158,7 +164,12 @@ mod tests {
         let items = barriers.into_iter().chain(events).chain(of_source).map(Item::Event);
         let items = items.chain([Item::Batch(vec![7; 100_000].into())]);
         let frames = items.map(|item| Frame::Item(CHANNEL, item));
-        frames.chain([Frame::Ping, Frame::Credit(CHANNEL, 4)]).collect()
+        frames
+            .chain([
+                Frame::Ping,
+                Frame::Credit(CHANNEL, Credit { cost: 4, in_flight: InFlight(70) }),
+            ])
+            .collect()
     }
 
     #[tokio::test]

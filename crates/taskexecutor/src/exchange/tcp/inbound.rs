@@ -11,21 +11,21 @@ use tokio::io::{AsyncWriteExt, BufReader, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use yarnflow_core::protocol::Heartbeats;
-use yarnflow_dataflow::runtime::{Item, Parcel, Payload};
+use yarnflow_dataflow::runtime::{Credit, Item, Parcel, Payload};
 use yarnflow_rpc::Stream;
 
 use super::Error;
 use super::frame::Frame;
 use crate::exchange::{Budget, ChannelId, Mailbox};
 
-/// Takes the cost of processed batches back to their connection. Credit bounds its length.
-pub(crate) type CreditReturns = mpsc::UnboundedSender<(ChannelId, u32)>;
+/// Takes the credit for processed batches back to their connection. The budget bounds its length.
+pub(crate) type CreditReturns = mpsc::UnboundedSender<(ChannelId, Credit)>;
 
 /// The channels from one other worker to this one.
 pub(crate) struct Inbound {
     routes: Routes,
     credit_returns: CreditReturns,
-    returned: mpsc::UnboundedReceiver<(ChannelId, u32)>,
+    returned: mpsc::UnboundedReceiver<(ChannelId, Credit)>,
 }
 
 struct Routes {
@@ -104,15 +104,15 @@ impl Routes {
     async fn write_credit(
         &self,
         writer: WriteHalf<Stream>,
-        returned: &mut mpsc::UnboundedReceiver<(ChannelId, u32)>,
+        returned: &mut mpsc::UnboundedReceiver<(ChannelId, Credit)>,
         heartbeats: Heartbeats,
     ) -> Result<Infallible, Error> {
         let mut writer = BufWriter::new(writer);
         loop {
             let frame = match timeout(heartbeats.interval, returned.recv()).await {
-                Ok(Some((channel, cost))) => {
-                    self.channels[&channel].spent.fetch_sub(cost, Relaxed);
-                    Frame::Credit(channel, cost)
+                Ok(Some((channel, credit))) => {
+                    self.channels[&channel].spent.fetch_sub(credit.cost, Relaxed);
+                    Frame::Credit(channel, credit)
                 }
                 _ => Frame::Ping,
             };

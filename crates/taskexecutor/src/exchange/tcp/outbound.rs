@@ -71,9 +71,9 @@ impl Outbound {
         loop {
             match Frame::read(&mut reader, heartbeats.timeout).await? {
                 Frame::Ping => {}
-                Frame::Credit(channel, cost) => {
+                Frame::Credit(channel, credit) => {
                     let unknown = Error::Protocol("credit for an unknown channel");
-                    self.channel_credits.get(&channel).ok_or(unknown)?.release(cost, None);
+                    self.channel_credits.get(&channel).ok_or(unknown)?.release(credit, None);
                 }
                 Frame::Item(..) => return Err(Error::Protocol("records against the flow")),
             }

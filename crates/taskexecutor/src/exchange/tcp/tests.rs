@@ -9,7 +9,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use yarnflow_core::graph::EdgeId;
 use yarnflow_core::{Config, Failure, FailureKind, Secret};
-use yarnflow_dataflow::runtime::{Event, Item, Mail};
+use yarnflow_dataflow::runtime::{Credit, Event, InFlight, Item, Mail};
 use yarnflow_rpc::{Stream, Trust};
 
 use super::frame::Frame;
@@ -197,7 +197,11 @@ async fn a_peer_that_breaks_the_protocol_fails_the_exchange() {
     let cases: [(Vec<Frame>, &[u8], &str); 6] = [
         (vec![batch(CHANNEL), batch(CHANNEL), batch(CHANNEL)], &[], "a batch without credit"),
         (vec![batch(unknown)], &[], "a frame for an unknown channel"),
-        (vec![Frame::Credit(CHANNEL, 1)], &[], "credit against the flow"),
+        (
+            vec![Frame::Credit(CHANNEL, Credit { cost: 1, in_flight: InFlight::MOST })],
+            &[],
+            "credit against the flow",
+        ),
         (vec![], &[0xff; 17], "an oversized frame"),
         (vec![], &[99, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], "a malformed frame"),
         (vec![], &[2, 0, 0], "the peer closed it"),
