@@ -41,6 +41,7 @@ mod stream;
 
 // The features, each with its methods on streams and its operators.
 pub mod aggregate;
+mod deduplicate;
 mod join;
 pub mod process;
 mod sink;
@@ -73,11 +74,12 @@ pub use date::Date;
 pub use decimal::Decimal;
 pub use either::Either;
 pub use environment::Environment;
+pub use join::LookupTable;
 pub use key::KeySelector;
 pub use operator::{AsyncCalls, Collector};
 pub use sink::{Checkpoint, GlobalCommitter, Sink, SinkWriter};
 pub use source::{Discovery, Progress, Sequence, Source, SplitReader};
-pub use stream::{KeyedStream, SinkHandle, Stream};
+pub use stream::{KeyedStream, Rejected, SinkHandle, Stream};
 pub use time::Timestamp;
 pub use typed::ParseError;
 pub use watermark::{BoundedDisorder, WatermarkGenerator, Watermarks};

@@ -47,9 +47,9 @@ pub use yarnflow_core::config::parse_duration;
 #[doc(inline)]
 pub use yarnflow_dataflow::{
     Aggregate, Aggregations, AsyncCalls, AtEnd, BoundedDisorder, Collector, Context, Counter, Data,
-    Date, Decimal, Either, Environment, Error, Key, KeySelector, KeyedStream, ParseError, Result,
-    Running, Sequence, SinkHandle, Stream, Text, Timestamp, WatermarkGenerator, Watermarks, Zone,
-    aggregate, process, testing, window,
+    Date, Decimal, Either, Environment, Error, Key, KeySelector, KeyedStream, LookupTable,
+    ParseError, Rejected, Result, Running, Sequence, SinkHandle, Stream, Text, Timestamp,
+    WatermarkGenerator, Watermarks, Zone, aggregate, process, testing, window,
 };
 
 #[doc(inline)]

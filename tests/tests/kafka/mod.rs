@@ -4,6 +4,7 @@ mod backlog;
 mod identity;
 mod on_yarn;
 mod prefix;
+mod revenue;
 mod sales;
 mod scene;
 mod security;

@@ -264,3 +264,41 @@ fn invoices(env: &Environment) {
         .sink(KafkaSink::exactly_once(&kafka, "invoices", Json::new(), "billing"))
         .uid("invoices");
 }
+
+mod operators {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Serialize};
+    use yarnflow::files::FileSource;
+    use yarnflow::format::Csv;
+    use yarnflow::prelude::*;
+    use yarnflow::{LookupTable, Rejected};
+
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Order { id: u64, shop: u32 }
+
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Shop { id: u32, name: String }
+
+    fn errors_and_counters(lines: Stream<String>) -> (Stream<u64>, Stream<String>) {
+        let (numbers, rejected) = lines.try_map_or_reject(|line| line.parse::<u64>()).split();
+        let reasons = rejected.map_with_context(|context| {
+            let counter = context.counter("rejected");
+            Ok(move |line: Rejected<String>| {
+                counter.add(1);
+                format!("{}: {}", line.record, line.reason)
+            })
+        });
+        (numbers, reasons)
+    }
+
+    fn deduplication(orders: Stream<Order>) -> Stream<Order> {
+        orders.key_by(|order| &order.id).deduplicate(Duration::from_secs(3600))
+    }
+
+    fn lookup(orders: Stream<Order>) -> Stream<(u64, Option<String>)> {
+        let shops = FileSource::new("hdfs:///shops.csv", Csv::<Shop>::new());
+        let shops = LookupTable::new(shops, |shop| shop.id).refresh_every(Duration::from_secs(3600));
+        orders.lookup(shops, |order| order.shop, |order, shop| (order.id, shop.map(|shop| shop.name.clone())))
+    }
+}

@@ -16,10 +16,12 @@
 pub(crate) mod keyed;
 mod operator;
 mod signature;
+mod top;
 
 use std::{hint, mem};
 
 pub(crate) use signature::Signature;
+pub use top::top;
 
 use crate::sealed::Sealed;
 use crate::{Data, Decimal, Result, Stream};
@@ -93,6 +95,19 @@ pub trait Aggregations<T: Data>: Sealed + Sized {
         value: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
     ) -> Stream<Self::Row<V>> {
         self.aggregate(max(value)).name("max")
+    }
+
+    /// The `count` records of the greatest `rank`, the greatest first. For the least, wrap the rank
+    /// in [`Reverse`](std::cmp::Reverse).
+    ///
+    /// Which of several records of equal rank is kept depends on their order of arrival. For a
+    /// repeatable result, rank by a tuple that ends with something unique.
+    fn top<V: PartialOrd>(
+        self,
+        count: usize,
+        rank: impl Fn(&T) -> V + Clone + Send + Sync + 'static,
+    ) -> Stream<Self::Row<Vec<T>>> {
+        self.aggregate(top(count, rank)).name("top")
     }
 
     /// Starts from the first record, and lets `combine` take each later one into it.

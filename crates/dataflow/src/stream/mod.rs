@@ -25,6 +25,7 @@ use crate::{
 
 pub use keyed::KeyedStream;
 pub use settings::SinkHandle;
+pub use transform::Rejected;
 
 /// Records of type `T`, as they will flow when the job runs.
 ///

@@ -1,11 +1,23 @@
 //! The operators that look at one record at a time.
 
+use serde::{Deserialize, Serialize};
+use yarnflow_core::describe;
 use yarnflow_core::graph::Partitioning;
 
 use super::Stream;
 use crate::operator::{FlatMap, Transform};
 use crate::plan::{Link, Step};
-use crate::{Collector, Data, Error, Result};
+use crate::{Collector, Context, Data, Either, Error, Result};
+
+/// A record that the function of [`Stream::try_map_or_reject`] has failed on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rejected<T> {
+    /// The record, as the function got it.
+    pub record: T,
+    /// The text of the error, with its causes.
+    pub reason: String,
+}
 
 /// Each task gets a clone of the closure, so what a closure changes in itself is the task's own,
 /// and is not part of a checkpoint. An error or a panic in a closure fails the job.
@@ -31,6 +43,52 @@ impl<T: Data> Stream<T> {
         mut map: impl FnMut(T) -> Result<U, E> + Clone + Send + Sync + 'static,
     ) -> Stream<U> {
         self.flatten("map", move |record| map(record).map(Some).map_err(Into::into))
+    }
+
+    /// As [`try_map`](Self::try_map), but a record that fails goes to a side output, for
+    /// [`split`](Stream::split) to take apart.
+    ///
+    /// ```
+    /// # use yarnflow_dataflow::Stream;
+    /// # fn job(lines: Stream<String>) {
+    /// let (numbers, rejected) = lines.try_map_or_reject(|line| line.parse::<u64>()).split();
+    /// # }
+    /// ```
+    pub fn try_map_or_reject<U: Data, E: Into<Error>>(
+        self,
+        mut map: impl FnMut(&T) -> Result<U, E> + Clone + Send + Sync + 'static,
+    ) -> Stream<Either<U, Rejected<T>>> {
+        self.map(move |record| match map(&record) {
+            Ok(mapped) => Either::Left(mapped),
+            Err(error) => Either::Right(Rejected { record, reason: describe(&*error.into()) }),
+        })
+    }
+
+    /// As [`map`](Self::map), with the function that `open` makes once in each task. That is the
+    /// place to get a [counter](Context::counter), or to open a connection.
+    ///
+    /// ```
+    /// # use yarnflow_dataflow::Stream;
+    /// # fn job(lines: Stream<String>) {
+    /// let counted = lines.map_with_context(|context| {
+    ///     let bytes = context.counter("bytes");
+    ///     Ok(move |line: String| {
+    ///         bytes.add(line.len() as u64);
+    ///         line
+    ///     })
+    /// });
+    /// # }
+    /// ```
+    pub fn map_with_context<U: Data, F: FnMut(T) -> U + 'static>(
+        self,
+        open: impl Fn(&Context) -> Result<F> + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let mut step = Step::new("map", move |context, _| {
+            let mut map = open(context)?;
+            Ok(FlatMap::new(move |record: T| Ok(Some(map(record)))))
+        });
+        step.keeps_origin = true;
+        self.then(step)
     }
 
     /// Keeps the records for which `keep` is true.

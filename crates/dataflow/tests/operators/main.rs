@@ -2,16 +2,21 @@
 #![cfg(test)]
 
 mod async_calls;
+mod bounded_joins;
 mod calendar;
+mod deduplication;
 mod evolution;
 mod extension;
 mod flink;
 mod joins;
+mod lookup;
+mod maps;
 mod process;
 mod records;
 mod script;
 mod sinks;
 mod time;
+mod top;
 mod values;
 mod windows;
 

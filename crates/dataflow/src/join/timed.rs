@@ -1,4 +1,4 @@
-//! Joins of two keyed streams.
+//! Joins of records that are near each other in time: in one window, or within an interval.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
