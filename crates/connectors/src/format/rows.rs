@@ -54,6 +54,13 @@ pub(crate) fn check_line_breaks(head: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Whether the `last` row of a file has a quote that is never closed, and further lines after it.
+fn swallows_lines(rows: &impl Rows, last: &[u8]) -> bool {
+    let newline = rows.newline();
+    last.trim_ascii_end().contains(&newline)
+        && rows.end_of_row(&[last, &[newline]].concat()).is_none()
+}
+
 /// How far a file's text goes, in decompressed bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Extent {
@@ -198,7 +205,7 @@ impl<R: Rows> RowReader<R> {
         while start < end && from < bytes.len() && limit > 0 {
             let (to, next) = match rows.end_of_row(&bytes[from..]).map(|length| from + length) {
                 Some(to) => (to - usize::from(bytes[from..to].ends_with(b"\r")), to + 1),
-                None if at_end && bytes[from..].trim_ascii_end().contains(&newline) => {
+                None if at_end && swallows_lines(rows, &bytes[from..]) => {
                     let line = lines.number(split, newline, &bytes[..start])?;
                     let reason =
                         format!("in the row that starts in line {line}, a quote is never closed");

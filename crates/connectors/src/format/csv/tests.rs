@@ -143,6 +143,14 @@ fn a_quote_that_swallows_the_rest_of_a_file_fails_it_despite_a_side_output() {
 }
 
 #[test]
+fn a_last_row_with_a_quoted_line_break_needs_no_line_break_of_its_own() {
+    let expected = [Sale { shop_name: "two\nlines".into(), cents: 1, paid: None }];
+    for text in ["cents,shop_name\n1,\"two\nlines\"", "shop_name,cents\r\n\"two\nlines\",1"] {
+        assert_eq!(read(text, Csv::<Sale>::new()).unwrap(), expected, "{text:?}");
+    }
+}
+
+#[test]
 fn an_alias_is_no_position() {
     #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
     struct Aliased {
