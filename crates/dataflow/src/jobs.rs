@@ -81,6 +81,27 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
+    use crate::{Stream, Watermarks};
+
+    #[test]
+    fn only_another_parallelism_parts_event_time_from_its_source_and_both_settings_draw_a_warning()
+    {
+        type Setting = fn(Stream<u64>) -> Stream<u64>;
+        for (setting, vertices, warning) in [
+            (Stream::new_chain as Setting, 2, "`map` stays in its source's chain"),
+            (|stream| stream.parallelism(2), 4, "`map` has another parallelism"),
+        ] {
+            let jobs = Jobs::single(move |env, _| {
+                let mapped = setting(env.iter(0..1).map(|n| n));
+                mapped.event_time(|n| *n as i64, Watermarks::ascending()).print();
+                Ok(())
+            });
+            let request = PlanRequest { program: Program::default(), config: Config::default() };
+            let plan = jobs.plan(&request, "job").unwrap();
+            assert_eq!(plan.graph().vertices.len(), vertices);
+            assert!(matches!(&plan.warnings()[..], [only] if only.starts_with(warning)));
+        }
+    }
 
     #[test]
     fn a_worker_reads_a_new_id_and_the_same_planned_values_from_a_renewed_plan() {

@@ -9,7 +9,7 @@ use yarnflow_core::{Config, JobGraph, JobId};
 
 use super::identity::{Twins, identify};
 use super::layout::Layout;
-use super::{Draft, MAX_CHAIN_LENGTH, Plan, PlanError};
+use super::{Draft, MAX_CHAIN_LENGTH, Plan, PlanError, Step};
 
 impl Plan {
     /// The plan of a job that is being submitted.
@@ -50,11 +50,13 @@ fn complete(
     program: &Program,
     config: &Config,
 ) -> Result<Plan, PlanError> {
-    let Draft { steps, planned, local_paths, paths, random_ids, warnings, .. } = draft;
+    let Draft { steps, planned, local_paths, paths, random_ids, mut warnings, .. } = draft;
     let Layout { vertices, edges, heads, targets, .. } = Layout::of(&steps, &identities, config);
     if vertices.iter().any(|vertex| vertex.operators.len() > MAX_CHAIN_LENGTH) {
         return Err(PlanError::LongChain);
     }
+    let glued = steps.iter().enumerate().filter(|(_, step)| step.glued);
+    warnings.extend(glued.filter_map(|(id, step)| chain_warning(step, heads.contains(&id))));
     let graph = JobGraph {
         id,
         name,
@@ -72,6 +74,22 @@ fn complete(
     let mut config = config.clone();
     config.add_defaults_for(&graph);
     Ok(Plan { graph, config: Arc::new(config), steps, identities, heads, targets, warnings })
+}
+
+/// Tells of a setting that would part `step`, which is on the way to `event_time`, from its source.
+fn chain_warning(step: &Step, is_parted: bool) -> Option<String> {
+    let name = &step.name;
+    if is_parted {
+        return Some(format!(
+            "`{name}` has another parallelism or slot sharing group than its source, so watermarks \
+             are kept for each task and not for each split, and more records can be late; call \
+             `event_time` before it"
+        ));
+    }
+    step.starts_chain.then(|| format!(
+        "`{name}` stays in its source's chain despite `new_chain`, so that each split keeps its \
+         own watermark; start the new chain after `event_time`"
+    ))
 }
 
 /// The name of the first operator that is not the same, and in the same place, in both graphs.

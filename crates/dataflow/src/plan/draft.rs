@@ -63,7 +63,8 @@ pub struct Step {
     /// Whether its output for a record follows that record at once, so that a later operator of
     /// the chain can tell which split it came from.
     pub(crate) keeps_origin: bool,
-    /// Whether it shares its input's chain and parallelism, even where chaining is off.
+    /// Whether it shares its input's chain and parallelism, even where chaining is off or the job
+    /// asks for a new chain.
     pub(crate) glued: bool,
     /// Whether it only reshapes its input's output, so that the job's settings are for that input.
     pub(crate) is_adapter: bool,

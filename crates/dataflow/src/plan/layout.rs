@@ -27,13 +27,13 @@ impl Layout {
                 parallelism: layout.parallelism(step, config),
                 slot_group: layout.slot_group(step),
             };
-            let may_chain = step.glued || config.get(&keys::CHAINING);
+            let may_chain = step.glued || config.get(&keys::CHAINING) && !step.starts_chain;
             let input = step.plain_input().filter(|input| {
                 let before = layout.vertex_of(*input);
                 before.parallelism == wanted.parallelism && before.slot_group == wanted.slot_group
             });
             match input {
-                Some(input) if may_chain && !step.starts_chain => layout.chain(id, input, wanted),
+                Some(input) if may_chain => layout.chain(id, input, wanted),
                 _ => layout.start_vertex(id, step, wanted),
             }
         }

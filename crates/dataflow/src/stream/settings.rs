@@ -32,6 +32,9 @@ impl<T> Stream<T> {
     }
 
     /// Runs the operator on another thread than the one before it.
+    ///
+    /// Between a source and [`event_time`](Self::event_time) it only draws a warning, since the
+    /// watermarks of the source's splits are kept within one chain.
     pub fn new_chain(self) -> Self {
         self.configure(|step, _| step.starts_chain = true)
     }

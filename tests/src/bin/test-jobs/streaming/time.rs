@@ -77,7 +77,7 @@ pub(super) struct Stalling {
 pub(super) fn stalling(env: &Environment, args: Stalling) -> Result<()> {
     static STALL: Once = Once::new();
     let times = env.source(Sequence::new(0..args.count).per_second(20_000));
-    let times = if args.per_task { times.map(|time| time).new_chain() } else { times };
+    let times = if args.per_task { echo(times) } else { times };
     let stall = move |row| {
         STALL.call_once(|| {
             thread::sleep(args.stall);
