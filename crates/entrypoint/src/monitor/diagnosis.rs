@@ -19,6 +19,8 @@ const SLOW_CHECKPOINT: Duration = Duration::from_secs(10);
 const STALLED_WATERMARK: Duration = Duration::from_secs(5);
 /// The share of its time above which a task counts as backpressured. Flink calls that `high`.
 const BACKPRESSURED: f64 = 0.5;
+/// The share of its time above which a busy task has no room for more records.
+const SATURATED: f64 = 0.95;
 /// Shares of a shorter time say nothing.
 const MIN_WINDOW: Duration = Duration::from_millis(200);
 
@@ -108,7 +110,8 @@ impl Observation {
     fn hold_up(&self, vertex: VertexId) -> Option<String> {
         let inputs = self.graph.inputs(vertex).map(|edge| self.graph.edge(edge).from);
         let blamed = inputs.into_iter().any(|producer| self.most_blocked(producer).is_some());
-        self.backpressure(vertex).or_else(|| self.stuck_task(vertex).filter(|_| !blamed))
+        let on_its_own = || self.stuck_task(vertex).or_else(|| self.saturated_task(vertex));
+        self.backpressure(vertex).or_else(|| on_its_own().filter(|_| !blamed))
     }
 
     /// Names a backpressured vertex and its cause, unless that lies further downstream.
@@ -119,6 +122,8 @@ impl Observation {
             return None;
         }
         let tasks = consumers().flat_map(|consumer| self.tasks_of(consumer));
+        // A consumer that aligns barriers blocks its faster producers while it waits for the slowest.
+        let tasks = tasks.chain(self.tasks_of(vertex).iter().filter(|it| it.busy() > SATURATED));
         let busiest = tasks.max_by(|a, b| a.busy().total_cmp(&b.busy()))?;
         Some(format!(
             "`{}` is backpressured {:.0}% of the time, by {}, which is busy {:.0}% of the time",
@@ -144,6 +149,15 @@ impl Observation {
         })?;
         let (task, seconds) = (self.describe(stuck.id), stuck.recent.busy.as_secs_f64());
         Some(format!("{task} has been busy for the last {seconds:.1} s without moving a record"))
+    }
+
+    /// A slow chain that holds the source backpressures nobody. A job that ends is meant to be busy.
+    fn saturated_task(&self, vertex: VertexId) -> Option<String> {
+        let busiest = self.working(vertex).max_by(|a, b| a.busy().total_cmp(&b.busy()))?;
+        (busiest.busy() > SATURATED && !self.graph.bounded).then(|| {
+            let (task, percent) = (self.describe(busiest.id), 100.0 * busiest.busy());
+            format!("{task} is busy {percent:.0}% of the time, and limits the job's rate")
+        })
     }
 
     fn stalled_time(&self, vertex: VertexId) -> impl Iterator<Item = String> {

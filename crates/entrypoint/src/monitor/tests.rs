@@ -140,6 +140,20 @@ fn backpressure_is_traced_to_the_task_at_its_end() {
 }
 
 #[test]
+fn a_slow_source_chain_is_named_and_not_the_idle_task_that_waits_for_it() {
+    let mut scene = Scene::new();
+    scene.task(0, 1).totals.busy = 99 * SECOND;
+    let message = "task `read` (2/2) is busy 99% of the time, and limits the job's rate";
+    scene.check(&[(FindingKind::Backpressure, message)]);
+    scene.graph.bounded = true;
+    scene.check(&[]);
+    scene.task(0, 0).totals.blocked = 9 * SECOND;
+    let message = "`read` is backpressured 90% of the time, by task `read` (2/2), which is busy \
+                   99% of the time";
+    scene.check(&[(FindingKind::Backpressure, message)]);
+}
+
+#[test]
 fn the_samples_of_an_earlier_attempt_are_ignored() {
     let mut scene = Scene::new();
     scene.task(0, 0).totals.blocked = 9 * SECOND;
