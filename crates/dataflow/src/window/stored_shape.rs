@@ -16,7 +16,11 @@ pub(super) fn store(snapshot: &mut Snapshot<'_>, shape: [i128; 3]) {
 pub(super) fn check(restore: &mut Restore, shape: [i128; 3]) -> Result<()> {
     let reason = match restore.broadcast::<[i128; 3]>(STATE)? {
         Some(stored) if stored != shape => {
-            format!("the windows' size, slide or offset has changed, from {stored:?} to {shape:?}")
+            format!(
+                "the windows' size, slide or offset has changed, from {stored:?} to {shape:?} \
+                 (in milliseconds, or records for count windows); to start them empty, give them a \
+                 new `uid` and pass `--allowNonRestoredState`"
+            )
         }
         None if !restore.is_empty() => "it is missing".to_owned(),
         _ => return Ok(()),
