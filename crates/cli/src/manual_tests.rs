@@ -31,8 +31,9 @@ fn every_command_of_the_manual_parses_and_has_valid_settings() {
         if let Err(error) = arguments::of_command(words.iter().map(OsString::from).collect()) {
             panic!("{words:?}: {error}");
         }
-        for (key, value) in words.iter().filter_map(|word| word.strip_prefix("-D")?.split_once('='))
-        {
+        for (key, value) in words.iter().filter_map(|word| {
+            word.strip_prefix("-D")?.split_once('=').filter(|it| !it.1.starts_with('$'))
+        }) {
             if let Err(error) = Client::builder().set(key, value).build() {
                 panic!("{words:?}: {error}");
             }
