@@ -93,7 +93,9 @@ fn a_handle_that_was_attached_by_key_ends_the_successors_of_its_job_and_no_other
                 Job::new("job").target(Target::YarnPerJob).key("orders").start(Start::Discard),
             )
         };
-        let upgrade = async |job: JobHandle| job.upgrade(Upgrade::new()).await.unwrap().job;
+        let upgrade = async |job: JobHandle| {
+            job.upgrade(Upgrade::new().savepoint_directory("hdfs:///savepoints")).await.unwrap().job
+        };
 
         let first = deploy().await.unwrap();
         let by_key = client.attach_key("orders").await.unwrap();
