@@ -65,6 +65,11 @@ pub(crate) enum FileError {
     )]
     StillRunning(StoragePath),
     #[error(
+        "the job that this one resumes did not overwrite {0}, so its own output could be deleted as \
+         old data; keep the sink as it was, or run the job from its beginning"
+    )]
+    OverwriteOnResume(StoragePath),
+    #[error(
         "`{0}` cannot name a partition: a directory's name has 1 to 255 bytes and no `:`, \
          and does not start with `.` or `_`"
     )]

@@ -84,6 +84,12 @@ impl Environment {
         self.draft().warnings.push(warning);
     }
 
+    /// Makes planning fail unless all of the job's sources end. `who` needs that, and is named in the
+    /// error: "a sink that overwrites", say.
+    pub fn require_bounded(&self, who: &str) {
+        self.draft().needs_end.get_or_insert_with(|| who.to_owned());
+    }
+
     /// An environment that belongs to no job, for testing a source or sink alone.
     #[doc(hidden)]
     pub fn detached() -> Self {

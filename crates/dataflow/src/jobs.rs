@@ -72,6 +72,13 @@ impl Jobs {
         let env = Environment::new(draft);
         job(&env, &program.args).map_err(PlanError::Job)?;
         let mut draft = mem::take(&mut *env.draft());
+        if let Some(who) =
+            draft.needs_end.take().filter(|_| draft.steps.iter().any(|it| !it.bounded))
+        {
+            draft.refusal.get_or_insert(
+                format!("{who} needs a job that ends, but a source is unbounded").into(),
+            );
+        }
         draft.refusal.take().map_or(Ok(draft), |error| Err(PlanError::Job(error)))
     }
 }
@@ -81,7 +88,7 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
-    use crate::{Stream, Watermarks};
+    use crate::{Sequence, Stream, Watermarks};
 
     #[test]
     fn only_another_parallelism_parts_event_time_from_its_source_and_both_settings_draw_a_warning()
@@ -101,6 +108,19 @@ mod tests {
             assert_eq!(plan.graph().vertices.len(), vertices);
             assert!(matches!(&plan.warnings()[..], [only] if only.starts_with(warning)));
         }
+    }
+
+    #[test]
+    fn a_job_that_must_end_is_refused_if_any_of_its_sources_does_not() {
+        let jobs = Jobs::single(|env, _| {
+            env.require_bounded("a report");
+            env.iter(0..1).print();
+            env.source(Sequence::endless()).print();
+            Ok(())
+        });
+        let request = PlanRequest { program: Program::default(), config: Config::default() };
+        let message = yarnflow_core::describe(&jobs.plan(&request, "job").err().unwrap());
+        assert!(message.contains("a report needs a job that ends"), "{message}");
     }
 
     #[test]

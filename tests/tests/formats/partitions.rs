@@ -62,3 +62,24 @@ fn files_that_wait_to_be_merged_outlast_a_stop_and_a_change_of_parallelism() {
     assert_eq!(partitions, merged_tree(7));
     assert_eq!(read_back(root), visits(4200));
 }
+
+#[test]
+#[ignore = "needs the built executables"]
+fn an_overwrite_replaces_the_table_only_when_its_job_finishes() {
+    let root = tempfile::tempdir().unwrap();
+    let (root, out, died) = (root.path(), root.path().join("out"), root.path().join("died"));
+    write(root, 1900).run().succeeded();
+    let visible = || Vec::from_iter(tree(&out).into_iter().filter(|name| !name.starts_with('.')));
+    let old = visible();
+
+    let overwrite = |count| write(root, count).arg("--overwrite");
+    let failing = overwrite(1200).arg("--die-once").arg(&died).set("restart-strategy.type", "none");
+    failing.run().failed_saying(&["SIGKILL"]);
+    assert_eq!(visible(), old);
+
+    std::fs::remove_file(&died).unwrap();
+    overwrite(1200).arg("--die-once").arg(&died).run().succeeded();
+    assert!(died.exists() && !out.join("dt=2026-01-31/hour=09").exists());
+    assert!(out.join("dt=2026-01-31/hour=08/_SUCCESS").exists());
+    assert_eq!(read_back(root), visits(1200));
+}

@@ -23,6 +23,7 @@ pub enum Committable {
     Mark { marker: StoragePath, due: Timestamp },
     /// Delete a file of an earlier attempt. By then every task has committed those that the
     /// restored checkpoint named, so the records of any other have been written again.
+    /// An overwrite deletes its old files and directories in the same way.
     Discard { hidden: StoragePath },
     /// Find the hidden files of the sink that took the checkpoint, which may be another job's.
     Succeed { owner: u64 },
@@ -38,6 +39,8 @@ pub enum Committable {
     },
     /// Make sure that no other job of `lineage` writes to the directory. `owner` took the checkpoint.
     Claim { lineage: u64, owner: u64, attempt: u64 },
+    /// Held by a committer that overwrites. `is_done` once the last checkpoint has the deletions.
+    Overwrite { is_done: bool },
 }
 
 /// Where a file is before and after its commit.

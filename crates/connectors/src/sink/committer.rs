@@ -13,6 +13,7 @@ use yarnflow_storage::StoragePath;
 use super::committable::{Committable, Names, Small};
 use super::directory::Directory;
 use super::names::Author;
+use super::overwrite::{Overwrite, Scope};
 use super::transaction::Transactions;
 use crate::location::Location;
 
@@ -27,6 +28,7 @@ pub(super) struct Commits {
     pub(super) location: Location,
     pub(super) owner: u64,
     pub(super) extension: String,
+    pub(super) overwrites: Option<Scope>,
 }
 
 pub(super) struct Committer {
@@ -36,6 +38,8 @@ pub(super) struct Committer {
     /// The files that wait to be merged, by the directory in which they are to appear.
     small: BTreeMap<StoragePath, Vec<(Names, Small)>>,
     markers: BTreeMap<StoragePath, Timestamp>,
+    /// With one, `ready` and `markers` wait for the last checkpoint.
+    overwrite: Option<Overwrite>,
 }
 
 impl Sink<Committable> for Commits {
@@ -56,6 +60,7 @@ impl Sink<Committable> for Commits {
             ready: Vec::new(),
             small: BTreeMap::new(),
             markers: BTreeMap::new(),
+            overwrite: self.overwrites.map(|scope| Overwrite::new(scope, context.is_restored())),
         })
     }
 }
@@ -104,8 +109,8 @@ impl SinkWriter<Committable> for Committer {
         {
             let file = Names { hidden, visible };
             let is_there = match small {
-                Some(Small { must_exist: true, .. }) => directory.require(&file)?,
-                _ => directory.exists(&file)?,
+                None | Some(Small { must_exist: true, .. }) => directory.require(&file)?,
+                Some(_) => directory.exists(&file)?,
             };
             if !is_there {
                 return Ok(());
@@ -128,6 +133,9 @@ impl SinkWriter<Committable> for Committer {
                 let latest = self.markers.entry(marker).or_insert(due);
                 *latest = due.max(*latest);
             }
+            Committable::Overwrite { is_done } => {
+                self.overwrite.iter_mut().for_each(|overwrite| overwrite.restore(is_done));
+            }
             other => self.ready.push(other),
         }
         Ok(())
@@ -148,6 +156,15 @@ impl SinkWriter<Committable> for Committer {
             self.close(&partition);
         }
         let orphans = self.orphans().into_iter().map(|hidden| Committable::Discard { hidden });
+        if let Some(overwrite) = &mut self.overwrite {
+            let directory = &self.transactions.directory;
+            overwrite.check_restored(&directory.root)?;
+            if !self.transactions.is_final() {
+                return self.transactions.prepare(orphans.collect());
+            }
+            let deletions = overwrite.finish(directory, &self.ready)?;
+            self.ready.extend(deletions);
+        }
         // A marker follows the files and the markers that it stands for.
         let mut markers: Vec<_> = self.markers.extract_if(.., |_, due| *due <= watermark).collect();
         markers.sort_by_key(|(marker, _)| Reverse(marker.path().len()));
@@ -163,7 +180,9 @@ impl SinkWriter<Committable> for Committer {
             marker: marker.clone(),
             due: *due,
         };
-        files.chain(self.markers.iter().map(mark)).collect()
+        let overwrite = self.overwrite.iter().map(Overwrite::progress);
+        let waiting = files.chain(self.ready.iter().cloned());
+        waiting.chain(self.markers.iter().map(mark)).chain(overwrite).collect()
     }
 
     fn begin_checkpoint(&mut self, checkpoint: Checkpoint) {

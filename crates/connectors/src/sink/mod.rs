@@ -8,6 +8,7 @@ mod directory;
 mod lease;
 mod names;
 mod output;
+mod overwrite;
 mod partition;
 mod receipts;
 mod spill;
@@ -31,6 +32,7 @@ use yarnflow_storage::listing::{ListingError, check_empty};
 use self::committable::Committable;
 use self::committer::Commits;
 use self::directory::Directory;
+use self::overwrite::Scope;
 use self::partition::Partitioning;
 use self::transaction::Transactions;
 use self::writer::{FileWriter, Options};
@@ -64,7 +66,7 @@ impl<T: Data + Display> WriteLines for Stream<T> {
 ///
 /// Files are hidden until a checkpoint completes or the job finishes, and each record becomes
 /// visible exactly once. The directory is created. One that already has visible files is refused,
-/// unless the job is restored or the sink [appends](Self::append).
+/// unless the job is restored or the sink [appends](Self::append) or [overwrites](Self::overwrite).
 ///
 /// ```
 /// # use yarnflow_connectors::{FileSink, format::Json};
@@ -81,7 +83,7 @@ impl<T: Data + Display> WriteLines for Stream<T> {
 pub struct FileSink<T, F> {
     location: Location,
     format: F,
-    append: bool,
+    old_files: OldFiles,
     merges: bool,
     compression: Option<Compression>,
     partitioning: Partitioning<T>,
@@ -93,13 +95,21 @@ pub struct FileSink<T, F> {
     owner: u64,
 }
 
+/// What a sink does about the visible files that its directory has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OldFiles {
+    Refuse,
+    Keep,
+    Replace(Scope),
+}
+
 impl<T, F: WriteFormat<T>> FileSink<T, F> {
     /// Writes to `directory`: an `hdfs://` or `file://` URL, or a local path.
     pub fn new(directory: impl AsRef<Path>, format: F) -> Self {
         Self {
             location: Location::new(directory.as_ref()),
             format,
-            append: false,
+            old_files: OldFiles::Refuse,
             merges: false,
             compression: None,
             partitioning: Partitioning::default(),
@@ -113,7 +123,20 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
     /// Adds to the files that the directory has, and leaves them as they are.
     #[must_use]
     pub fn append(self) -> Self {
-        Self { append: true, ..self }
+        Self { old_files: OldFiles::Keep, ..self }
+    }
+
+    /// Replaces all visible files and directories in the directory, when the job finishes. A job that
+    /// fails or is stopped before then leaves them as they are. Planning fails if the job has no end.
+    #[must_use]
+    pub fn overwrite(self) -> Self {
+        Self { old_files: OldFiles::Replace(Scope::Directory), ..self }
+    }
+
+    /// As [`overwrite`](Self::overwrite), for only the partitions that the job writes a record to.
+    #[must_use]
+    pub fn overwrite_partitions(self) -> Self {
+        Self { old_files: OldFiles::Replace(Scope::Partitions), ..self }
     }
 
     /// Adds directories that are named by each record's event time. Each gets a `_SUCCESS` file
@@ -202,9 +225,31 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
         [self.format.extension(), self.compression.map_or("", Compression::extension)].concat()
     }
 
+    fn overwrites(&self) -> Option<Scope> {
+        if let OldFiles::Replace(scope) = self.old_files { Some(scope) } else { None }
+    }
+
+    fn plan_overwrite(&self, scope: Scope, env: &Environment) -> Result<()> {
+        if self.merges {
+            return Err("a sink that overwrites takes no `merge_files`; for one file in each \
+                        partition, `key_by` the partition before the sink"
+                .into());
+        }
+        if scope == Scope::Partitions
+            && !self.partitioning.has_time()
+            && !self.partitioning.has_field()
+        {
+            return Err("`overwrite_partitions` needs a sink with partitions".into());
+        }
+        env.require_bounded("a sink that overwrites");
+        Ok(())
+    }
+
     /// The stage that commits for all tasks, unless each can do that for itself.
     fn commits(&self) -> Option<Commits> {
-        (self.merges || self.partitioning.has_time()).then(|| Commits {
+        let overwrites = self.overwrites();
+        (self.merges || self.partitioning.has_time() || overwrites.is_some()).then(|| Commits {
+            overwrites,
             location: self.location.clone(),
             owner: self.owner,
             extension: self.extension(),
@@ -231,7 +276,9 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         self.format.warning().into_iter().for_each(|warning| env.warn(warning));
         self.partitioning.plan(self.time_zone)?;
         self.owner = env.random_id()?;
-        self.location.plan(env, if self.append { PathUse::Output } else { PathUse::EmptyOutput })
+        self.overwrites().map_or(Ok(()), |scope| self.plan_overwrite(scope, env))?;
+        let must_be_empty = self.old_files == OldFiles::Refuse;
+        self.location.plan(env, if must_be_empty { PathUse::EmptyOutput } else { PathUse::Output })
     }
 
     fn open(&self, context: &Context) -> Result<Self::Writer> {
@@ -241,7 +288,7 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         let is_first = context.subtask() == 0;
         if is_first {
             directory.create()?;
-            if !self.append && !context.is_restored() {
+            if self.old_files == OldFiles::Refuse && !context.is_restored() {
                 refuse_visible_files(&directory)?;
             }
         }

@@ -41,10 +41,15 @@ impl Transactions {
         self.checkpoint.is_none_or(Checkpoint::is_periodic)
     }
 
+    /// Whether the checkpoint that is being taken follows the end of the input.
+    pub(super) fn is_final(&self) -> bool {
+        self.checkpoint.is_some_and(Checkpoint::is_final)
+    }
+
     /// What the checkpoint must store for `steps` to be taken.
     pub(super) fn prepare(&mut self, steps: Vec<Committable>) -> Result<Vec<Committable>> {
         let ends_job = self.checkpoint.is_some_and(Checkpoint::ends_job);
-        let is_final = self.checkpoint.is_some_and(Checkpoint::is_final);
+        let is_final = self.is_final();
         let mut prepared = Vec::new();
         if self.leads && !is_final {
             if !ends_job {
@@ -91,7 +96,7 @@ impl Transactions {
             {
                 directory.find_orphans(owner)
             }
-            Committable::Succeed { .. } => Ok(()),
+            Committable::Succeed { .. } | Committable::Overwrite { .. } => Ok(()),
             Committable::Batch { task, number, is_final, steps } => {
                 self.commit_batch(&task, number, is_final, steps)
             }

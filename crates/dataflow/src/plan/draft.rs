@@ -28,6 +28,8 @@ pub(crate) struct Draft {
     pub(crate) local_paths: Vec<String>,
     pub(crate) paths: Vec<(String, yarnflow_core::graph::PathUse)>,
     pub(crate) warnings: Vec<String>,
+    /// Who needs the job to end.
+    pub(crate) needs_end: Option<String>,
     /// The first mistake in the description.
     pub(crate) refusal: Option<Error>,
 }

@@ -35,7 +35,7 @@ pub enum ListingError {
     NotAFile(StoragePath),
     #[error(
         "the output directory {directory} already has visible files, such as {example}; \
-         empty it, choose another, or let the sink append"
+         empty it, choose another, or let the sink append or overwrite"
     )]
     NotEmpty { directory: StoragePath, example: StoragePath },
 }

@@ -43,6 +43,8 @@ struct Write {
     count: u64,
     #[arg(long)]
     merge: bool,
+    #[arg(long)]
+    overwrite: bool,
     /// Kills the worker half way through, unless this file exists, which it then creates.
     #[arg(long)]
     die_once: Option<PathBuf>,
@@ -50,10 +52,11 @@ struct Write {
 
 /// Writes visits by hour and shop, 600 a second.
 fn write(env: &Environment, args: Write, format: impl WriteFormat<Visit>) -> Result<()> {
-    let Write { output, count, merge, die_once } = args;
+    let Write { output, count, merge, overwrite, die_once } = args;
     let sink = FileSink::new(output, format)
         .partition_by_time("dt=%Y-%m-%d/hour=%H")
         .partition_by("shop", |visit: &Visit| SHOPS[visit.n as usize / 3 % 2]);
+    let sink = if overwrite { sink.overwrite() } else { sink };
     env.source(Sequence::new(0..count).per_second(600))
         .try_map(move |n| -> Result<_> {
             if n == count / 2 && die_once.as_ref().is_some_and(|f| File::create_new(f).is_ok()) {

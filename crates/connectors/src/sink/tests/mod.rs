@@ -1,5 +1,6 @@
 mod committer;
 mod fields;
+mod overwrite;
 mod restores;
 
 use yarnflow_core::{Failure, FailureKind};
