@@ -19,9 +19,10 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
     /// Passes on the first record of each key, and drops those whose time is less than `ttl` after
     /// that record's, or before it. They are counted as `duplicate_records`.
     ///
-    /// The time is event time or processing time, whichever the stream has. A key is forgotten when
-    /// the watermark is `ttl` past its record. A record that is so far behind the watermark could be
-    /// the duplicate of a forgotten one, so it is counted as `late_records` and dropped.
+    /// The time is event time or processing time, whichever the stream has. A record that is `ttl`
+    /// or more behind the watermark could be the duplicate of a forgotten one, so it is counted as
+    /// `late_records` and dropped. A key is kept until all of its duplicates would be that late,
+    /// which is twice the `ttl`.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -40,7 +41,7 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
             Ok(Deduplicate {
                 ttl,
                 selector: selector.clone(),
-                expiries: TimerMap::restore(restore, STATE, |expiry| Some(*expiry))?,
+                expiries: TimerMap::restore(restore, STATE, |expiry| Some(*expiry + ttl))?,
                 watermark: restore_watermark(restore, context)?,
                 duplicates: context.counter(DUPLICATES),
                 late: LateRecords::new(context),
@@ -74,7 +75,7 @@ impl<T: Data, S: KeySelector<T>> Operator for Deduplicate<T, S> {
                 self.late.take(None, out);
             } else {
                 *self.expiries.get_or_insert_with(&key, || expiry) = expiry;
-                self.expiries.register_timer(&key, expiry);
+                self.expiries.register_timer(&key, expiry + self.ttl);
                 out.emit(record);
             }
             Ok(())
@@ -85,8 +86,9 @@ impl<T: Data, S: KeySelector<T>> Operator for Deduplicate<T, S> {
         if let Signal::Watermark(watermark) = signal {
             self.watermark = self.watermark.max(watermark);
             while let Some((_, key)) = self.expiries.pop_due(watermark) {
-                match self.expiries.get(&key).copied().filter(|expiry| *expiry > watermark) {
-                    Some(expiry) => self.expiries.register_timer(&key, expiry),
+                let kept_until = self.expiries.get(&key).map(|expiry| *expiry + self.ttl);
+                match kept_until.filter(|time| *time > watermark) {
+                    Some(time) => self.expiries.register_timer(&key, time),
                     None => drop(self.expiries.remove(&key)),
                 }
                 out.check_interrupts()?;

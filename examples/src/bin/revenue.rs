@@ -53,7 +53,7 @@ fn main() -> std::process::ExitCode {
         let shops = LookupTable::new(shops, |it| it.shop).refresh_every(Duration::from_hours(1));
         let disorder = Watermarks::bounded(Duration::from_mins(10));
         let orders = orders.event_time(|it| it.at, disorder.idle_after(Duration::from_mins(1)));
-        // An id is remembered for as long as the longest day stays open.
+        // No order is too late for this while the longest day still takes it.
         let orders = orders.key_by(|it| &it.id).deduplicate(Duration::from_hours(25)).uid("ids");
         let days = orders.key_by(|it| &it.shop).window(Windows::days(berlin));
         let totals = days.sum(|it| it.amount).uid("totals");

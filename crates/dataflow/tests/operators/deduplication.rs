@@ -19,7 +19,7 @@ fn a_key_passes_once_within_its_ttl_also_across_a_rescale() -> Result<()> {
     job.send_at(149, ('a', 4))?;
     job.send_at(150, ('a', 5))?;
     // The timer of the first `a` must not forget the second.
-    job.watermark(200)?;
+    job.watermark(255)?;
     job.send_at(249, ('a', 6))?;
     job.send_at(201, ('b', 7))?;
     let expected = [(50, ('a', 1)), (60, ('b', 2)), (150, ('a', 5)), (201, ('b', 7))];
@@ -29,15 +29,17 @@ fn a_key_passes_once_within_its_ttl_also_across_a_rescale() -> Result<()> {
 }
 
 #[test]
-fn the_duplicate_of_a_forgotten_record_is_late_also_after_a_restart() -> Result<()> {
+fn a_key_is_kept_until_its_last_duplicate_is_late_also_after_a_restart() -> Result<()> {
     let mut job = TestJob::new(once)?;
     job.send_at(50, ('a', 1))?;
-    job.watermark(150)?;
+    job.watermark(248)?;
+    job.send_at(149, ('a', 2))?;
+    job.watermark(250)?;
     job.restart(2)?;
-    job.send_at(50, ('a', 2))?;
-    job.send_at(51, ('b', 3))?;
-    assert_eq!(job.output(), [('a', 1), ('b', 3)]);
-    assert_eq!((job.counter("duplicate_records"), job.counter("late_records")), (0, 1));
+    job.send_at(149, ('a', 3))?;
+    job.send_at(151, ('b', 4))?;
+    assert_eq!(job.output(), [('a', 1), ('b', 4)]);
+    assert_eq!((job.counter("duplicate_records"), job.counter("late_records")), (1, 1));
     Ok(())
 }
 
