@@ -9,7 +9,7 @@ use clap::{Args, Parser};
 use yarnflow::format::{Format, Json, Utf8};
 use yarnflow::kafka::{Kafka, KafkaSink, KafkaSource, Position};
 use yarnflow::prelude::*;
-use yarnflow::{Environment, Jobs, Result, parse_duration};
+use yarnflow::{Environment, Jobs, LookupTable, Result, parse_duration};
 
 #[derive(Args)]
 struct Input {
@@ -112,6 +112,23 @@ fn count(env: &Environment, Count { input, idle_after }: Count) -> Result<()> {
     Ok(())
 }
 
+/// Keeps looking up the numbers 0 to 9 in a table of the topic's values, and prints those that it finds.
+#[derive(Parser)]
+struct LookUp {
+    #[command(flatten)]
+    input: Input,
+}
+
+fn look_up(env: &Environment, LookUp { input }: LookUp) -> Result<()> {
+    let table = LookupTable::new(input.source(Json::<u64>::new()), |message| message.value);
+    let table = table.refresh_every(Duration::from_millis(200));
+    let keys = env.source(Sequence::endless().per_second(100)).map(|n| n % 10);
+    let found =
+        keys.lookup(table, |key| Some(*key), |key, row| row.map(|_| format!("found={key}")));
+    found.flat_map(|line| line).print();
+    Ok(())
+}
+
 fn main() -> ExitCode {
-    Jobs::new().job("copy", copy).job("count", count).main()
+    Jobs::new().job("copy", copy).job("look-up", look_up).job("count", count).main()
 }

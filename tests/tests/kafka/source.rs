@@ -229,3 +229,23 @@ fn a_partition_with_an_open_transaction_does_not_go_idle() {
     producer.commit_transaction(Topic::TIMEOUT).unwrap();
     assert_full_windows(&running, 200);
 }
+
+#[test]
+#[ignore = "needs a broker"]
+fn each_task_loads_a_topic_as_a_lookup_table_and_a_refresh_sees_its_new_messages() {
+    let scene = Scene::new();
+    let topic = scene.topic(3);
+    topic.put(0, 0..3);
+    topic.put(2, 3..5);
+    let job = scene.job("look-up", &topic.name).option("-p2").set("restart-strategy.type", "none");
+    let running = job.args(["--end", "latest"]).spawn();
+    let found = || {
+        let mut found = printed(&running);
+        found.dedup();
+        found
+    };
+    await_numbers(&running, found, 0..5);
+    topic.put(1, 5..10);
+    await_numbers(&running, found, 0..10);
+    Launch::yarnflow("cancel").arg(running.job_id()).run().succeeded();
+}

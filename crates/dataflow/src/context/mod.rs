@@ -65,6 +65,7 @@ pub struct Context {
     pub(crate) config: Arc<Config>,
     /// `yarnflow.watermark.max-ahead`, which is needed for every batch.
     pub(crate) max_ahead: Duration,
+    pub(crate) is_loading_table: bool,
 }
 
 impl Context {
@@ -87,6 +88,12 @@ impl Context {
     /// Whether the job was restored from a checkpoint or savepoint.
     pub fn is_restored(&self) -> bool {
         self.task.restored
+    }
+
+    /// Whether the source is read as a [`LookupTable`](crate::LookupTable). Each task then discovers
+    /// and reads all of it, afresh for each load, so the source must remember nothing outside itself.
+    pub fn is_loading_table(&self) -> bool {
+        self.is_loading_table
     }
 
     /// Wakes the task from any thread, so that a waiting source is read again at once.
@@ -176,6 +183,7 @@ impl Context {
             key_groups: parallelism,
             config: Arc::default(),
             max_ahead: Duration::MAX,
+            is_loading_table: false,
         }
     }
 }

@@ -149,7 +149,8 @@ struct Lookup<T, U, S: Source, K, F, G> {
 
 impl<T, U, S: Source, K: Key + Debug, F: Fn(&S::Record) -> K, G> Lookup<T, U, S, K, F, G> {
     fn begin_load(&mut self) {
-        let (load, rows) = (TableLoad::new(self.table.source.clone()), Rows(KeyedMap::default()));
+        let (load, rows) =
+            (TableLoad::new(self.table.source.clone(), &self.context), Rows(KeyedMap::default()));
         self.loading = Some(Loading { load, rows, next_step: Instant::now() });
         self.refresh_at = None;
     }
@@ -160,7 +161,7 @@ impl<T, U, S: Source, K: Key + Debug, F: Fn(&S::Record) -> K, G> Lookup<T, U, S,
             return Ok(());
         };
         let mut read = Vec::new();
-        let outcome = loading.load.step(&self.context, &mut read).and_then(|pause| {
+        let outcome = loading.load.step(&mut read).and_then(|pause| {
             let mut add = |row| loading.rows.insert((self.table.key_of_row)(&row), row);
             read.into_iter().try_for_each(&mut add).map(|()| pause)
         });

@@ -103,6 +103,7 @@ impl Plan {
             key_groups: graph.key_groups,
             config: self.config.clone(),
             max_ahead: self.config.get(&keys::WATERMARK_MAX_AHEAD),
+            is_loading_table: false,
         }
     }
 

@@ -16,6 +16,9 @@ pub(super) fn fix_once(
     source: u64,
     look_up: impl FnOnce() -> Result<Vec<PartitionSplit>>,
 ) -> Result<Vec<PartitionSplit>> {
+    if context.is_loading_table() {
+        return look_up();
+    }
     // A test's job has no directory, and no second attempt.
     let Some(Some(directory)) = context.service::<Option<JobDirectory>>() else { return look_up() };
     let storage = storage(context)?;
