@@ -70,6 +70,13 @@ pub(crate) enum FileError {
     )]
     OverwriteOnResume(StoragePath),
     #[error(
+        "the job that this one resumes was overwriting {0}, so its output would be mixed with the \
+         old data; keep the sink as it was, or run the job from its beginning"
+    )]
+    OverwriteDropped(StoragePath),
+    #[error("the partition {0} is a symbolic link, so its table cannot be overwritten")]
+    LinkedPartition(StoragePath),
+    #[error(
         "`{0}` cannot name a partition: a directory's name has 1 to 255 bytes and no `:`, \
          and does not start with `.` or `_`"
     )]

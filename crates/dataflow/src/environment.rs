@@ -73,6 +73,12 @@ impl Environment {
         self.draft().paths.push((url, usage));
     }
 
+    /// Records that the sink which has noted `url` deletes all else there.
+    #[doc(hidden)]
+    pub fn note_overwritten_path(&self, url: String) {
+        self.draft().overwritten.push(url);
+    }
+
     /// Records that the job uses a path of the submitter's own file system.
     #[doc(hidden)]
     pub fn note_local_path(&self, path: impl Into<String>) {

@@ -15,6 +15,7 @@ use super::directory::Directory;
 use super::names::Author;
 use super::overwrite::{Overwrite, Scope};
 use super::transaction::Transactions;
+use crate::error::FileError;
 use crate::location::Location;
 
 /// Files are merged once they have this many bytes together: a block of HDFS.
@@ -107,6 +108,9 @@ impl SinkWriter<Committable> for Committer {
             // The restored checkpoint held it back.
             && Author::of(&hidden) != Some(directory.author)
         {
+            if self.overwrite.is_some() {
+                Overwrite::check_file(&hidden, &directory.root)?;
+            }
             let file = Names { hidden, visible };
             let is_there = match small {
                 None | Some(Small { must_exist: true, .. }) => directory.require(&file)?,
@@ -133,9 +137,13 @@ impl SinkWriter<Committable> for Committer {
                 let latest = self.markers.entry(marker).or_insert(due);
                 *latest = due.max(*latest);
             }
-            Committable::Overwrite { is_done } => {
-                self.overwrite.iter_mut().for_each(|overwrite| overwrite.restore(is_done));
-            }
+            Committable::Overwrite { is_done } => match &mut self.overwrite {
+                Some(overwrite) => overwrite.restore(is_done),
+                None if is_done => {}
+                None => {
+                    return Err(FileError::OverwriteDropped(directory.root.clone()).unrecoverable());
+                }
+            },
             other => self.ready.push(other),
         }
         Ok(())
@@ -144,6 +152,12 @@ impl SinkWriter<Committable> for Committer {
     fn watermark(&mut self, time: Timestamp) -> Result<()> {
         self.watermark = time;
         Ok(())
+    }
+
+    /// The first call after a restore, so a job that cannot overwrite fails before it has done its work.
+    fn flush(&mut self) -> Result<()> {
+        let root = &self.transactions.directory.root;
+        self.overwrite.as_ref().map_or(Ok(()), |overwrite| overwrite.check_restored(root))
     }
 
     fn prepare(&mut self) -> Result<Vec<Committable>> {

@@ -242,6 +242,7 @@ impl<T, F: WriteFormat<T>> FileSink<T, F> {
             return Err("`overwrite_partitions` needs a sink with partitions".into());
         }
         env.require_bounded("a sink that overwrites");
+        env.note_overwritten_path(self.location.path()?.to_string());
         Ok(())
     }
 
@@ -276,9 +277,10 @@ impl<T: Data, F: WriteFormat<T>> Sink<T> for FileSink<T, F> {
         self.format.warning().into_iter().for_each(|warning| env.warn(warning));
         self.partitioning.plan(self.time_zone)?;
         self.owner = env.random_id()?;
-        self.overwrites().map_or(Ok(()), |scope| self.plan_overwrite(scope, env))?;
         let must_be_empty = self.old_files == OldFiles::Refuse;
-        self.location.plan(env, if must_be_empty { PathUse::EmptyOutput } else { PathUse::Output })
+        self.location
+            .plan(env, if must_be_empty { PathUse::EmptyOutput } else { PathUse::Output })?;
+        self.overwrites().map_or(Ok(()), |scope| self.plan_overwrite(scope, env))
     }
 
     fn open(&self, context: &Context) -> Result<Self::Writer> {

@@ -51,6 +51,15 @@ impl Overwrite {
         }
     }
 
+    /// Fails if a restored file was written for another directory. Even under another spelling of
+    /// this one, its partition would seem to be old data.
+    pub(super) fn check_file(hidden: &StoragePath, root: &StoragePath) -> Result<()> {
+        match hidden.parent().as_ref() == Some(root) {
+            true => Ok(()),
+            false => Err(FileError::OverwriteOnResume(root.clone()).unrecoverable()),
+        }
+    }
+
     /// The deletions that must follow `steps`, which publish all of the job's files. It gives them
     /// once: a job that restarts from its last checkpoint takes another, which has no files.
     pub(super) fn finish(
@@ -64,11 +73,7 @@ impl Overwrite {
         let root = &directory.root;
         let (mut new, mut partitions) = (BTreeSet::new(), BTreeSet::new());
         for step in steps {
-            let Committable::Publish { hidden, visible, .. } = step else { continue };
-            // Under another spelling of the directory, a partition with new files would seem old.
-            if hidden.parent().as_ref() != Some(root) {
-                return Err(FileError::OverwriteOnResume(root.clone()).unrecoverable());
-            }
+            let Committable::Publish { visible, .. } = step else { continue };
             partitions.extend(visible.parent());
             new.extend(iter::successors(Some(visible.clone()), StoragePath::parent));
         }
@@ -85,6 +90,9 @@ impl Overwrite {
             for entry in entries.into_iter().filter(|entry| !entry.path.is_hidden()) {
                 if !new.contains(&entry.path) {
                     deletions.push(Committable::Discard { hidden: entry.path });
+                } else if entry.path.as_local().is_some_and(|path| path.is_symlink()) {
+                    // The new files would land in its target, which may be old data.
+                    return Err(FileError::LinkedPartition(entry.path).unrecoverable());
                 } else if !entry.is_file {
                     unlisted.push(entry.path);
                 }

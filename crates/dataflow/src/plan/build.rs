@@ -9,7 +9,7 @@ use yarnflow_core::{Config, JobGraph, JobId};
 
 use super::identity::{Twins, identify};
 use super::layout::Layout;
-use super::{Draft, MAX_CHAIN_LENGTH, Plan, PlanError, Step};
+use super::{Draft, MAX_CHAIN_LENGTH, Plan, PlanError, Step, overwritten};
 
 impl Plan {
     /// The plan of a job that is being submitted.
@@ -19,6 +19,7 @@ impl Plan {
         request: &PlanRequest,
     ) -> Result<Self, PlanError> {
         let PlanRequest { program, config } = request;
+        overwritten::check(&draft, config)?;
         let given =
             draft.planned.iter().enumerate().filter(|(at, _)| !draft.random_ids.contains(at));
         let given = Vec::from_iter(given.map(|(_, value)| value.as_slice()));

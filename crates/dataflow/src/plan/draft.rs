@@ -27,6 +27,8 @@ pub(crate) struct Draft {
     pub(crate) replay: Option<vec::IntoIter<Vec<u8>>>,
     pub(crate) local_paths: Vec<String>,
     pub(crate) paths: Vec<(String, yarnflow_core::graph::PathUse)>,
+    /// The directories among `paths` in which a sink deletes all that is not its own.
+    pub(crate) overwritten: Vec<String>,
     pub(crate) warnings: Vec<String>,
     /// Who needs the job to end.
     pub(crate) needs_end: Option<String>,

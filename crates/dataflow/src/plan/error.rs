@@ -30,6 +30,16 @@ pub enum PlanError {
     /// A chain has too many operators.
     #[error("a chain has over {MAX_CHAIN_LENGTH} operators; divide it with `new_chain`")]
     LongChain,
+    /// A sink would delete other files of its own job.
+    #[error(
+        "a sink overwrites {directory}, which would delete the job's own files in {other}; keep those elsewhere"
+    )]
+    Overwritten {
+        /// The sink's directory.
+        directory: String,
+        /// The directory of another sink, of checkpoints or of savepoints.
+        other: String,
+    },
     /// The graph cannot be run.
     #[error(transparent)]
     Invalid(#[from] InvalidGraph),

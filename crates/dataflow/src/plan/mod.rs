@@ -5,6 +5,7 @@ mod draft;
 mod error;
 mod identity;
 mod layout;
+mod overwritten;
 mod trial;
 
 use std::sync::Arc;

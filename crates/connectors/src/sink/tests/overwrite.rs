@@ -121,6 +121,32 @@ fn a_job_that_has_appended_cannot_go_on_to_overwrite() {
 }
 
 #[test]
+fn a_resumed_overwrite_cannot_append_or_move() {
+    let place = &Place::local();
+    let by_time = |sink: Lines| planned(sink.partition_by_time("day=%d"));
+    let first = planned(sink(place).overwrite());
+    let stored =
+        Job::start(place, &first, "first", None).unwrap().step(&["a 1"], BarrierKind::Stop);
+    let moved = FileSink::new(place.url("other"), Utf8).overwrite();
+    for (sink, cause) in
+        [(by_time(sink(place).append()), "was overwriting"), (planned(moved), "did not overwrite")]
+    {
+        let error = Job::start(place, &sink, "second", Some(&stored)).err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_partition_that_links_to_old_data_is_refused() {
+    let place = &Place::local();
+    let sink = table(place, Lines::overwrite);
+    std::os::unix::fs::symlink("first=b", place.root.join("out/first=c").path()).unwrap();
+    let mut job = Job::start(place, &sink, "first", None).unwrap();
+    let error = job.checkpoint(&["c 1"], BarrierKind::Final).err().unwrap();
+    assert!(error.to_string().contains("first=c is a symbolic link"), "{error}");
+}
+
+#[test]
 fn a_waiting_file_that_was_deleted_fails_the_restore() {
     let place = &Place::local();
     let sink = table(place, Lines::overwrite);
