@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
+use parking_lot::{Mutex, MutexGuard};
 use yarnflow_tests::Launch;
 
 pub(super) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -16,6 +17,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[test]
 #[ignore = "needs the crate registry, and minutes"]
 fn the_commands_install_from_git_and_a_job_elsewhere_builds_against_it() {
+    let _target = claim_target();
     let scratch = tempfile::tempdir().unwrap();
     let url = format!("file://{}", snapshot(scratch.path()).display());
     let packages = ["yarnflow-cli", "yarnflow-entrypoint", "yarnflow-taskexecutor"];
@@ -38,6 +40,7 @@ fn the_commands_install_from_git_and_a_job_elsewhere_builds_against_it() {
 #[test]
 #[ignore = "needs the crate registry, and minutes"]
 fn a_job_elsewhere_builds_against_the_packaged_crates() {
+    let _target = claim_target();
     let scratch = tempfile::tempdir().unwrap();
     // The job's build is what verifies them.
     let arguments = ["package", "--workspace", "--locked", "--no-verify", "--allow-dirty"];
@@ -54,6 +57,22 @@ fn a_job_elsewhere_builds_against_the_packaged_crates() {
         dependency += &format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n");
     }
     build_and_run_job(scratch.path(), "job-from-packages", &dependency).unwrap();
+}
+
+/// Waits until no other test builds in [`TARGET`], and makes Cargo forget our own crates there.
+///
+/// Cargo takes a git checkout's files to be unchanging, and `install` gives its crates the same
+/// place in the target directory at every revision. So it would go on using those of an earlier run.
+fn claim_target() -> MutexGuard<'static, ()> {
+    static IN_USE: Mutex<()> = Mutex::new(());
+    let claim = IN_USE.lock();
+    for entry in fs::read_dir(format!("{TARGET}/debug/.fingerprint")).into_iter().flatten() {
+        let entry = entry.unwrap();
+        if entry.file_name().to_string_lossy().starts_with("yarnflow") {
+            fs::remove_dir_all(entry.path()).unwrap();
+        }
+    }
+    claim
 }
 
 /// A repository of the checkout as it is now, committed or not.
