@@ -138,7 +138,6 @@ impl Engine {
             restore: deployment.restore.clone().map(Restore::new),
             budget,
             state_sizes: Arc::default(),
-            config: self.config.clone(),
             interrupts: Arc::clone(&controls.interrupts),
             oldest_live: Arc::clone(&controls.oldest_live),
             _alive: self.alive.subscribe(),

@@ -56,6 +56,11 @@ struct Parts {
 }
 
 impl Plan {
+    /// The job's settings, with the defaults that follow from its graph.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// What the job's sinks have to say about its settings.
     pub fn warnings(&self) -> Vec<String> {
         let interval = self.config.checkpoint_interval();

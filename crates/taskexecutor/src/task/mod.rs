@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use yarnflow_core::graph::TaskId;
 use yarnflow_core::task::TaskState;
-use yarnflow_core::{Config, Failure, FailureKind, describe_panic};
+use yarnflow_core::{Failure, FailureKind, describe_panic};
 use yarnflow_dataflow::runtime::{
     Chain, Halt, Interrupts, Next, Outlet, Plan, StateSizes, StreamTask, TaskSetup,
 };
@@ -44,7 +44,6 @@ pub(crate) struct Shared {
     pub(crate) restore: Option<Restore>,
     pub(crate) budget: Budget,
     pub(crate) state_sizes: Arc<StateSizes>,
-    pub(crate) config: Config,
     pub(crate) interrupts: Arc<Interrupts>,
     pub(crate) oldest_live: Arc<OldestLiveCheckpoint>,
     /// The engine is idle when the last of these is dropped.
@@ -105,7 +104,7 @@ impl Task {
             doorbells: &doorbells,
             snapshots,
         };
-        let mut task = StreamTask::new(chain, host, plan.graph(), self.id, &self.shared.config);
+        let mut task = StreamTask::new(chain, host, plan.graph(), self.id, plan.config());
         let outcome = loop {
             match task.step() {
                 Ok(Next::Step) => {}
