@@ -1,5 +1,8 @@
 //! The file system, through WebHDFS.
 
+use std::fs;
+use std::path::Path;
+
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -86,6 +89,17 @@ impl Hdfs<'_> {
     #[track_caller]
     pub fn read(&self, path: &str) -> Vec<u8> {
         require(self.send(Method::GET, &self.operation(path, "OPEN"), Vec::new()))
+    }
+
+    /// Copies every file under `directory` to the same place under `local`.
+    #[track_caller]
+    pub fn download(&self, directory: &str, local: &Path) {
+        for file in self.files_under(directory) {
+            let copy = local.join(&file.path[directory.len() + 1..]);
+            let parent = copy.parent().expect("the copy is inside a directory");
+            fs::create_dir_all(parent).expect("the local directory can be created");
+            fs::write(copy, self.read(&file.path)).expect("the local file can be written");
+        }
     }
 
     /// Creates a directory and its parents.

@@ -1,6 +1,5 @@
 //! Parquet, against pyarrow.
 
-use std::fs;
 use std::path::Path;
 
 use yarnflow_testbed::{Pyarrow, Testbed};
@@ -83,11 +82,7 @@ fn pyarrow_and_a_job_read_merged_partitions_from_hdfs() {
     write.arg(url("out")).args(["1800", "--merge", "--die-once"]).arg(&died).run().succeeded();
     assert!(died.exists());
 
-    for file in hdfs.files_under(&format!("{root}/out")) {
-        let copy = local.path().join(&file.path[root.len() + 1..]);
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, hdfs.read(&file.path)).unwrap();
-    }
+    hdfs.download(&format!("{root}/out"), &local.path().join("out"));
     assert_eq!(tree(&local.path().join("out")), merged_tree(3));
     assert_pyarrow_reads(&local.path().join("out"), 1800);
 

@@ -5,7 +5,7 @@ use std::fs;
 
 use rdkafka::producer::{BaseRecord, Producer};
 use yarnflow_testbed::{Pyarrow, Testbed, debug_binary, wait_for};
-use yarnflow_tests::{Launch, Run, Topic};
+use yarnflow_tests::{Launch, Run, Topic, hdfs_lines};
 
 use crate::kafka::scene::{INTERVAL, Scene};
 
@@ -80,18 +80,13 @@ fn revenue_equals_duckdbs_across_a_change_of_clocks_a_stop_and_a_rescale() {
             .args(["--shops", &url("shops.csv"), "--output", &url("table")])
             .spawn()
     };
-    let rejected = || {
-        let files = hdfs.files_under(&format!("{root}/table-rejected")).into_iter();
-        let visible = files.filter(|file| file.path.contains("/table-rejected/part-"));
-        String::from_utf8(visible.flat_map(|file| hdfs.read(&file.path)).collect()).unwrap()
-    };
+    let rejected = || hdfs_lines(&bed, &format!("{root}/table-rejected"));
     // Each partition ends with a broken message, so all orders have been read when those are committed.
     let read_and_stop = |client: Run, rounds: usize, stop: Launch| {
         send(&topic, &BROKEN);
         wait_for("the broken messages", || {
             assert_eq!(client.exit_status(), None, "the job has ended");
-            let has_begun = hdfs.exists(&format!("{root}/table-rejected"));
-            (has_begun && rejected().lines().count() == rounds * PARTITIONS).then_some(())
+            (rejected().len() == rounds * PARTITIONS).then_some(())
         });
         let stop = stop.using(&bed).arg("-p").arg(url("savepoints")).arg(client.application_id());
         let path = stop.run().succeeded().wait_for_output("hdfs://");
@@ -109,15 +104,11 @@ fn revenue_equals_duckdbs_across_a_change_of_clocks_a_stop_and_a_rescale() {
         job(Launch::new(debug_binary("revenue")).option("-p3").option("-s").option(savepoint));
     read_and_stop(second, 2, Launch::yarnflow("stop").arg("--drain"));
 
-    for file in hdfs.files_under(&format!("{root}/table")) {
-        let copy = scene.path(&file.path[root.len() + 1..]);
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, hdfs.read(&file.path)).unwrap();
-    }
+    hdfs.download(&format!("{root}/table"), &scene.path("table"));
     let python = Pyarrow::fetch().unwrap().with_duckdb().unwrap();
     let compared = python.script(COMPARE).arg(scene.path("")).output().unwrap();
     assert!(compared.status.success(), "{}", String::from_utf8_lossy(&compared.stderr));
     assert_eq!(compared.stdout, b"2026-10-24 2026-10-25 2026-10-26 2026-10-27 True\n");
-    assert_eq!(rejected().matches(r#""text":"not JSON""#).count(), 2);
+    assert_eq!(rejected().concat().matches(r#""text":"not JSON""#).count(), 2);
     hdfs.remove(&root);
 }

@@ -1,7 +1,5 @@
 //! The `sales` example, from a topic to a table on HDFS that pyarrow reads.
 
-use std::fs;
-
 use rdkafka::producer::{BaseRecord, Producer};
 use yarnflow_testbed::{Pyarrow, Testbed, debug_binary, wait_for};
 use yarnflow_tests::{Launch, Topic};
@@ -48,11 +46,7 @@ fn sales_become_hourly_partitions_that_are_marked_once_the_watermark_has_passed(
     });
     assert!(!hdfs.exists(&marker("08")));
 
-    for file in hdfs.files_under(&table) {
-        let copy = scene.path(&format!("table{}", &file.path[table.len()..]));
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, hdfs.read(&file.path)).unwrap();
-    }
+    hdfs.download(&table, &scene.path("table"));
     let read = Pyarrow::fetch().unwrap().script(READ).arg(scene.path("table")).output().unwrap();
     assert!(read.status.success(), "{}", String::from_utf8_lossy(&read.stderr));
     let mut rows = Vec::from_iter(str::from_utf8(&read.stdout).unwrap().lines());
