@@ -109,7 +109,8 @@ pub trait SplitReader: 'static {
     /// As [`read`](Self::read), but appends about `limit` records at most. Behind a slow operator the
     /// limit falls as low as 1, so that a checkpoint need not wait for a thousand records.
     ///
-    /// The engine calls only this method. By default it calls `read`, and ignores the limit.
+    /// A source calls this method, and the load of a lookup table calls `read`. By default it calls
+    /// `read`, and ignores the limit.
     fn read_up_to(&mut self, records: &mut Vec<Self::Record>, _limit: usize) -> Result<Progress> {
         self.read(records)
     }

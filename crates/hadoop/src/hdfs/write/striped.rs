@@ -88,7 +88,7 @@ impl Group<'_> {
         Ok(group.block)
     }
 
-    /// Takes a action on all pipelines at once, and drops those that fail.
+    /// Takes an action on all pipelines at once, and drops those that fail.
     async fn each<'s>(&mut self, action: impl Fn(usize) -> Action<'s>) -> Result<(), Error> {
         let deadline = self.deadline();
         let steps = self.pipelines.drain(..).map(|(index, mut pipeline)| {
